@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+DEV_READY := .venv/.dev-ready
+
+.PHONY: run test lint soak bench pin
+
+run: $(READY)  ## Serve the app on 127.0.0.1:$PORT, with its data in $GCOUNTER_DATA
+	$(BIN)/python -m app serve
+
+test: $(DEV_READY)  ## Run the suite on the local store, then on Google's emulator
+	$(BIN)/pytest --store=local
+	$(BIN)/pytest --store=emulator
+
+lint: $(DEV_READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+pin: $(DEV_READY)  ## Write requirements.txt from pyproject.toml
+	$(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
+		--custom-compile-command "make pin" --output-file requirements.txt
+
+$(READY): requirements.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.txt
+	touch $@
+
+$(DEV_READY): $(READY) pyproject.toml
+	$(BIN)/pip install --quiet "pip>=25.1"
+	$(BIN)/pip install --quiet --constraint requirements.txt --group dev
+	touch $@

@@ -1,0 +1,1 @@
+"""The gcounter web app: dashboard, API, task route and demo."""

@@ -1,0 +1,51 @@
+"""Every test runs against a real store: the local one, or Google's emulator."""
+
+import contextlib
+import os
+import uuid
+
+import pytest
+
+from tests.support import connect, emulator, require
+
+
+def pytest_addoption(parser):
+    parser.addoption("--store", choices=["local", "emulator"], default="local")
+
+
+@pytest.fixture(scope="session")
+def store_name(request):
+    return request.config.getoption("--store")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def store(store_name, tmp_path_factory):
+    """The host of the store under test. DATASTORE_EMULATOR_HOST points at it."""
+    with contextlib.ExitStack() as stack:
+        if store_name == "emulator":
+            require(emulator.installed(), "Google's Firestore emulator")
+            host = stack.enter_context(emulator.running())
+        else:
+            from app import localstore
+
+            host = stack.enter_context(localstore.serve(tmp_path_factory.mktemp("store"))).host
+        os.environ["DATASTORE_EMULATOR_HOST"] = host
+        yield host
+
+
+@pytest.fixture
+def namespace():
+    return f"test-{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def client(namespace):
+    """A client with an empty namespace of its own. Each `client.context()` is one request."""
+    return connect(namespace=namespace)
+
+
+@pytest.fixture
+def context(client):
+    """One request with no cache, so that every get really loads."""
+    with client.context(cache_policy=False) as context:
+        yield context
