@@ -1,0 +1,128 @@
+"""The SQLite file: its format, its connections, and the clock that orders reads and commits.
+
+The clock counts microseconds and only moves under the write lock. A commit is stamped past it and
+a snapshot at or before it, so no later commit, from any process, can change a snapshot.
+"""
+
+import contextlib
+import fcntl
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from grpc import StatusCode
+
+from . import limits
+from .errors import Refusal, UnusableFolder, invalid
+from .tables import SCHEMA, Snapshot, Writer
+
+FORMAT = 1
+FILE_NAME = "datastore.sqlite3"
+SECOND = 1_000_000
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+class Database:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / FILE_NAME
+        self._thread_lock = threading.Lock()
+        self._idle_readers: list[sqlite3.Connection] = []
+        with contextlib.ExitStack() as resources:
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+                self._lock_file = resources.enter_context((folder / "datastore.lock").open("a"))
+                self._writer = resources.enter_context(contextlib.closing(self._connect()))
+                with self._write_lock():
+                    self._prepare()
+            except (OSError, sqlite3.Error) as error:
+                raise UnusableFolder(f"Cannot open the store {self._path}: {error}") from error
+            self._resources = resources.pop_all()
+
+    def close(self) -> None:
+        for connection in self._idle_readers:
+            connection.close()
+        self._resources.close()
+
+    @contextlib.contextmanager
+    def write(self) -> Iterator[Writer]:
+        """One atomic commit, or nothing if the block raises."""
+        with self._write_lock(), self._writer as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            clock = _clock(connection)
+            writer = Writer(connection, max(now(), clock + 1))
+            yield writer
+            writer.flush()
+            if writer.time // SECOND != clock // SECOND:
+                writer.prune(writer.time - limits.SNAPSHOT_SECONDS * SECOND)
+
+    @contextlib.contextmanager
+    def read(self, read_time: int | None = None) -> Iterator[Snapshot]:
+        """The store as it was at `read_time`, or as it is."""
+        with self._reader() as connection:
+            connection.execute("BEGIN")
+            clock = _clock(connection)
+            if read_time is not None:
+                _check_read_time(read_time, max(now(), clock))
+            if clock < (now() - SECOND if read_time is None else read_time):
+                connection.rollback()
+                with self.write():
+                    pass  # An empty commit brings the clock of a quiet store up to date.
+                connection.execute("BEGIN")
+                clock = _clock(connection)
+            yield Snapshot(connection, clock if read_time is None else read_time, clock)
+
+    @contextlib.contextmanager
+    def _reader(self) -> Iterator[sqlite3.Connection]:
+        try:
+            connection = self._idle_readers.pop()
+        except IndexError:
+            connection = self._connect()
+        try:
+            yield connection
+        finally:
+            connection.rollback()
+            self._idle_readers.append(connection)
+
+    @contextlib.contextmanager
+    def _write_lock(self) -> Iterator[None]:
+        """Writers queue here because SQLite's own lock is polled, which lets a process starve."""
+        with self._thread_lock:
+            fcntl.lockf(self._lock_file, fcntl.LOCK_EX)
+            try:
+                yield
+            finally:
+                fcntl.lockf(self._lock_file, fcntl.LOCK_UN)
+
+    def _connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(
+            self._path, timeout=60, isolation_level=None, check_same_thread=False
+        )
+
+    def _prepare(self) -> None:
+        (found,) = self._writer.execute("PRAGMA user_version").fetchone()
+        if found > FORMAT:
+            raise UnusableFolder(
+                f"{self._path} has format {found}, and this release reads format {FORMAT}. "
+                "Upgrade gcounter, or use another folder."
+            )
+        # A commit reaches the operating system before it is acknowledged, so it survives a kill.
+        # A power cut may lose the last few, but leaves the file whole.
+        self._writer.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+        if not found:
+            self._writer.executescript(f"BEGIN; {SCHEMA}; PRAGMA user_version = {FORMAT}; COMMIT")
+
+
+def _clock(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("SELECT time FROM clock").fetchone()[0])
+
+
+def _check_read_time(read_time: int, present: int) -> None:
+    if read_time > present:
+        raise invalid("The requested 'read_time' cannot be in the future.")
+    if read_time < present - limits.SNAPSHOT_SECONDS * SECOND:
+        raise Refusal(StatusCode.FAILED_PRECONDITION, "The requested 'read_time' is too old.")

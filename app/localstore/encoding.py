@@ -1,0 +1,108 @@
+"""Keys and values as bytes that sort in Datastore's order. These bytes are the file's format.
+
+No value's bytes start with another's, so an index entry is a plain concatenation:
+
+    index (a digest of partition, kind and property) + value + key
+"""
+
+import functools
+import hashlib
+import math
+import struct
+from collections.abc import Iterator
+
+from .errors import invalid
+from .messages import Message
+
+KEY = "__key__"
+LAST = b"\xff"  # Sorts after the first byte of any value, key or path element.
+
+
+@functools.lru_cache(maxsize=1024)
+def digest(*names: str) -> bytes:
+    """Eight bytes that stand for `names`."""
+    return hashlib.blake2b(b"".join(map(_text, names)), digest_size=8).digest()
+
+
+def encode_key(key: Message) -> bytes:
+    """An ancestor's bytes start those of its descendants."""
+    return b"\x00" + digest(*_partition(key)) + _path(key)
+
+
+def encode_value(value: Message) -> bytes:
+    match value.WhichOneof("value_type"):
+        case "string_value":
+            return b"\x06" + _text(value.string_value)
+        case "integer_value":
+            return b"\x02" + _integer(value.integer_value)
+        case "blob_value":
+            return b"\x05" + _bytes(value.blob_value)
+        case "null_value":
+            return b"\x01"
+        case "timestamp_value":
+            return b"\x03" + _integer(value.timestamp_value.ToMicroseconds())
+        case "boolean_value":
+            return b"\x04" + bytes([value.boolean_value])
+        case "double_value":
+            return b"\x07" + _double(value.double_value)
+        case "geo_point_value":
+            point = value.geo_point_value
+            return b"\x08" + _double(point.latitude) + _double(point.longitude)
+        case "key_value":
+            key = value.key_value
+            return b"\x09" + b"".join(map(_text, _partition(key))) + _path(key) + b"\x00"
+        case other:
+            raise invalid(f"A value of type {other} cannot be indexed or compared.")
+
+
+def indexed_values(entity: Message, prefix: str = "") -> Iterator[tuple[str, Message]]:
+    """Each indexed value with its property's name, which is dotted inside an embedded entity."""
+    properties = entity.properties
+    for name in properties:
+        held = properties[name]
+        for value in held.array_value.values if held.HasField("array_value") else (held,):
+            if value.exclude_from_indexes:
+                continue
+            if value.HasField("entity_value"):
+                yield from indexed_values(value.entity_value, f"{prefix}{name}.")
+            else:
+                yield prefix + name, value
+
+
+def index_entries(entity: Message) -> set[bytes]:
+    """The entity's entries, less the key that ends each. The one for KEY lists it in its kind."""
+    kind = (*_partition(entity.key), entity.key.path[-1].kind)
+    entries = {digest(*kind, name) + encode_value(value) for name, value in indexed_values(entity)}
+    return entries | {digest(*kind, KEY)}
+
+
+def _partition(key: Message) -> tuple[str, str, str]:
+    partition = key.partition_id
+    return partition.project_id, partition.database_id, partition.namespace_id
+
+
+def _path(key: Message) -> bytes:
+    path = b""
+    for element in key.path:
+        path += b"\x01" + _text(element.kind)
+        path += b"\x02" + _text(element.name) if element.name else b"\x01" + _integer(element.id)
+    return path
+
+
+def _text(text: str) -> bytes:
+    return _bytes(text.encode())
+
+
+def _bytes(data: bytes) -> bytes:
+    return data.replace(b"\x00", b"\x00\xff") + b"\x00\x01"
+
+
+def _integer(number: int) -> bytes:
+    return (number + 2**63).to_bytes(8)
+
+
+def _double(number: float) -> bytes:
+    if math.isnan(number):
+        return bytes(8)
+    bits = int.from_bytes(struct.pack(">d", abs(number)))
+    return _integer(-bits if number < 0 else bits)

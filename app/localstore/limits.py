@@ -1,0 +1,78 @@
+"""Datastore's documented limits. Google's emulator enforces few of them."""
+
+import re
+
+from .errors import invalid
+from .messages import Message
+
+COMMIT_BYTES = 10 * 2**20
+ENTITY_BYTES = 1_048_572
+INDEX_ENTRIES = 20_000
+LOOKUP_KEYS = 1_000
+NAME_BYTES = 1_500
+SNAPSHOT_SECONDS = 3_600
+TRANSACTION_SECONDS = 270
+TRANSACTION_IDLE_SECONDS = 60
+
+_reserved = re.compile(r"__.*__", re.DOTALL).fullmatch
+
+
+def check_size(what: str, size: int, limit: int, unit: str = "bytes") -> None:
+    if size > limit:
+        raise invalid(f"{what} has {size:,} {unit}, and the limit is {limit:,}.")
+
+
+def check_key(key: Message, *, writing: bool) -> None:
+    """Check a complete key. Reserved kinds and names may be read, but not written."""
+    if not key.path:
+        raise invalid("A key's path is empty.")
+    for element in key.path:
+        _check_name("kind", element.kind, writing=writing)
+        if element.name:
+            _check_name("key name", element.name, writing=writing)
+        elif not element.id:
+            raise invalid(f"A key of kind {element.kind!r} is incomplete: it needs an id or name.")
+
+
+def check_entity(entity: Message) -> None:
+    what = f"An entity of kind {entity.key.path[-1].kind!r}"
+    check_size(what, entity.ByteSize(), ENTITY_BYTES)
+    check_size(what, _check_properties(entity, indexed=True), INDEX_ENTRIES, "index entries")
+
+
+def _check_properties(entity: Message, *, indexed: bool) -> int:
+    """Check names and values at every depth, and count the indexed values."""
+    entries = 0
+    properties = entity.properties
+    for name in properties:
+        _check_name("property name", name, writing=True)
+        held = properties[name]
+        if not held.HasField("array_value"):
+            entries += _check_value(name, held, indexed=indexed)
+        elif held.exclude_from_indexes:
+            raise invalid(f"Exclude the values of {name!r} from indexes, not the list itself.")
+        else:
+            for value in held.array_value.values:
+                entries += _check_value(name, value, indexed=indexed)
+    return entries
+
+
+def _check_value(name: str, value: Message, *, indexed: bool) -> int:
+    indexed = indexed and not value.exclude_from_indexes
+    match value.WhichOneof("value_type"):
+        case None | "array_value":
+            raise invalid(f"The property {name!r} holds a value with no type, or a list in a list.")
+        case "entity_value":
+            return _check_properties(value.entity_value, indexed=indexed)
+        case "string_value" | "blob_value" if indexed:
+            size = len(value.blob_value or value.string_value.encode())
+            check_size(f"The indexed value of {name!r}", size, NAME_BYTES)
+    return int(indexed)
+
+
+def _check_name(what: str, name: str, *, writing: bool) -> None:
+    if not name:
+        raise invalid(f"A {what} is empty.")
+    check_size(f"A {what}", len(name.encode()), NAME_BYTES)
+    if writing and _reserved(name):
+        raise invalid(f"The {what} {name!r} is reserved.")

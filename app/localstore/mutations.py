@@ -1,0 +1,86 @@
+"""A commit's mutations: their guards, their order and their results."""
+
+from grpc import StatusCode
+
+from . import limits
+from .encoding import encode_key
+from .errors import Refusal, invalid
+from .messages import EntityResult, Message, Mutation, partition_of, refuse_fields
+from .tables import Writer
+
+
+def apply(writer: Writer, request: Message, response: Message) -> None:
+    stored: dict[bytes, Message | None] = {}
+    current: dict[bytes, Message | None] = {}
+    for mutation in request.mutations:
+        outcome = response.mutation_results.add()
+        key = _checked_key(writer, request, mutation, outcome)
+        if key not in stored:
+            stored[key] = current[key] = writer.get(key)
+        elif request.mode == request.NON_TRANSACTIONAL:
+            raise invalid("A non-transactional commit may not mutate one entity twice.")
+        if _conflicts(mutation, current[key]):
+            outcome.conflict_detected = True
+        else:
+            current[key] = _mutate(mutation, current[key], writer.time)
+        if result := current[key]:
+            outcome.version = result.version
+            outcome.create_time.CopyFrom(result.create_time)
+            outcome.update_time.CopyFrom(result.update_time)
+        else:
+            outcome.version = writer.time
+    for key, result in current.items():
+        if result is not stored[key]:
+            writer.replace(key, stored[key], result)
+
+
+def complete(writer: Writer, key: Message) -> bool:
+    """Give the key an id if it lacks one, and say whether it did."""
+    if not key.path or key.path[-1].WhichOneof("id_type"):
+        return False
+    key.path[-1].id = writer.allocate_id()
+    return True
+
+
+def _checked_key(writer: Writer, request: Message, mutation: Message, outcome: Message) -> bytes:
+    refuse_fields(mutation, "update_time", "property_mask", "property_transforms")
+    operation = mutation.WhichOneof("operation")
+    if not operation:
+        raise invalid("A mutation has no operation.")
+    key = mutation.delete if operation == "delete" else getattr(mutation, operation).key
+    partition_of(key.partition_id, request)
+    if operation in ("insert", "upsert") and complete(writer, key):
+        outcome.key.CopyFrom(key)
+    limits.check_key(key, writing=True)
+    if operation != "delete":
+        limits.check_entity(getattr(mutation, operation))
+    return encode_key(key)
+
+
+def _conflicts(mutation: Message, old: Message | None) -> bool:
+    version = old.version if old else 0
+    if not mutation.HasField("base_version") or mutation.base_version == version:
+        return False
+    if mutation.conflict_resolution_strategy == Mutation.FAIL:
+        raise Refusal(
+            StatusCode.FAILED_PRECONDITION,
+            f"The stored version ({version}) is not the base version ({mutation.base_version}).",
+        )
+    return True
+
+
+def _mutate(mutation: Message, old: Message | None, time: int) -> Message | None:
+    operation = mutation.WhichOneof("operation")
+    if operation == "delete":
+        return None
+    if operation == "insert" and old:
+        raise Refusal(StatusCode.ALREADY_EXISTS, "The entity to insert already exists.")
+    if operation == "update" and not old:
+        raise Refusal(StatusCode.NOT_FOUND, "There is no entity to update.")
+    entity = getattr(mutation, operation)
+    if old and old.entity == entity:
+        return old  # As in Datastore, a write that changes nothing keeps the version.
+    new = EntityResult(entity=entity, version=time)
+    new.update_time.FromMicroseconds(time)
+    new.create_time.CopyFrom(old.create_time if old else new.update_time)
+    return new

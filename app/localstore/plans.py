@@ -1,0 +1,120 @@
+"""A query, reduced to the index ranges that answer it. Other shapes are refused."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from .encoding import KEY, LAST, encode_key, encode_value
+from .errors import invalid, unimplemented
+from .messages import Message, Partition, partition_of, refuse_fields
+
+
+@dataclass
+class Span:
+    """The bytes from `low` to just before `high`."""
+
+    low: bytes = b""
+    high: bytes = LAST
+
+    def __contains__(self, item: bytes) -> bool:
+        return self.low <= item < self.high
+
+    def narrow(self, low: bytes = b"", high: bytes = LAST) -> None:
+        self.low, self.high = max(self.low, low), min(self.high, high)
+
+
+@dataclass
+class Plan:
+    partition: Partition
+    kind: str
+    projection: list[str]
+    order: str = KEY  # Results are sorted by this property, then by key.
+    descending: bool = False
+    keys_descending: bool = False
+    values: Span = field(default_factory=Span)  # Of the `order` property.
+    keys: Span = field(default_factory=Span)
+    equalities: list[tuple[str, set[bytes]]] = field(default_factory=list)  # Any value of each.
+
+
+def plan_query(request: Message) -> Plan:
+    refuse_fields(request, "gql_query", "property_mask", "explain_options")
+    query = request.query
+    refuse_fields(query, "distinct_on", "find_nearest")
+    if len(query.kind) != 1 or query.kind[0].name.startswith("__"):
+        raise unimplemented("queries without a kind, or for metadata")
+    if query.offset < 0 or query.limit.value < 0:
+        raise invalid("A query's limit and offset cannot be negative.")
+    plan = Plan(
+        partition_of(request.partition_id, request),
+        query.kind[0].name,
+        [projection.property.name for projection in query.projection],
+    )
+    ranged = {_add_filter(plan, each, request) for each in _conjuncts(query.filter)} - {KEY}
+    _add_order(plan, query, ranged)
+    return plan
+
+
+def _conjuncts(node: Message) -> Iterator[Message]:
+    if node.HasField("property_filter"):
+        yield node.property_filter
+    elif node.HasField("composite_filter"):
+        composite = node.composite_filter
+        if composite.op != composite.AND:
+            raise unimplemented("OR filters")
+        for child in composite.filters:
+            yield from _conjuncts(child)
+
+
+def _add_filter(plan: Plan, condition: Message, request: Message) -> str:
+    """Narrow the plan. Gives the property that the results must be sorted by, KEY for any."""
+    name: str = condition.property.name
+    operator = condition.Operator.Name(condition.op)
+    operands = condition.value.array_value.values if operator == "IN" else [condition.value]
+    if not operands:
+        raise invalid("An IN filter needs a list of values.")
+    values = [_key(plan, each, request) if name == KEY else encode_value(each) for each in operands]
+    span, value = plan.keys if name == KEY else plan.values, values[0]
+    # The least bound that lies past the value, whichever key follows it in an entry.
+    past = value + (b"\x00" if name == KEY else LAST)
+    match operator:
+        case "EQUAL" | "IN":
+            if name == KEY:
+                span.narrow(min(values), max(values) + b"\x00")
+            plan.equalities.append((name, set(values)))
+            return KEY
+        case "HAS_ANCESTOR" if name == KEY:
+            span.narrow(value, value + LAST)
+        case "GREATER_THAN":
+            span.narrow(low=past)
+        case "GREATER_THAN_OR_EQUAL":
+            span.narrow(low=value)
+        case "LESS_THAN":
+            span.narrow(high=value)
+        case "LESS_THAN_OR_EQUAL":
+            span.narrow(high=past)
+        case _:
+            raise unimplemented(f"{operator} filters on {name!r}")
+    return name
+
+
+def _key(plan: Plan, value: Message, request: Message) -> bytes:
+    key = value.key_value
+    if not key.path or partition_of(key.partition_id, request) != plan.partition:
+        raise invalid("A filter on __key__ needs a key in the query's namespace.")
+    return encode_key(key)
+
+
+def _add_order(plan: Plan, query: Message, ranged: set[str]) -> None:
+    equal = {name for name, values in plan.equalities if len(values) == 1} - ranged - {KEY}
+    orders = [
+        (order.property.name, order.direction == order.DESCENDING)
+        for order in query.order
+        if order.property.name not in equal
+    ]
+    implied = ranged or [name for name in plan.projection if name != KEY][:1] or [KEY]
+    orders = orders or [(name, False) for name in implied]
+    plan.order, plan.descending = orders[0]
+    plan.keys_descending = dict(orders).get(KEY, False)
+    if (ranged | dict(orders).keys()) - {plan.order, KEY}:
+        raise unimplemented("ranges and orders on more than one property")
+    if plan.order != KEY and plan.order in dict(plan.equalities):
+        raise unimplemented("a range or order on a property that also has an equality or IN filter")

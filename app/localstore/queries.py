@@ -1,0 +1,153 @@
+"""Running a plan: walk one index, test the other filters on each entity, and cut a batch."""
+
+import heapq
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from operator import attrgetter
+from typing import NamedTuple
+
+from .encoding import KEY, LAST, digest, encode_value, indexed_values
+from .errors import invalid, unimplemented
+from .messages import EntityResult, Message
+from .plans import Plan, Span
+from .tables import Snapshot
+
+BATCH_ROWS = 1_000
+BATCH_BYTES = 2 * 2**20  # With one more entity, still under gRPC's default limit of 4 MiB.
+
+
+class Row(NamedTuple):
+    value: bytes  # Empty when the query is in key order.
+    key: bytes
+    result: bytes = b""
+
+
+def run(snapshot: Snapshot, plan: Plan, query: Message, batch: Message) -> None:
+    """Fill `batch` with the query's next results."""
+    tag = digest(*plan.partition, plan.kind, plan.order, f"{plan.descending}")
+    start, end = _position(query.start_cursor, tag), _position(query.end_cursor, tag)
+    limit = query.limit.value if query.HasField("limit") else None
+    results, size = batch.entity_results, 0
+    batch.entity_result_type = _result_type(plan)
+    batch.end_cursor = query.start_cursor or tag
+    batch.more_results = batch.NO_MORE_RESULTS
+    for row in _matches(snapshot, plan, start):
+        cursor = tag + len(row.value).to_bytes(2) + row.value + row.key
+        if query.end_cursor and (not end or _follows(plan, row, end)):
+            batch.more_results = batch.MORE_RESULTS_AFTER_CURSOR
+            break
+        if batch.skipped_results < query.offset:
+            batch.skipped_results += 1
+            batch.skipped_cursor = cursor
+        elif len(results) == limit:
+            batch.more_results = batch.MORE_RESULTS_AFTER_LIMIT
+            break
+        elif len(results) == BATCH_ROWS or size >= BATCH_BYTES:
+            batch.more_results = batch.NOT_FINISHED
+            break
+        else:
+            result = results.add(cursor=cursor)
+            result.MergeFromString(row.result)
+            if plan.projection:
+                _project(result.entity, plan.projection)
+            size += len(cursor) + (result.ByteSize() if plan.projection else len(row.result))
+        batch.end_cursor = cursor
+
+
+def _position(cursor: bytes, tag: bytes) -> Row | None:
+    """The row that a cursor comes after, or None for the beginning."""
+    if cursor in (b"", tag):
+        return None
+    if not cursor.startswith(tag):
+        raise invalid("The cursor does not belong to this query.")
+    rest = cursor.removeprefix(tag)
+    cut = 2 + int.from_bytes(rest[:2])
+    return Row(rest[2:cut], rest[cut:])
+
+
+def _follows(plan: Plan, row: Row, other: Row) -> bool:
+    if row.value != other.value:
+        return (row.value < other.value) == plan.descending
+    return row.key != other.key and (row.key < other.key) == plan.keys_descending
+
+
+def _matches(snapshot: Snapshot, plan: Plan, start: Row | None) -> Iterator[Row]:
+    equalities = list(plan.equalities)
+    if plan.order == KEY:
+        name, values = next((each for each in equalities if each[0] != KEY), (KEY, {b""}))
+        if name != KEY:
+            equalities.remove((name, values))
+        rows = _in_key_order(snapshot, plan, name, values, start)
+    else:
+        rows = _in_value_order(snapshot, plan, start)
+    if equalities or plan.order != KEY or set(plan.projection) - {KEY}:
+        return (row for row in rows if _passes(plan, equalities, row))
+    return rows
+
+
+def _in_key_order(
+    snapshot: Snapshot, plan: Plan, name: str, values: set[bytes], start: Row | None
+) -> Iterator[Row]:
+    keys = replace(plan.keys)
+    if start and plan.descending:
+        keys.narrow(high=start.key)
+    elif start:
+        keys.narrow(low=start.key + b"\x00")
+    index = digest(*plan.partition, plan.kind, name)
+    scans = [_scan(snapshot, index + value, keys, reverse=plan.descending) for value in values]
+    if len(scans) == 1:
+        return scans[0]
+    merged = heapq.merge(*scans, reverse=plan.descending)
+    return (row for row, _ in itertools.groupby(merged))
+
+
+def _in_value_order(snapshot: Snapshot, plan: Plan, start: Row | None) -> Iterator[Row]:
+    index = digest(*plan.partition, plan.kind, plan.order)
+    span = replace(plan.values)
+    if start and plan.descending:
+        span.narrow(high=start.value + (start.key if plan.keys_descending else LAST))
+    elif start:
+        span.narrow(low=start.value + (b"" if plan.keys_descending else start.key))
+    rows = _scan(snapshot, index, span, reverse=plan.descending)
+    if plan.descending != plan.keys_descending:
+        ties = itertools.groupby(rows, attrgetter("value"))
+        rows = (row for _, tied in ties for row in reversed(list(tied)))
+    return itertools.dropwhile(lambda row: start and not _follows(plan, row, start), rows)
+
+
+def _scan(snapshot: Snapshot, prefix: bytes, span: Span, *, reverse: bool) -> Iterator[Row]:
+    for entry, size, result in snapshot.scan(
+        prefix + span.low, prefix + span.high, reverse=reverse
+    ):
+        yield Row(entry[len(prefix) : -size], entry[-size:], result)
+
+
+def _passes(plan: Plan, equalities: list[tuple[str, set[bytes]]], row: Row) -> bool:
+    wanted = {plan.order, *plan.projection, *dict(equalities)}
+    held = {KEY: {row.key}}
+    for name, value in indexed_values(EntityResult.FromString(row.result).entity):
+        if name in wanted:
+            held.setdefault(name, set()).add(encode_value(value))
+    if row.key not in plan.keys or not wanted <= held.keys():
+        return False
+    if any(held[name].isdisjoint(values) for name, values in equalities):
+        return False
+    # An entity with a list has an entry for each value, and is returned at the first.
+    first = max if plan.descending else min
+    return plan.order == KEY or row.value == first(v for v in held[plan.order] if v in plan.values)
+
+
+def _result_type(plan: Plan) -> Message:
+    if not plan.projection:
+        return EntityResult.FULL
+    return EntityResult.KEY_ONLY if plan.projection == [KEY] else EntityResult.PROJECTION
+
+
+def _project(entity: Message, names: list[str]) -> None:
+    properties = entity.properties
+    for name in set(names) - {KEY}:
+        if name not in properties or properties[name].HasField("array_value"):
+            raise unimplemented("projections of lists or of embedded entities")
+    for name in set(properties).difference(names):
+        del properties[name]

@@ -1,0 +1,108 @@
+"""Entities and index entries through time. A row exists from `born` until just before `died`.
+
+Dead index entries move to a table of their own, so a query of the present never steps over them.
+"""
+
+import sqlite3
+from collections.abc import Iterator
+
+from .encoding import index_entries
+from .messages import EntityResult, Message
+
+SCHEMA = """
+CREATE TABLE clock (time INTEGER NOT NULL);
+INSERT INTO clock VALUES (0);
+
+CREATE TABLE versions (key BLOB NOT NULL, born INTEGER NOT NULL, died INTEGER, result BLOB NOT NULL);
+CREATE UNIQUE INDEX versions_by_key ON versions (key, born);
+CREATE INDEX versions_by_death ON versions (died) WHERE died IS NOT NULL;
+
+CREATE TABLE entries (entry BLOB PRIMARY KEY, key_size INTEGER, born INTEGER) WITHOUT ROWID;
+CREATE TABLE dead_entries (
+    entry BLOB, key_size INTEGER, born INTEGER, died INTEGER, PRIMARY KEY (died, entry)
+) WITHOUT ROWID;
+CREATE INDEX dead_entries_in_order ON dead_entries (entry, born, key_size)
+"""
+
+# `result` is a serialized EntityResult: the entity with its version and times.
+_RESULT = """(
+    SELECT CASE WHEN died IS NULL OR died > :time THEN result END FROM versions
+    WHERE key = {key} AND born <= :time ORDER BY born DESC LIMIT 1
+)"""
+_SCAN = f"""
+    SELECT entry, key_size, {_RESULT.format(key="substr(entry, -key_size)")} FROM {{table}}
+    WHERE {{entry}} >= :low AND {{entry}} < :high AND born <= :time
+"""
+_FEW_DEATHS = 10_000
+
+
+class Snapshot:
+    """The store at `time`. `clock` is the time of the last commit."""
+
+    def __init__(self, connection: sqlite3.Connection, time: int, clock: int) -> None:
+        self._connection = connection
+        self.time = time
+        self._clock = clock
+
+    def get(self, key: bytes) -> Message | None:
+        sql = "SELECT " + _RESULT.format(key=":key")
+        (result,) = self._connection.execute(sql, {"key": key, "time": self.time}).fetchone()
+        return EntityResult.FromString(result) if result else None
+
+    def scan(self, low: bytes, high: bytes, *, reverse: bool) -> Iterator[tuple[bytes, int, bytes]]:
+        """The entries from `low` to just before `high`, with their key's size and their result."""
+        sql = _SCAN.format(table="entries", entry="entry")
+        if self.time < self._clock:
+            # While few entries have died since the snapshot, sorting those beats walking an hour's
+            # dead in order. A unary plus keeps SQLite off that column's index.
+            entry, died = ("+entry", "died") if self._few_deaths() else ("entry", "+died")
+            sql += f"UNION ALL {_SCAN.format(table='dead_entries', entry=entry)} AND {died} > :time"
+        sql += " ORDER BY entry DESC" if reverse else " ORDER BY entry"
+        return self._connection.execute(sql, {"low": low, "high": high, "time": self.time})
+
+    def _few_deaths(self) -> bool:
+        sql = "SELECT 1 FROM dead_entries WHERE died > ? LIMIT 1 OFFSET ?"
+        return not self._connection.execute(sql, (self.time, _FEW_DEATHS)).fetchone()
+
+
+class Writer(Snapshot):
+    """The commit at `time`. Its changes stay out of sight until `flush`."""
+
+    def __init__(self, connection: sqlite3.Connection, time: int) -> None:
+        super().__init__(connection, time, time)
+        self._changes: list[tuple[bytes, Message | None, Message | None]] = []
+
+    def allocate_id(self) -> int:
+        """Ids are ticks of the clock, so they never repeat."""
+        self._clock += 1
+        return self._clock
+
+    def replace(self, key: bytes, old: Message | None, new: Message | None) -> None:
+        self._changes.append((key, old, new))
+
+    def flush(self) -> None:
+        for key, old, new in self._changes:
+            self._replace(key, old, new)
+        self._connection.execute("UPDATE clock SET time = ?", (self._clock,))
+
+    def _replace(self, key: bytes, old: Message | None, new: Message | None) -> None:
+        run, many = self._connection.execute, self._connection.executemany
+        before = index_entries(old.entity) if old else set()
+        after = index_entries(new.entity) if new else set()
+        if old:
+            sql = "UPDATE versions SET died = ? WHERE key = ? AND born = ?"
+            run(sql, (self.time, key, old.version))
+        if new:
+            sql = "INSERT INTO versions VALUES (?, ?, NULL, ?)"
+            run(sql, (key, self.time, new.SerializeToString()))
+        for entry in before - after:
+            sql = "INSERT INTO dead_entries SELECT *, ? FROM entries WHERE entry = ?"
+            run(sql, (self.time, entry + key))
+            run("DELETE FROM entries WHERE entry = ?", (entry + key,))
+        sql = "INSERT INTO entries VALUES (?, ?, ?)"
+        many(sql, [(entry + key, len(key), self.time) for entry in after - before])
+
+    def prune(self, horizon: int) -> None:
+        """Forget what died before `horizon`."""
+        self._connection.execute("DELETE FROM versions WHERE died < ?", (horizon,))
+        self._connection.execute("DELETE FROM dead_entries WHERE died < ?", (horizon,))
