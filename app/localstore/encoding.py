@@ -7,7 +7,6 @@ No value's bytes start with another's, so an index entry is a plain concatenatio
 
 import functools
 import hashlib
-import math
 import struct
 from collections.abc import Iterator
 
@@ -30,27 +29,28 @@ def encode_key(key: Message) -> bytes:
 
 
 def encode_value(value: Message) -> bytes:
+    """As in Datastore, strings sort among blobs, and timestamps among integers."""
     match value.WhichOneof("value_type"):
         case "string_value":
-            return b"\x06" + _text(value.string_value)
+            return b"\x04" + _text(value.string_value)
         case "integer_value":
             return b"\x02" + _integer(value.integer_value)
         case "blob_value":
-            return b"\x05" + _bytes(value.blob_value)
+            return b"\x04" + _bytes(value.blob_value)
         case "null_value":
             return b"\x01"
         case "timestamp_value":
-            return b"\x03" + _integer(value.timestamp_value.ToMicroseconds())
+            return b"\x02" + _integer(value.timestamp_value.ToMicroseconds())
         case "boolean_value":
-            return b"\x04" + bytes([value.boolean_value])
+            return b"\x03" + bytes([value.boolean_value])
         case "double_value":
-            return b"\x07" + _double(value.double_value)
+            return b"\x05" + _double(value.double_value)
         case "geo_point_value":
             point = value.geo_point_value
-            return b"\x08" + _double(point.latitude) + _double(point.longitude)
+            return b"\x06" + _double(point.latitude) + _double(point.longitude)
         case "key_value":
             key = value.key_value
-            return b"\x09" + b"".join(map(_text, _partition(key))) + _path(key) + b"\x00"
+            return b"\x07" + b"".join(map(_text, _partition(key))) + _path(key) + b"\x00"
         case other:
             raise invalid(f"A value of type {other} cannot be indexed or compared.")
 
@@ -102,7 +102,5 @@ def _integer(number: int) -> bytes:
 
 
 def _double(number: float) -> bytes:
-    if math.isnan(number):
-        return bytes(8)
-    bits = int.from_bytes(struct.pack(">d", abs(number)))
-    return _integer(-bits if number < 0 else bits)
+    (bits,) = struct.unpack(">q", struct.pack(">d", number))
+    return _integer(bits if bits >= 0 else -1 - bits % 2**63)

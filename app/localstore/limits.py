@@ -8,12 +8,14 @@ from .messages import Message
 COMMIT_BYTES = 10 * 2**20
 ENTITY_BYTES = 1_048_572
 INDEX_ENTRIES = 20_000
+IN_VALUES = 30
 LOOKUP_KEYS = 1_000
 NAME_BYTES = 1_500
 SNAPSHOT_SECONDS = 3_600
 TRANSACTION_SECONDS = 270
 TRANSACTION_IDLE_SECONDS = 60
 
+_namespace = re.compile(r"[0-9A-Za-z._-]{0,100}").fullmatch
 _reserved = re.compile(r"__.*__", re.DOTALL).fullmatch
 
 
@@ -24,6 +26,9 @@ def check_size(what: str, size: int, limit: int, unit: str = "bytes") -> None:
 
 def check_key(key: Message, *, writing: bool) -> None:
     """Check a complete key. Reserved kinds and names may be read, but not written."""
+    namespace = key.partition_id.namespace_id
+    if not _namespace(namespace) or (writing and _reserved(namespace)):
+        raise invalid(f"The namespace {namespace!r} is malformed or reserved.")
     if not key.path:
         raise invalid("A key's path is empty.")
     for element in key.path:

@@ -15,11 +15,11 @@ def apply(writer: Writer, request: Message, response: Message) -> None:
     for mutation in request.mutations:
         outcome = response.mutation_results.add()
         key = _checked_key(writer, request, mutation, outcome)
-        if key not in stored:
+        if key in stored:
+            _check_repeat(request, mutation, current[key])
+        else:
             stored[key] = current[key] = writer.get(key)
-        elif request.mode == request.NON_TRANSACTIONAL:
-            raise invalid("A non-transactional commit may not mutate one entity twice.")
-        if _conflicts(mutation, current[key]):
+        if _conflicts(mutation, stored[key]):
             outcome.conflict_detected = True
         else:
             current[key] = _mutate(mutation, current[key], writer.time)
@@ -47,6 +47,8 @@ def _checked_key(writer: Writer, request: Message, mutation: Message, outcome: M
     operation = mutation.WhichOneof("operation")
     if not operation:
         raise invalid("A mutation has no operation.")
+    if mutation.conflict_resolution_strategy and not mutation.HasField("base_version"):
+        raise invalid("A conflict resolution strategy needs a base version.")
     key = mutation.delete if operation == "delete" else getattr(mutation, operation).key
     partition_of(key.partition_id, request)
     if operation in ("insert", "upsert") and complete(writer, key):
@@ -55,6 +57,13 @@ def _checked_key(writer: Writer, request: Message, mutation: Message, outcome: M
     if operation != "delete":
         limits.check_entity(getattr(mutation, operation))
     return encode_key(key)
+
+
+def _check_repeat(request: Message, mutation: Message, earlier: Message | None) -> None:
+    if request.mode == request.NON_TRANSACTIONAL:
+        raise invalid("A non-transactional commit may not mutate one entity twice.")
+    if mutation.HasField("insert" if earlier else "update"):
+        raise invalid("A commit may not insert what it has written, or update what it has deleted.")
 
 
 def _conflicts(mutation: Message, old: Message | None) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from . import limits
 from .encoding import KEY, LAST, encode_key, encode_value
 from .errors import invalid, unimplemented
 from .messages import Message, Partition, partition_of, refuse_fields
@@ -69,8 +70,8 @@ def _add_filter(plan: Plan, condition: Message, request: Message) -> str:
     name: str = condition.property.name
     operator = condition.Operator.Name(condition.op)
     operands = condition.value.array_value.values if operator == "IN" else [condition.value]
-    if not operands:
-        raise invalid("An IN filter needs a list of values.")
+    if not 0 < len(operands) <= limits.IN_VALUES:
+        raise invalid(f"An IN filter needs a list of 1 to {limits.IN_VALUES} values.")
     values = [_key(plan, each, request) if name == KEY else encode_value(each) for each in operands]
     span, value = plan.keys if name == KEY else plan.values, values[0]
     # The least bound that lies past the value, whichever key follows it in an entry.
@@ -110,11 +111,13 @@ def _add_order(plan: Plan, query: Message, ranged: set[str]) -> None:
         for order in query.order
         if order.property.name not in equal
     ]
-    implied = ranged or [name for name in plan.projection if name != KEY][:1] or [KEY]
+    implied = ranged or sorted(set(plan.projection) - {KEY})[:1] or [KEY]
     orders = orders or [(name, False) for name in implied]
     plan.order, plan.descending = orders[0]
-    plan.keys_descending = dict(orders).get(KEY, False)
+    plan.keys_descending = dict(orders).get(KEY, plan.descending)
     if (ranged | dict(orders).keys()) - {plan.order, KEY}:
         raise unimplemented("ranges and orders on more than one property")
+    if equal.intersection(plan.projection):
+        raise invalid("A property with an equality filter cannot be projected.")
     if plan.order != KEY and plan.order in dict(plan.equalities):
         raise unimplemented("a range or order on a property that also has an equality or IN filter")

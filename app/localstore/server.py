@@ -42,7 +42,7 @@ def serve(folder: str | os.PathLike[str]) -> Iterator[Store]:
         try:
             yield Store(f"127.0.0.1:{port}")
         finally:
-            server.stop(grace=None).wait()
+            server.stop(grace=1).wait()
 
 
 def _handler(service: Service) -> grpc.GenericRpcHandler:

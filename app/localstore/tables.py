@@ -13,7 +13,7 @@ SCHEMA = """
 CREATE TABLE clock (time INTEGER NOT NULL);
 INSERT INTO clock VALUES (0);
 
-CREATE TABLE versions (key BLOB NOT NULL, born INTEGER NOT NULL, died INTEGER, result BLOB NOT NULL);
+CREATE TABLE versions (key BLOB, born INTEGER, died INTEGER, result BLOB);
 CREATE UNIQUE INDEX versions_by_key ON versions (key, born);
 CREATE INDEX versions_by_death ON versions (died) WHERE died IS NOT NULL;
 

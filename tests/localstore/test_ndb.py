@@ -35,8 +35,7 @@ def books(context):
         )
         for n in range(5)
     ]
-    ndb.put_multi(books)
-    return books
+    return ndb.get_multi(ndb.put_multi(books))
 
 
 def test_put_get_and_delete():
