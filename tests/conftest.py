@@ -5,8 +5,9 @@ import os
 import uuid
 
 import pytest
+import webtest
 
-from tests.support import connect, emulator, require
+from tests.support import PROJECT, connect, emulator, require
 
 
 def pytest_addoption(parser):
@@ -30,6 +31,7 @@ def store(store_name, tmp_path_factory):
 
             host = stack.enter_context(localstore.serve(tmp_path_factory.mktemp("store"))).host
         os.environ["DATASTORE_EMULATOR_HOST"] = host
+        os.environ["GOOGLE_CLOUD_PROJECT"] = PROJECT
         yield host
 
 
@@ -49,3 +51,19 @@ def context(client):
     """One request with no cache, so that every get really loads."""
     with client.context(cache_policy=False) as context:
         yield context
+
+
+@pytest.fixture
+def app(namespace):
+    """The stand-alone app, with its demo in the namespace that `client` sees."""
+    from app import create_app
+
+    app = create_app({"GCOUNTER_NAMESPACE": namespace})
+    yield app
+    app.extensions["gcounter"].close()
+
+
+@pytest.fixture
+def web(app):
+    """A visitor on the app's own machine."""
+    return webtest.TestApp(app, extra_environ={"REMOTE_ADDR": "127.0.0.1"})

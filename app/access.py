@@ -1,0 +1,79 @@
+"""Who may do what. Whoever is not plainly allowed is refused."""
+
+import ipaddress
+from collections.abc import Callable
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from flask import abort, request
+from werkzeug import Response
+
+from .queues import FROM_WORKER
+from .settings import on_app_engine
+
+AccessCheck = Callable[[], bool | Response]
+
+_IS_OWNER = "gcounter.is_owner"
+_PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP")
+
+
+@dataclass(frozen=True)
+class Access:
+    """The rules of one site. Each method judges the current request."""
+
+    check: AccessCheck | None = None  # Replaces the built-in test for the owner.
+    public: bool = False
+
+    def is_owner(self) -> bool:
+        if _IS_OWNER not in request.environ:
+            request.environ[_IS_OWNER] = False  # Stands if the check raises.
+            verdict = (self.check or _is_admin)()
+            if isinstance(verdict, Response) and not self.public:
+                abort(verdict)
+            # Not just any true value: ("Forbidden", 403) is one.
+            request.environ[_IS_OWNER] = verdict is True
+        return bool(request.environ[_IS_OWNER])
+
+    def is_queue(self) -> bool:
+        if on_app_engine():
+            return bool(request.headers.get("X-AppEngine-QueueName"))
+        return FROM_WORKER in request.environ or self.is_owner()
+
+    def refusal(self) -> str:
+        """What to tell someone who is turned away."""
+        if self.check or on_app_engine():
+            return "You are not allowed to see this page."
+        return "This app answers only its own machine, at localhost or 127.0.0.1."
+
+
+def is_cross_site() -> bool:
+    """Whether a page of another origin made this request. Programs send neither header."""
+    if fetch_site := request.headers.get("Sec-Fetch-Site"):
+        return fetch_site not in ("same-origin", "none")
+    return request.origin is not None and request.origin.partition("://")[2] != request.host
+
+
+def _is_admin() -> bool:
+    if on_app_engine():  # Its front end strips this header from outside requests.
+        return request.headers.get("X-AppEngine-User-Is-Admin") == "1"
+    # The host name stops DNS rebinding. A proxy on this machine makes everyone look local.
+    return (
+        _is_loopback(request.remote_addr)
+        and _is_loopback_name(request.host)
+        and not any(header in request.headers for header in _PROXY_HEADERS)
+    )
+
+
+def _is_loopback_name(host: str) -> bool:
+    try:
+        name = urlsplit(f"//{host}").hostname
+    except ValueError:
+        return False
+    return name == "localhost" or _is_loopback(name)
+
+
+def _is_loopback(address: str | None) -> bool:
+    try:
+        return ipaddress.ip_address((address or "").removeprefix("::ffff:")).is_loopback
+    except ValueError:
+        return False

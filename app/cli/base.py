@@ -1,0 +1,109 @@
+"""What the commands share: the options that say where to work, and how they fail."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..settings import Settings
+from ..stores import Store, choose_store
+
+_APP = __name__.partition(".")[0]
+_PLACES = {
+    "project": "Work in this Google Cloud project instead of the local store.",
+    "database": "Work in this database.",
+    "namespace": "Work in this namespace. '' is the default one.",
+}
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+class Failure(click.ClickException):
+    exit_code = 2  # 1 means drift.
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where a command works."""
+
+    settings: Settings
+    config: Mapping[str, Any]  # The Flask app's, under `flask --app main`.
+
+    @contextlib.contextmanager
+    def open(self, announce: str = "") -> Iterator[None]:
+        """Enter an NDB context there, after saying what is about to be done to which store."""
+        with contextlib.closing(choose_store(self.settings)) as store:
+            if announce:
+                click.echo(f"{announce} {self.describe(store)}", err=True)
+            with store.context(self.settings.namespace):
+                yield
+
+    def describe(self, store: Store) -> str:
+        return (
+            f"{store} (project {store.project}, database {store.database or '(default)'}, "
+            f"namespace {self.settings.namespace or '(default)'})"
+        )
+
+
+class Command(click.Command):
+    """A command whose first argument is a `Target`, and whose failures are one line."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.params += [
+            click.Option(
+                ["--models"],
+                metavar="MODULE",
+                multiple=True,
+                help="Import your models from this module. May be repeated.",
+            ),
+            *(click.Option([f"--{name}"], metavar="ID", help=_PLACES[name]) for name in _PLACES),
+        ]
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["gcounter.args"] = list(args)
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            ctx.params["target"] = _target(ctx)
+            super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception as error:
+            raise Failure(" ".join(str(error).split()) or repr(error)) from error
+
+
+def _target(ctx: click.Context) -> Target:
+    given = {name: ctx.params.pop(name) for name in _PLACES}
+    given["models"] = ",".join(ctx.params.pop("models")) or None
+    options = {f"GCOUNTER_{name.upper()}": id for name, id in given.items() if id is not None}
+    config = ctx.obj.load_app().config if ctx.obj else {}
+    settings = Settings.load(config, options)
+    if not settings.demo and f"{_APP}.demo" in sys.modules:
+        ctx.exit(_run_in_new_process(ctx, config))
+    sys.path.append(str(Path.cwd()))  # For --models, as under `python -m`.
+    return Target(settings, config)
+
+
+def _run_in_new_process(ctx: click.Context, config: Mapping[str, Any]) -> int:
+    """`flask --app main` loads the demo's models before it reads our options. They must go."""
+    settings = {name: str(value) for name, value in config.items() if name.startswith("GCOUNTER_")}
+    command = [sys.executable, "-m", _APP, str(ctx.info_name), *ctx.meta["gcounter.args"]]
+    return subprocess.call(command, env=os.environ | settings)
+
+
+def echo_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def printable(name: str) -> str:
+    """A counter's name with nothing in it that a terminal would obey."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in name)

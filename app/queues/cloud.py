@@ -1,0 +1,134 @@
+"""The queue on App Engine: Cloud Tasks, which need not exist for the app to work."""
+
+import logging
+import os
+import threading
+import time
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING
+from urllib.parse import urlencode
+
+import grpc
+import requests
+from google.api_core import exceptions
+
+from .base import QueueStatus
+
+if TYPE_CHECKING:
+    from google.cloud.tasks_v2 import CloudTasksClient
+
+LABEL = "Cloud Tasks"
+TIMEOUT_SECONDS = 2.0
+WAIT_SECONDS = 0.2  # The longest that a save waits for its push.
+PAUSE_SECONDS = 30.0  # After a failure, nothing is pushed for this long.
+
+_RENAMED_REGIONS = {"us-central": "us-central1", "europe-west": "europe-west1"}
+
+log = logging.getLogger("gcounter.queue")
+
+
+class CloudQueue:
+    """`name` is a queue in the app's own region, or LOCATION/NAME."""
+
+    def __init__(self, name: str, path: str) -> None:
+        self._project = os.environ["GOOGLE_CLOUD_PROJECT"]
+        self._location, _, self._name = name.rpartition("/")
+        self._account = f"{self._project}@appspot.gserviceaccount.com"
+        self._path = path
+        self._status = QueueStatus(LABEL)
+        self._paused_until = 0.0
+
+    def push(self, task: str, payload: dict[str, str], delay: float = 0) -> bool:
+        if time.monotonic() < self._paused_until:
+            return False
+        try:
+            self._create_task(task, payload, datetime.now(UTC) + timedelta(seconds=delay))
+        except Exception as error:  # Whatever is wrong with the queue, the request goes on.
+            self._paused_until = time.monotonic() + PAUSE_SECONDS
+            problem, remedy = self._diagnose(error)
+            self._status = QueueStatus(LABEL, working=False, problem=problem, remedy=remedy)
+            log.warning(problem, extra={"json_fields": {"error": str(error), "remedy": remedy}})
+            return False
+        self._status = QueueStatus(LABEL)
+        return True
+
+    def push_later(self, task: str, payload: dict[str, str], delay: float) -> None:
+        # App Engine may not run what outlasts the response, so a queue that works is waited for.
+        thread = threading.Thread(target=self.push, args=[task, payload, delay], daemon=True)
+        thread.start()
+        if self._status.working:
+            thread.join(WAIT_SECONDS)
+
+    def status(self) -> QueueStatus:
+        return self._status
+
+    def close(self) -> None:
+        self._paused_until = float("inf")
+
+    def _create_task(self, task: str, payload: dict[str, str], due: datetime) -> None:
+        client = self._client
+        request = {
+            "http_method": "POST",
+            "app_engine_routing": {"service": os.environ.get("GAE_SERVICE", "default")},
+            "relative_uri": f"{self._path}/{task}",
+            "headers": {"Content-Type": "application/x-www-form-urlencoded"},
+            "body": urlencode(payload).encode(),
+        }
+        client.create_task(
+            {
+                "parent": client.queue_path(self._project, self._location, self._name),
+                "task": {"app_engine_http_request": request, "schedule_time": due},
+            },
+            timeout=TIMEOUT_SECONDS,
+        )
+
+    @cached_property
+    def _client(self) -> "CloudTasksClient":
+        """Made on the first push, because importing it would lengthen every cold start."""
+        from google.cloud.tasks_v2 import CloudTasksClient
+        from google.cloud.tasks_v2.services.cloud_tasks.transports import CloudTasksGrpcTransport
+
+        if not self._location:
+            region = _metadata("instance/region").rpartition("/")[2]
+            self._location = _RENAMED_REGIONS.get(region, region)
+        self._account = _metadata("instance/service-accounts/default/email")
+        if host := os.environ.get("CLOUD_TASKS_EMULATOR_HOST"):
+            channel = grpc.insecure_channel(host)
+            return CloudTasksClient(transport=CloudTasksGrpcTransport(channel=channel))
+        return CloudTasksClient()
+
+    def _diagnose(self, error: Exception) -> tuple[str, list[str]]:
+        """The cause of a failed push, and the commands that fix it."""
+        project = f"--project={self._project}"
+        queue = f"{self._name} --location={self._location} {project}"
+        enable = f"gcloud services enable cloudtasks.googleapis.com {project}"
+        create = f"gcloud tasks queues create {queue}"
+        grant = [
+            f"gcloud projects add-iam-policy-binding {self._project} "
+            f"--member=serviceAccount:{self._account} --role=roles/{role}"
+            for role in ("cloudtasks.enqueuer", "appengine.appViewer")
+        ]
+        match error:
+            case exceptions.PermissionDenied(reason="SERVICE_DISABLED"):
+                return "The Cloud Tasks API is not enabled.", [enable, create, *grant]
+            case exceptions.PermissionDenied():
+                problem = f"{self._account} may not add tasks, or the queue does not exist."
+                return problem, [*grant, create]
+            case exceptions.NotFound() | exceptions.FailedPrecondition():
+                return f"Cannot use the queue {self._name}: {error.message}", [create]
+            case exceptions.GoogleAPICallError():
+                return f"Cloud Tasks failed: {error}", [f"gcloud tasks queues describe {queue}"]
+            case _:
+                return f"Cannot connect to Cloud Tasks: {error}", []
+
+
+def _metadata(path: str) -> str:
+    host = os.environ.get("GCE_METADATA_HOST", "metadata.google.internal")
+    response = requests.get(
+        f"http://{host}/computeMetadata/v1/{path}",
+        headers={"Metadata-Flavor": "Google"},
+        timeout=TIMEOUT_SECONDS,
+    )
+    response.raise_for_status()
+    return response.text.strip()

@@ -1,0 +1,136 @@
+"""Which Datastore the app talks to: Google's, an emulator, or the local store."""
+
+import atexit
+import contextlib
+import os
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+import grpc
+from google.auth.credentials import AnonymousCredentials
+from google.cloud import ndb
+from google.cloud.datastore_v1.services.datastore.transports import DatastoreGrpcTransport
+
+from .settings import SettingError, Settings, on_app_engine
+
+LOCAL_PROJECT = "gcounter-local"
+
+_CHANNEL_OPTIONS = [
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.enable_http_proxy", 0),
+]
+
+
+class Store:
+    """A project in Cloud Datastore. It connects on first use, and so after any fork."""
+
+    label = "Cloud Datastore"
+
+    def __init__(self, project: str, database: str) -> None:
+        self.project = project
+        self.database = database
+        self._clients: dict[str, ndb.Client] = {}
+        self._lock = threading.Lock()
+
+    def __str__(self) -> str:
+        return self.label
+
+    @contextlib.contextmanager
+    def context(self, namespace: str, database: str | None = None) -> Iterator[None]:
+        """A new NDB context. One that is already open is set aside, and is left as it was."""
+        client = self._client(self.database if database is None else database)
+        with ndb.Context(client, namespace=namespace or None).use() as context:
+            try:
+                yield
+                context.eventloop.run()
+            finally:
+                context.clear_cache()  # NDB would merge it into the outer context's.
+
+    def close(self) -> None:
+        """Stop whatever this store started."""
+
+    def _client(self, database: str) -> ndb.Client:
+        with self._lock:
+            if database not in self._clients:
+                self._clients[database] = self._connect(database)
+            return self._clients[database]
+
+    def _connect(self, database: str) -> ndb.Client:
+        return ndb.Client(project=self.project, database=database or None)
+
+
+class Emulator(Store):
+    label = "Emulator"
+
+    def __init__(self, project: str, database: str, host: str) -> None:
+        super().__init__(project, database)
+        self._host = host
+
+    def __str__(self) -> str:
+        return f"the emulator at {self._host}"
+
+    def _connect(self, database: str) -> ndb.Client:
+        return _plain_client(self._host, self.project, database)
+
+
+class LocalStore(Store):
+    label = "Local store"
+
+    def __init__(self, project: str, database: str, folder: Path) -> None:
+        super().__init__(project, database)
+        self.folder = folder.absolute()
+        self._host = ""
+        self._running = contextlib.ExitStack()
+
+    def __str__(self) -> str:
+        return f"the local store in {self.folder}"
+
+    def close(self) -> None:
+        self._running.close()
+
+    def _connect(self, database: str) -> ndb.Client:
+        from . import localstore
+
+        if not self._host:
+            self._host = self._running.enter_context(localstore.serve(self.folder)).host
+            atexit.register(self._running.close)
+        return _plain_client(self._host, self.project, database)
+
+
+def choose_store(settings: Settings) -> Store:
+    """The first that applies: an emulator, App Engine's project, a named one, the local store."""
+    project = settings.project or os.environ.get("GOOGLE_CLOUD_PROJECT", "")
+    if host := os.environ.get("DATASTORE_EMULATOR_HOST"):
+        return Emulator(project or LOCAL_PROJECT, settings.database, host)
+    if on_app_engine() or (settings.project and not settings.data):
+        if not project:
+            raise SettingError("GAE_ENV says App Engine, but GOOGLE_CLOUD_PROJECT is not set.")
+        return Store(project, settings.database)
+    folder = settings.data or Path(".data")
+    return LocalStore(settings.project or LOCAL_PROJECT, settings.database, folder)
+
+
+def store_of(client: ndb.Client) -> Store:
+    """The store behind a client that the owner made."""
+    place = client.project, client.database or ""
+    store = Store(*place) if client.secure else Emulator(*place, client.host)
+    store._clients[store.database] = client
+    return store
+
+
+def _plain_client(host: str, project: str, database: str) -> ndb.Client:
+    """A client without TLS or credentials.
+
+    NDB makes one only when DATASTORE_EMULATOR_HOST is set. Setting that would send every later
+    client and child process here too, so the client gets its channel directly.
+    """
+    client = ndb.Client(
+        project=project,
+        database=database or None,
+        credentials=AnonymousCredentials(),
+        client_options={"api_endpoint": host},
+    )
+    client.stub = DatastoreGrpcTransport(channel=grpc.insecure_channel(host, _CHANNEL_OPTIONS))
+    return client
