@@ -1,0 +1,58 @@
+"""Every failure as a designed page, or as JSON under the API."""
+
+import logging
+
+from flask import Response, request, url_for
+from google.api_core.exceptions import GoogleAPIError
+from werkzeug import exceptions as http
+
+import gcounter
+
+from .exports import json_response
+from .live import render
+
+log = logging.getLogger(__name__)
+
+TITLES = {
+    400: "That request does not make sense",
+    403: "Not allowed",
+    404: "There is no such page",
+    410: "That list has expired",
+    413: "That is too much to send",
+    503: "The store is not answering",
+}
+
+
+def error_page(error: Exception) -> Response:
+    problem = _as_http(error)
+    status = problem.code or 500
+    if request.path.startswith(_api_root()):
+        response = json_response({"error": problem.description}, status)
+    else:
+        title = TITLES.get(status, problem.name)
+        page = render("error.html", code=status, title=title, detail=problem.description)
+        response = Response(page, status)
+    response.headers.extend(pair for pair in problem.get_headers() if pair[0] != "Content-Type")
+    return response
+
+
+def _api_root() -> str:
+    return url_for("gcounter.dashboard.overview").removeprefix(request.script_root) + "api/"
+
+
+def _as_http(error: Exception) -> http.HTTPException:
+    match error:
+        case http.HTTPException():
+            return error
+        case gcounter.SnapshotExpired():
+            return http.Gone(str(error))
+        case gcounter.InvalidArgument():
+            return http.BadRequest(str(error))
+    log.error("%s %r failed", request.method, request.path, exc_info=error)
+    match error:
+        case gcounter.StoreUnavailable() | gcounter.Contention() | gcounter.OutcomeUnknown():
+            return http.ServiceUnavailable(str(error), retry_after=5)
+        case GoogleAPIError():
+            return http.ServiceUnavailable(f"Datastore failed: {error}", retry_after=5)
+        case _:
+            return http.InternalServerError(str(error))

@@ -1,0 +1,99 @@
+"""Counter names as people see them, link to them and type them."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+from flask import url_for
+
+import gcounter
+
+# Browsers and servers tidy these away in a path, so such names travel in the query string.
+_UNFIT_FOR_PATH = re.compile(r"[/\x00-\x1f\x7f]|^\.{1,2}$")
+_INVISIBLE = re.compile(r"[\x00-\x1f\x7f-\x9f]|^\s|\s$")
+_DATE = re.compile(r"(^|:)(19|20)\d\d([-:]\d\d){0,3}$")
+
+
+@dataclass(frozen=True)
+class Name:
+    """A place in the tree. The empty name is the root."""
+
+    text: str
+
+    @property
+    def parent(self) -> "Name":
+        return Name(self.text.rpartition(":")[0])
+
+    @property
+    def segment(self) -> str:
+        return self.text.rpartition(":")[2] if self.parent.text else self.text
+
+    @property
+    def ancestors(self) -> list["Name"]:
+        """From the top level down to the parent."""
+        return [Name(self.text[:end]) for end, char in enumerate(self.text) if end and char == ":"]
+
+    @property
+    def label(self) -> str:
+        return _visible(self.segment) or "(none)"
+
+    @property
+    def full_label(self) -> str:
+        return _visible(self.text)
+
+    @property
+    def literal(self) -> str:
+        """The name as a string literal of both Python and JavaScript."""
+        return json.dumps(self.text, ensure_ascii=False)
+
+    @property
+    def quoted(self) -> str:
+        """The name for a hidden field, in which a browser would rewrite line breaks."""
+        return quote(self.text, safe=":")
+
+    @property
+    def html_id(self) -> str:
+        return "n" + hashlib.blake2b(self.text.encode(), digest_size=8).hexdigest()
+
+    @property
+    def is_date(self) -> bool:
+        return bool(_DATE.search(self.text))
+
+    def url(self, **query: Any) -> str:
+        if not self.text:
+            return url_for("gcounter.dashboard.overview", **query)
+        return self._address("gcounter.dashboard.node", query)
+
+    def api_url(self, **query: Any) -> str:
+        return self._address("gcounter.api.counter", query)
+
+    def _address(self, endpoint: str, query: dict[str, Any]) -> str:
+        if _UNFIT_FOR_PATH.search(self.text):
+            return url_for(endpoint, name=self.text, **query)
+        return url_for(endpoint, path=self.text or None, **query)
+
+    def find(self, typed: str) -> "Name | None":
+        """The listed name that `typed` spells: one below this name, or else a full one."""
+        prefixes = [f"{self.text}:", ""] if self.text else [""]
+        for text in (prefix + spelling for prefix in prefixes for spelling in spellings(typed)):
+            try:
+                page = gcounter.Counter.children(text, limit=1)
+            except gcounter.InvalidArgument:  # Too long to be a name.
+                continue
+            if page.count or page.total:
+                return Name(text)
+        return None
+
+
+def spellings(typed: str) -> Iterator[str]:
+    """What typed text may stand for in a name: itself, trimmed, or its slug."""
+    slug = ":".join(gcounter.slugify(segment) for segment in typed.split(":"))
+    return filter(None, dict.fromkeys([typed, typed.strip(), slug]))
+
+
+def _visible(text: str) -> str:
+    return repr(text) if _INVISIBLE.search(text) else text

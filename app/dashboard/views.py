@@ -1,0 +1,79 @@
+"""The dashboard's pages."""
+
+import dataclasses
+from typing import Any
+from urllib.parse import unquote
+
+from flask import Blueprint, redirect, request, url_for
+from flask.typing import ResponseReturnValue
+
+import gcounter
+
+from . import checks
+from .charts import PERIODS
+from .limits import in_time
+from .live import live_page
+from .names import Name
+from .nodes import Node, View, requested_name
+
+CARDS = 24
+CARD_ROWS = 5
+ROWS = 50
+
+pages = Blueprint("dashboard", __name__)
+
+
+@pages.get("/")
+@in_time
+def overview() -> ResponseReturnValue:
+    view = View.from_request(Name(""))
+
+    def read() -> dict[str, Any]:
+        # By name, because a family has no count of its own to be ranked by.
+        root = Node.read(dataclasses.replace(view, order="name"), CARDS)
+        cards = [Node.summary(View(row.name, period=view.period), CARD_ROWS) for row in root.rows]
+        return {"view": view, "node": root, "cards": cards, "periods": PERIODS}
+
+    return live_page("overview.html", read, url=view.url())
+
+
+@pages.get("/counters/")
+@pages.get("/counters/<path:path>")
+@in_time
+def node(path: str = "") -> ResponseReturnValue:
+    view = View.from_request(requested_name(path))
+    if not view.name.text:
+        return redirect(view.url())
+
+    def read() -> dict[str, Any]:
+        return {"view": view, "node": Node.read(view, ROWS), "periods": PERIODS}
+
+    return live_page("node.html", read, url=view.url(), watch=view.name.text)
+
+
+@pages.get("/find")
+@in_time
+def find() -> ResponseReturnValue:
+    """Jump to the name that was typed; if there is none, filter by it."""
+    view = View.from_request(Name(unquote(request.args.get("at", ""))))
+    found = view.name.find(view.prefix)
+    return redirect(view.link(found) if found else view.url())
+
+
+@pages.get("/check")
+@in_time
+def check() -> ResponseReturnValue:
+    latest = checks.latest()
+    context = {"check": latest, "models": gcounter.tracked_models(), "Name": Name}
+    return live_page(
+        "check.html",
+        lambda: context,
+        url=url_for(".check"),
+        extra=latest and (latest.updated, latest.state),
+    )
+
+
+@pages.post("/check")
+def start_check() -> ResponseReturnValue:
+    checks.start(fix="fix" in request.form)
+    return redirect(url_for(".check"), 303)

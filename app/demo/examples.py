@@ -1,0 +1,143 @@
+"""One-click examples. Each does what it says to real entities, and shows the true actions."""
+
+import contextlib
+import secrets
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from google.api_core.exceptions import ServiceUnavailable
+from google.cloud import datastore_v1, ndb
+from grpc import RpcError
+
+from ..dashboard.limits import NDB_LIMITS, SECONDS, transaction
+from .entities import user_id
+from .models import Place, Song, User
+from .outcomes import Outcome
+
+
+class Example(NamedTuple):
+    plural: str
+    title: str
+    run: Callable[[Outcome], None]
+
+
+def confirm_an_email(outcome: Outcome) -> None:
+    with outcome.step("Save a new user, not confirmed."):
+        key = _put(_new_user(confirmed=False))
+    with outcome.step("Load, confirm and put."):
+        user = _load(key)
+        user.confirmed = True
+        _put(user)
+    outcome.saved_id = key.id()
+    outcome.note = "A boolean counts while it is True."
+
+
+def save_two_stale_copies(outcome: Outcome) -> None:
+    with outcome.step("Save a confirmed user, and load two copies."):
+        key = _put(_new_user(confirmed=True))
+        copies = _load(key), _load(key)
+    for copy, which in zip(copies, ("first", "second"), strict=True):
+        with outcome.step(f"Unconfirm the {which} copy and put it."):
+            copy.confirmed = False
+            _put(copy)
+    outcome.saved_id = key.id()
+    outcome.note = "Actions come from what is stored, not from the copy, so the user leaves once."
+
+
+def remove_a_codec(outcome: Outcome) -> None:
+    with outcome.step("Save a song in mp3 and aac."):
+        key = _put(_new_song())
+    with outcome.step("Load, remove aac and put."):
+        song = _load(key)
+        song.codecs.remove("aac")
+        _put(song)
+    outcome.saved_id = key.id()
+    outcome.note = "An edit inside a list is seen too, and only the difference is counted."
+
+
+def roll_back(outcome: Outcome) -> None:
+    def put_then_raise() -> None:
+        _put(_new_song())
+        raise ndb.exceptions.Rollback
+
+    with (
+        outcome.step("In a transaction, put a song and then raise."),
+        contextlib.suppress(ndb.exceptions.Rollback),
+    ):
+        transaction(put_then_raise)
+    outcome.note = "Actions travel in the entity's commit. No commit, no actions."
+
+
+def move_costa_mesa(outcome: Outcome) -> None:
+    namesakes = Place.query(Place.ci == "Costa Mesa").fetch(50, **NDB_LIMITS)
+    key = next((place.key for place in namesakes if place.co.lower() == "us"), None)
+    if key is None:
+        with outcome.step("Save US / CA / Costa Mesa."):
+            key = _put(Place(id=_new_id(), co="US", reg="CA", ci="Costa Mesa"))
+    with outcome.step("Load Costa Mesa, set co to PL and put."):
+        place = _load(key)
+        place.co = "PL"
+        _put(place)
+    outcome.saved_id = key.id()
+    outcome.note = "The region's and the city's names depend on the country, so they move too."
+
+
+def write_behind_its_back(outcome: Outcome) -> None:
+    context = ndb.get_context()
+    client, id = context.client, _new_id()
+    where = {"project_id": client.project, "database_id": client.database or ""}
+    entity = {
+        "key": {
+            "partition_id": where | {"namespace_id": context.get_namespace() or ""},
+            "path": [{"kind": "Place", "name": id}],
+        },
+        "properties": {
+            "co": {"string_value": "AQ"},
+            "added": {"timestamp_value": datetime.now(UTC)},
+        },
+    }
+    commit = datastore_v1.CommitRequest(
+        where | {"mode": "NON_TRANSACTIONAL", "mutations": [{"upsert": entity}]}
+    )
+    with outcome.step("Store a place in AQ with a bare Datastore request."):
+        try:
+            client.stub.commit(commit, timeout=SECONDS)
+        except RpcError as error:
+            raise ServiceUnavailable("The bare request failed.") from error
+    outcome.saved_id, outcome.needs_repair = id, True
+    outcome.note = "The library never saw this write, so loc:aq is now too low. A recount finds it."
+
+
+EXAMPLES = {
+    "confirm-an-email": Example("users", "Confirm an email", confirm_an_email),
+    "stale-copies": Example("users", "Save two stale copies", save_two_stale_copies),
+    "remove-a-codec": Example("songs", "Remove a codec", remove_a_codec),
+    "roll-back": Example("songs", "Roll a transaction back", roll_back),
+    "move-costa-mesa": Example("places", "Move Costa Mesa to Poland", move_costa_mesa),
+    "behind-its-back": Example("places", "Write behind the library's back", write_behind_its_back),
+}
+
+
+def _new_id() -> str:
+    return f"example-{secrets.token_hex(4)}"
+
+
+def _new_user(*, confirmed: bool) -> User:
+    uname = _new_id()
+    return User(id=user_id(uname), uname=uname, email=f"{uname}@example.com", confirmed=confirmed)
+
+
+def _new_song() -> Song:
+    return Song(
+        id=_new_id(), title="Blowin' in the Wind", author="Bob Dylan", codecs=["mp3", "aac"]
+    )
+
+
+def _put(entity: ndb.Model) -> Any:
+    return entity.put(**NDB_LIMITS)
+
+
+def _load(key: Any) -> Any:
+    """A fresh copy, as a later request would get."""
+    return key.get(use_cache=False, **NDB_LIMITS)

@@ -1,0 +1,123 @@
+"""The demo's forms. Fields are named as the properties that they fill."""
+
+import functools
+import re
+from datetime import date
+from typing import Any
+
+from werkzeug.security import generate_password_hash
+from wtforms import BooleanField, DateField, Form, IntegerField, PasswordField, StringField
+from wtforms.validators import DataRequired, Length, NumberRange, Optional, Regexp, ValidationError
+from wtforms.widgets import TextInput
+
+LONGEST = 200
+MOST_CODECS = 20
+LARGEST = 2**63 - 1  # Datastore's largest integer.
+
+_SHORT = Length(max=LONGEST, message=f"Use at most {LONGEST} characters.")
+_COUNT = NumberRange(0, LARGEST, message=f"Use a whole number from 0 to {LARGEST:,}.")
+
+
+class Text(StringField):
+    """Trimmed text; None when blank."""
+
+    def process_formdata(self, valuelist: list[Any]) -> None:
+        self.data = (valuelist[0].strip() if valuelist else "") or None
+
+
+class Checkbox(BooleanField):
+    def process_formdata(self, valuelist: list[Any]) -> None:
+        given = valuelist[0].strip().lower() if valuelist else ""
+        self.data = given not in {"", "0", "false", "no", "off"}
+
+
+class Count(IntegerField):
+    """A whole number, with or without separators; 0 when blank."""
+
+    widget = TextInput()
+
+    def process_formdata(self, valuelist: list[Any]) -> None:
+        given = valuelist[0].strip() if valuelist else ""
+        try:
+            self.data = int(re.sub(r"[,\s](?=\d{3}\b)", "", given) or 0)
+        except ValueError:
+            self.data = None  # The range check reports it.
+
+
+class Words(StringField):
+    """A list, typed with commas, semicolons or spaces between its items."""
+
+    data: list[str]  # type: ignore[assignment]
+
+    def process_formdata(self, valuelist: list[Any]) -> None:
+        self.data = re.findall(r"[^\s,;，；、]+", " ".join(valuelist))
+
+    def _value(self) -> str:
+        return " ".join(self.raw_data) if self.raw_data else ", ".join(self.data or [])
+
+
+class EntityForm(Form):
+    def values(self) -> dict[str, Any]:
+        """The properties to set."""
+        return dict(self.data)
+
+
+class UserForm(EntityForm):
+    uname = Text(
+        "User name", [DataRequired("Enter a user name."), _SHORT], render_kw={"autocomplete": "off"}
+    )
+    email = Text(
+        "Email",
+        [
+            DataRequired("Enter an email address."),
+            _SHORT,
+            Regexp(r"[^@\s]+@[^@\s]+\.[^@\s]+$", message="Enter an address like name@example.com."),
+        ],
+        render_kw={"inputmode": "email"},
+    )
+    upass = PasswordField(
+        "Password",
+        [_SHORT],
+        description="Hashed, and kept as it is if left blank.",
+        render_kw={"autocomplete": "new-password"},
+    )
+    first_name = Text("First name", [_SHORT])
+    favorite_count = Count("Favorites", [_COUNT], render_kw={"inputmode": "numeric"})
+    signed_up = DateField("Sign-up date", [Optional()])
+    confirmed = Checkbox("Email is confirmed")
+
+    def validate_signed_up(self, field: DateField) -> None:
+        if field.data and not date(1900, 1, 1) <= field.data <= date(2099, 12, 31):
+            raise ValidationError("Use a year from 1900 to 2099.")
+
+    @functools.cached_property
+    def password_hash(self) -> str | None:
+        return generate_password_hash(self.upass.data) if self.upass.data else None
+
+    def values(self) -> dict[str, Any]:
+        values = super().values() | {"upass": self.password_hash}
+        for name in ("upass", "signed_up"):  # Left blank, these stay as they are.
+            if values[name] is None:
+                del values[name]
+        return values
+
+
+class SongForm(EntityForm):
+    title = Text("Title", [DataRequired("Enter a title."), _SHORT])
+    author = Text("Author", [_SHORT])
+    codecs = Words("Codecs", description="Separate them with commas, semicolons or spaces.")
+    plays = Count("Plays", [_COUNT], render_kw={"inputmode": "numeric"})
+
+    def validate_codecs(self, field: Words) -> None:
+        if len(field.data) > MOST_CODECS:
+            raise ValidationError(f"List at most {MOST_CODECS} codecs.")
+        if any(len(codec) > LONGEST for codec in field.data):
+            raise ValidationError(f"Use at most {LONGEST} characters for each codec.")
+
+
+class PlaceForm(EntityForm):
+    co = Text(
+        "Country", [DataRequired("Enter a country."), _SHORT], render_kw={"placeholder": "US"}
+    )
+    reg = Text("Region", [_SHORT], render_kw={"placeholder": "CA"})
+    ci = Text("City", [_SHORT], render_kw={"placeholder": "Costa Mesa"})

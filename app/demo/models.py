@@ -1,0 +1,34 @@
+"""The demo's models. Each page shows its model's source, so these are written to be read."""
+
+from google.cloud import ndb
+
+import gcounter
+
+
+class User(gcounter.CountedModel):
+    uname = ndb.StringProperty(required=True)
+    upass = ndb.TextProperty()
+    email = ndb.StringProperty(required=True)
+    confirmed = gcounter.BooleanProperty(default=False, counter_name="confirmed_email")
+    favorite_count = gcounter.IntegerProperty(default=0, counter_name="favorites")
+    first_name = gcounter.StringProperty(counter_name="first_name_set")
+    name_length = gcounter.ComputedProperty(
+        lambda self: len(self.first_name or ""), counter_name="named", behaviour="IntegerProperty"
+    )
+    signed_up = gcounter.DateProperty(auto_now_add=True, counter_name="signups:%Y:%m:%d")
+    added = ndb.DateTimeProperty(auto_now_add=True)
+
+
+class Song(gcounter.CountedModel):
+    title = ndb.StringProperty()
+    author = gcounter.StringProperty(counter_name="song_author:%s")
+    codecs = gcounter.StringProperty(counter_name="song_codec:%s", repeated=True)
+    plays = gcounter.SumProperty(default=0, counter_name="plays:<author>")
+    added = ndb.DateTimeProperty(auto_now_add=True)
+
+
+class Place(gcounter.CountedModel):
+    co = gcounter.StringProperty(counter_name="loc:%s")
+    reg = gcounter.StringProperty(counter_name="loc:<co>:%s")
+    ci = gcounter.StringProperty(counter_name="loc:<co>:<reg>:%s")
+    added = ndb.DateTimeProperty(auto_now_add=True)

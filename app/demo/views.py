@@ -1,0 +1,169 @@
+"""The demo's pages. A POST answers with the page itself, showing the actions that it caused."""
+
+import uuid
+from typing import Any
+
+from flask import Blueprint, Response, abort, redirect, request, url_for
+from flask.typing import ResponseReturnValue
+from google.api_core.exceptions import InvalidArgument
+from google.cloud import ndb
+
+from ..dashboard.limits import in_time
+from ..dashboard.live import live_page
+from ..dashboard.names import Name
+from ..dashboard.nodes import Node, View
+from . import sample
+from .entities import KINDS, Gone, Kind, Taken
+from .examples import EXAMPLES
+from .forms import EntityForm
+from .outcomes import Outcome
+from .source import declaration
+
+LIST = f"/demo/<any({', '.join(KINDS)}):plural>"
+ENTITY = f"{LIST}/<string(maxlength=64):id>"
+NAME_TAKEN = "That user name is taken."
+
+blueprint = Blueprint("demo", __name__)
+
+
+@blueprint.get("/demo/")
+def index() -> ResponseReturnValue:
+    return redirect(url_for(".show", plural="places"))
+
+
+@blueprint.get(LIST)
+@in_time
+def show(plural: str) -> Response:
+    kind = KINDS[plural]
+    if "since" in request.args:
+        return live_page("demo/counters.html", lambda: _counters(kind), url=_address(kind))
+    return _page(kind)
+
+
+@blueprint.post(LIST)
+@in_time
+def create(plural: str) -> Response:
+    kind, outcome = KINDS[plural], Outcome()
+    form = kind.form(request.form)
+    if not form.validate():
+        return _page(kind, 422, form=form)
+    values = form.values()
+    try:
+        with outcome.step(f"Saved the {kind.noun}."):
+            outcome.saved_id = kind.create(values, request.form.get("token"))
+    except Taken:
+        if "uname" in form:
+            form["uname"].errors = [NAME_TAKEN]
+            return _page(kind, 422, form=form)
+        outcome.note = f"This {kind.noun} was saved already, so nothing more was written."
+    return _page(kind, outcome=outcome, form=kind.form())
+
+
+@blueprint.get(ENTITY)
+@in_time
+def edit(plural: str, id: str) -> Response:
+    kind = KINDS[plural]
+    entity = kind.get(id)
+    if entity is None:
+        return _gone(kind)
+    return _page(kind, editing=id, edit_form=kind.form(obj=entity))
+
+
+@blueprint.post(ENTITY)
+@in_time
+def update(plural: str, id: str) -> Response:
+    kind, outcome = KINDS[plural], Outcome()
+    form = kind.form(request.form)
+    if not form.validate():
+        return _page(kind, 422, editing=id, edit_form=form)
+    values = form.values()
+    try:
+        with outcome.step(f"Saved the changes to the {kind.noun}."):
+            outcome.saved_id = kind.update(id, values)
+    except Taken:
+        form["uname"].errors = [NAME_TAKEN]
+        return _page(kind, 422, editing=id, edit_form=form)
+    except Gone:
+        return _gone(kind, typed=form)
+    return _page(kind, outcome=outcome)
+
+
+@blueprint.post(f"{ENTITY}/delete")
+@in_time
+def delete(plural: str, id: str) -> Response:
+    kind, outcome = KINDS[plural], Outcome()
+    try:
+        with outcome.step(f"Deleted the {kind.noun}."):
+            kind.delete(id)
+    except Gone:
+        return _gone(kind)
+    return _page(kind, outcome=outcome)
+
+
+@blueprint.post("/demo/examples/<slug>")
+@in_time
+def example(slug: str) -> Response:
+    chosen, outcome = EXAMPLES.get(slug) or abort(404), Outcome()
+    chosen.run(outcome)
+    return _page(KINDS[chosen.plural], outcome=outcome)
+
+
+@blueprint.post("/demo/sample")
+def load_sample() -> ResponseReturnValue:
+    sample.load()
+    return redirect(Name("").url(), 303)
+
+
+@blueprint.post("/demo/traffic")
+def traffic() -> ResponseReturnValue:
+    sample.traffic()
+    if "HX-Request" in request.headers:
+        return Response(status=204)
+    return redirect(Name("").url(), 303)
+
+
+def _gone(kind: Kind, typed: EntityForm | None = None) -> Response:
+    problem = f"That {kind.noun} has been deleted, so nothing was changed."
+    if typed:
+        problem += " What you typed is in the form, should you want to save it as a new one."
+    return _page(kind, 404, outcome=Outcome(problem=problem), form=typed)
+
+
+def _page(
+    kind: Kind, status: int = 200, *, form: EntityForm | None = None, **state: Any
+) -> Response:
+    """The whole page. Without a `form`, the browser keeps what is being typed in its own."""
+    cursor = request.args.get("cursor") or None
+
+    def read() -> dict[str, Any]:
+        try:
+            entities, after = kind.newest(ndb.Cursor(urlsafe=cursor) if cursor else None)
+        except (ValueError, InvalidArgument):
+            abort(400, "That cursor does not belong to this list.")
+        return _counters(kind) | {
+            "kind": kind,
+            "declaration": declaration(kind.model),
+            "examples": {slug: e.title for slug, e in EXAMPLES.items() if e.plural == kind.plural},
+            "form": form or kind.form(),
+            "keep_typing": form is None,
+            "token": uuid.uuid4().hex,
+            "entities": entities,
+            "cursor": cursor,
+            "next_cursor": after,
+            **state,
+        }
+
+    response = live_page("demo/page.html", read, url=_address(kind))
+    response.status_code = status
+    if request.method == "POST":
+        response.headers["HX-Replace-Url"] = _address(kind, cursor=cursor)
+    return response
+
+
+def _counters(kind: Kind) -> dict[str, Any]:
+    rows = 12 if len(kind.counters) == 1 else 4
+    return {"nodes": [Node.summary(View(Name(name)), rows) for name in kind.counters]}
+
+
+def _address(kind: Kind, **query: Any) -> str:
+    return url_for(".show", plural=kind.plural, **query)
