@@ -1,0 +1,1 @@
+"""From declarations to `counts(entity)`. Nothing here makes an RPC."""

@@ -1,0 +1,54 @@
+"""The one rule that saves, deletes and recount share: `counts(entity)`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from google.cloud import ndb
+
+from .. import _seam
+from .._errors import ModelTrackingError
+from .._names import Actions, add
+from .._wire import Entity
+from .rules import Rule
+
+tracked_kinds: set[str] = set()
+
+
+def counts(entity: Entity | None) -> Actions:
+    """The weight of a stored entity in each counter that it is in."""
+    if entity is None:
+        return {}
+    member: Actions = {}
+    summed: Actions = {}
+    for rule in rules_of(model_of(entity)):
+        for name, value in rule.matches(entity):
+            if rule.behaviour.adds:
+                summed[name] = summed.get(name, 0) + value
+            else:
+                member[name] = 1
+    return add(member, summed)
+
+
+def actions_between(before: Entity | None, after: Entity | None) -> Actions:
+    return add(counts(after), counts(before), -1)
+
+
+def rules_of(model: Any) -> Sequence[Rule]:
+    return getattr(model, "_counter_rules", ())
+
+
+def model_of(entity: Entity) -> Any:
+    """The class that NDB would load the entity into."""
+    model = _seam.models[entity.key.path[-1].kind]
+    if not issubclass(model, ndb.PolyModel) or "class" not in entity.properties:
+        return model
+    stored = entity.properties["class"]
+    name = (stored.array_value.values or [stored])[-1].string_value
+    if name and name not in _seam.models:
+        raise ModelTrackingError(f"Import the PolyModel class {name}, so that it can be counted.")
+    return _seam.models.get(name, model)
+
+
+def tracked_models() -> list[type]:
+    """The imported models that declare counters."""
+    return [model for model in list(_seam.models.values()) if rules_of(model)]

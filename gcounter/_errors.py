@@ -1,0 +1,38 @@
+"""The library's errors."""
+
+from google.api_core.exceptions import RetryError
+
+
+class ModelTrackingError(Exception):
+    """The base of all the library's errors. Raised as it is for a bad declaration."""
+
+
+class ModelTrackingNotSaved(ModelTrackingError):
+    """Actions were asked of an entity that is new or has unsaved edits."""
+
+
+class InvalidArgument(ModelTrackingError, ValueError, TypeError):
+    """A name, delta or option cannot be used. Nothing was written."""
+
+
+class SnapshotExpired(ModelTrackingError):
+    """A cursor or a recount has outlived the hour for which Datastore keeps a snapshot."""
+
+
+class StoreUnavailable(ModelTrackingError, RetryError):
+    """Datastore kept failing. It is a `RetryError` too, as NDB's error would have been."""
+
+    def __init__(self, message: str, cause: Exception) -> None:
+        RetryError.__init__(self, message, cause)
+
+
+class Contention(ModelTrackingError):
+    """Other writers kept changing the same rows first."""
+
+
+class OutcomeUnknown(ModelTrackingError):
+    """A commit may or may not have landed, and sending it again could count it twice."""
+
+
+class UnreadableRow(ModelTrackingError):
+    """A shard or total was damaged, or was written by a later release."""

@@ -1,0 +1,63 @@
+"""Counter names, the tree that their colons make, and actions on them."""
+
+import reprlib
+from collections.abc import Iterator, Mapping
+
+from ._errors import InvalidArgument
+
+Actions = dict[str, int]
+
+ROOT = ""
+MAX_NAME_BYTES = 1000
+MAX_DELTA_DIGITS = 40
+
+
+def parent_of(name: str) -> str:
+    return name.rpartition(":")[0]
+
+
+def lineage(name: str, top: str = ROOT) -> Iterator[str]:
+    """The name and its ancestors, up to and including `top`."""
+    while name != top:
+        yield name
+        name = parent_of(name)
+    yield top
+
+
+def is_within(name: str, top: str) -> bool:
+    return top in (ROOT, name) or name.startswith(top + ":")
+
+
+def add(into: Actions, actions: Mapping[str, int], sign: int = 1) -> Actions:
+    """Add (or subtract) actions in place, leaving zeros out."""
+    for name, delta in actions.items():
+        if value := into.get(name, 0) + sign * delta:
+            into[name] = value
+        else:
+            into.pop(name, None)
+    return into
+
+
+def check_text(text: object, what: str = "A counter name", *, shortest: int = 1) -> None:
+    if not isinstance(text, str):
+        raise InvalidArgument(f"{what} must be a str, not {reprlib.repr(text)}.")
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError:
+        raise InvalidArgument(f"{what} must be valid Unicode: {reprlib.repr(text)}.") from None
+    if not shortest <= size <= MAX_NAME_BYTES:
+        raise InvalidArgument(
+            f"{what} must be {shortest} to {MAX_NAME_BYTES:,} bytes long, "
+            f"but {reprlib.repr(text)} has {size:,}."
+        )
+
+
+def check_actions(actions: Mapping[str, int]) -> None:
+    if not isinstance(actions, Mapping):
+        raise InvalidArgument(f"Actions must map names to deltas, not {reprlib.repr(actions)}.")
+    for name, delta in actions.items():
+        check_text(name)
+        if not isinstance(delta, int) or isinstance(delta, bool):
+            raise InvalidArgument(f"The delta of {name!r} must be an int: {reprlib.repr(delta)}.")
+        if abs(delta) >= 10**MAX_DELTA_DIGITS:
+            raise InvalidArgument(f"The delta of {name!r} has over {MAX_DELTA_DIGITS} digits.")

@@ -1,0 +1,182 @@
+"""Recount: compare counters with the entities at one snapshot, and store the difference.
+
+Writes after the snapshot carry their own actions, so the difference stays right while they go on.
+"""
+
+import secrets
+import time
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from . import _seam
+from ._declaring.counts import counts, rules_of, tracked_models
+from ._declaring.templates import Template
+from ._errors import Contention, InvalidArgument
+from ._names import ROOT, Actions, add
+from ._storing import rows, rpc
+from ._storing.folding import fold
+from ._storing.retries import RETRIABLE, Retries
+from ._storing.rpc import Snapshot
+from ._storing.shards import split
+from ._wire import Message, identity, new_entity, new_mutation, new_query
+
+FENCE_KIND = "GCounterFence"
+_SHARDS_A_COMMIT = 5
+_ATTEMPTS = 5
+_REPORT_EVERY = 1000
+
+
+class Drift(NamedTuple):
+    stored: int
+    actual: int
+
+
+class Progress(NamedTuple):
+    stage: str
+    done: int
+    total: int | None
+
+
+def recount(
+    *models: type,
+    fix: bool = False,
+    retired: Iterable[str] = (),
+    progress: Callable[[Progress], object] | None = None,
+) -> dict[str, Drift]:
+    """Find the wrong counters of these models, and with `fix=True`, correct them.
+
+    `retired` lists templates that are no longer declared, whose counters should be cleared.
+    With neither models nor `retired`, every tracked model that has been imported is recounted.
+    """
+    templates = _templates(models, retired)
+    fixed: dict[str, Drift] = {}
+    for _ in range(_ATTEMPTS):
+        attempt = _Recount(templates, progress or (lambda _: None))
+        drift = attempt.compare()
+        if not fix or attempt.correct(drift, fixed):
+            return dict(sorted((fixed | drift).items()))
+    raise Contention(f"Other recounts corrected these counters first, {_ATTEMPTS} times running.")
+
+
+def _templates(models: tuple[type, ...], retired: Iterable[str]) -> list[Template]:
+    if isinstance(retired, str):
+        raise InvalidArgument(f"retired takes a list of templates: write retired=[{retired!r}].")
+    for model in models:
+        if not (isinstance(model, type) and _templates_of(model)):
+            raise InvalidArgument(f"recount takes model classes that declare counters: {model!r}.")
+    templates = [Template(text) for text in retired]
+    for model in models or ([] if templates else tracked_models()):
+        templates += _templates_of(model)
+    return list({template.text: template for template in templates}.values())
+
+
+def _templates_of(model: type) -> list[Template]:
+    """A model's templates, and those of the `PolyModel` subclasses that are stored with it."""
+    family = [model] + [
+        other
+        for other in tracked_models()
+        if issubclass(other, model) and _seam.kind_of(other) == _seam.kind_of(model)
+    ]
+    return [rule.template for member in family for rule in rules_of(member)]
+
+
+class _Recount:
+    """One attempt, at one snapshot."""
+
+    def __init__(self, templates: list[Template], report: Callable[[Progress], object]) -> None:
+        self.templates, self.report = templates, report
+        self.snapshot = Snapshot(_seam.here())
+        # Every correction rewrites the fence, guarded by the version seen here. So of two
+        # recounts that found the same drift, only one can correct it.
+        self.fence = self.snapshot.partition.key(FENCE_KIND, "recount")
+        self.fence_version = self._read_fence(self.snapshot)[0]
+
+    def compare(self) -> dict[str, Drift]:
+        actual: Actions = {}
+        for kind in self._kinds():
+            results = self.snapshot.query(new_query(kind=[{"name": kind}]))
+            for result in self._reporting(f"Scanning {kind}", results):
+                add(actual, counts(result.entity))
+        stored = self._stored()
+        return {
+            name: Drift(stored.get(name, 0), actual.get(name, 0))
+            for name in sorted(name for name, _ in stored.items() ^ actual.items())
+            if any(template.owns(name) for template in self.templates)
+        }
+
+    def correct(self, drift: dict[str, Drift], fixed: dict[str, Drift]) -> bool:
+        """Store the corrections, noting each in `fixed`. False if another recount was first."""
+        shards = split({name: actual - stored for name, (stored, actual) in drift.items()})
+        done = 0
+        while some := list(islice(shards, _SHARDS_A_COMMIT)):
+            if not self._commit([shard.mutation(self.snapshot.partition) for shard in some]):
+                return False
+            fixed.update((name, drift[name]) for shard in some for name in shard.deltas)
+            done += sum(len(shard.deltas) for shard in some)
+            fold(spare_young=True)
+            self.report(Progress("Correcting counters", done, len(drift)))
+        return True
+
+    def _kinds(self) -> list[str]:
+        """Every known kind that can feed these counters, asked for or not."""
+        feeding = {
+            _seam.kind_of(model)
+            for model in tracked_models()
+            for rule in rules_of(model)
+            if any(map(rule.template.may_overlap, self.templates))
+        }
+        return sorted(feeding)
+
+    def _stored(self) -> Actions:
+        stored: Actions = {}
+        for result in self._reporting("Reading counters", self._counter_rows()):
+            if rows.is_shard(result.entity.key):
+                add(stored, rows.Shard.read(result).deltas)
+            else:
+                total = rows.Total.read(result)
+                add(stored, {total.name: total.count})
+        return stored
+
+    def _counter_rows(self) -> Iterator[Message]:
+        """Every pending shard, and once each, the totals that the templates may own."""
+        pending = self.snapshot.query(rows.at_node(ROOT))
+        yield from (result for result in pending if rows.is_shard(result.entity.key))
+        prefixes = {template.prefix for template in self.templates}
+        for prefix in prefixes:
+            if not any(prefix.startswith(shorter) for shorter in prefixes - {prefix}):
+                yield from self.snapshot.query(rows.in_range("path", prefix.encode()))
+
+    def _commit(self, shards: list[Message]) -> bool:
+        token = secrets.token_hex(16)
+        fence = new_entity(key=self.fence)
+        rows.set_text(fence, "token", token)
+        mutations = [rpc.guard(new_mutation(upsert=fence), self.fence_version), *shards]
+        retries = Retries("correct the counters")
+        while True:
+            try:
+                reply = _seam.run(rpc.commit(self.snapshot.partition, mutations))
+            except RETRIABLE as error:
+                version, holder = self._read_fence(Snapshot(self.snapshot.partition))
+                if version == self.fence_version:
+                    time.sleep(retries.pause_after(error))
+                    continue
+            else:
+                version, holder = reply.mutation_results[0].version, token
+            self.fence_version = version
+            return holder == token
+
+    def _read_fence(self, snapshot: Snapshot) -> tuple[int, str | None]:
+        found = _seam.run(snapshot.lookup([self.fence])).get(identity(self.fence))
+        return (
+            (found.version, found.entity.properties["token"].string_value) if found else (0, None)
+        )
+
+    def _reporting(self, stage: str, results: Iterable[Message]) -> Iterator[Message]:
+        done = 0
+        self.report(Progress(stage, done, None))
+        for done, result in enumerate(results, 1):
+            yield result
+            if done % _REPORT_EVERY == 0:
+                self.report(Progress(stage, done, None))
+        self.report(Progress(stage, done, done))

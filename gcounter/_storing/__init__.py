@@ -1,0 +1,1 @@
+"""Shards and totals: how actions are written, read and folded."""

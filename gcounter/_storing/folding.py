@@ -1,0 +1,105 @@
+"""The fold: add shards into totals and delete them, in one guarded commit."""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator
+
+from .. import _seam
+from .._errors import UnreadableRow
+from .._names import ROOT
+from .._wire import Message, Partition, identity, new_mutation
+from . import receipts, rows, rpc, tree
+from .retries import RETRIABLE, Retries
+from .rows import Shard, ShardId, Total
+from .rpc import Snapshot
+from .shards import open_shards
+
+log = logging.getLogger("gcounter")
+
+_GROUP_SHARDS = 500
+_GROUP_NODES = 2000
+_COMMIT_BYTES = 3 * 2**20  # Datastore allows 10 MiB, with the index entries.
+
+
+def fold(*, spare_young: bool = False) -> int:
+    """Merge the pending shards into totals, and return how many were taken. No value changes.
+
+    With `spare_young`, shards that a writer may still be writing into are left for later.
+    """
+    partition = _seam.here()
+    if not spare_young:
+        open_shards.close(partition)
+    taken = sum(_take(partition, group) for group in _groups(_pending(partition, spare_young)))
+    receipts.sweep(partition)
+    return taken
+
+
+def _pending(partition: Partition, spare_young: bool) -> Iterator[Shard]:
+    for result in Snapshot(partition).query(rows.at_node(ROOT)):
+        key = result.entity.key
+        if rows.is_shard(key) and not (spare_young and ShardId.of(key).is_young):
+            try:
+                yield Shard.read(result)
+            except UnreadableRow as error:
+                log.error("%s The fold leaves it where it is.", error)
+
+
+def _groups(shards: Iterable[Shard]) -> Iterator[list[Shard]]:
+    group: list[Shard] = []
+    nodes: set[str] = set()
+    for shard in shards:
+        group.append(shard)
+        nodes |= tree.nodes_of(name for name in shard.deltas if name not in nodes)
+        if len(group) == _GROUP_SHARDS or len(nodes) >= _GROUP_NODES:
+            yield group
+            group, nodes = [], set()
+    if group:
+        yield group
+
+
+def _take(partition: Partition, shards: list[Shard]) -> int:
+    retries = Retries("fold")
+    while shards:
+        shards, mutations = _plan(partition, shards)
+        if len(shards) > 1 and sum(m.ByteSize() for m in mutations) > _COMMIT_BYTES:
+            half = len(shards) // 2
+            return _take(partition, shards[:half]) + _take(partition, shards[half:])
+        try:
+            if shards:
+                _seam.run(rpc.commit(partition, mutations))
+            return len(shards)
+        except RETRIABLE as error:
+            time.sleep(retries.pause_after(error))
+            shards = _untouched(partition, shards)
+    return 0
+
+
+def _plan(partition: Partition, shards: list[Shard]) -> tuple[list[Shard], list[Message]]:
+    """The shards that can be folded, and the mutations that do it."""
+    pending = tree.gather(shards)
+    names = tree.nodes_of(pending)
+    keys = {name: Total.key(partition, name) for name in names}
+    found = _seam.run(Snapshot(partition).lookup(keys.values()))
+    totals = {}
+    for name, key in keys.items():
+        try:
+            row = found.get(identity(key))
+            totals[name] = Total(name) if row is None else Total.read(row)
+        except UnreadableRow as error:
+            log.error("%s The fold leaves the shards that need it.", error)
+    if unreadable := names - totals.keys():
+        rest = [shard for shard in shards if unreadable.isdisjoint(tree.nodes_of(shard.deltas))]
+        return _plan(partition, rest)
+
+    tree.absorb(totals, pending)
+    now = time.time()
+    writes = [(new_mutation(upsert=t.entity(partition, now)), t.version) for t in totals.values()]
+    deletes = [(new_mutation(delete=shard.key), shard.version) for shard in shards]
+    return shards, [rpc.guard(mutation, version) for mutation, version in writes + deletes]
+
+
+def _untouched(partition: Partition, shards: list[Shard]) -> list[Shard]:
+    """Without those that another fold has taken, or that their writer is still busy with."""
+    found = _seam.run(Snapshot(partition).lookup(shard.key for shard in shards))
+    versions = {key: row.version for key, row in found.items()}
+    return [shard for shard in shards if versions.get(identity(shard.key)) == shard.version]

@@ -1,0 +1,44 @@
+"""Receipts: a row for each idempotency key, inserted in the same commit as its change."""
+
+import json
+import time
+from collections.abc import Iterable
+
+from google.cloud.datastore_v1 import types
+
+from .. import _seam
+from .._wire import Key, Message, Partition, new_entity, new_mutation, new_query
+from . import rows, rpc
+from .retries import RETRIABLE
+
+KIND = "GCounterReceipt"
+KEPT_DAYS = 8
+_SWEPT_AT_ONCE = 500
+
+
+def key(partition: Partition, idempotency_key: str, names: Iterable[str]) -> Key:
+    return partition.key(KIND, rows.digest(json.dumps([idempotency_key, sorted(names)])))
+
+
+def mutation(receipt: Key) -> Message:
+    entity = new_entity(key=receipt)
+    # A day, unlike a timestamp, leaves the random keys to spread the index's load.
+    entity.properties["day"].integer_value = _today()
+    return new_mutation(upsert=entity)
+
+
+def sweep(partition: Partition) -> None:
+    """Delete the receipts that are past their time."""
+    query = new_query(kind=[{"name": KIND}])
+    before = rows.compare(query.filter, "day", types.PropertyFilter.Operator.LESS_THAN)
+    before.integer_value = _today() - KEPT_DAYS
+    while old := list(rpc.Snapshot(partition).query(query, _SWEPT_AT_ONCE)):
+        deletes = [rpc.guard(new_mutation(delete=row.entity.key), row.version) for row in old]
+        try:
+            _seam.run(rpc.commit(partition, deletes))
+        except RETRIABLE:
+            return  # Another fold is sweeping them, or the next one will.
+
+
+def _today() -> int:
+    return int(time.time() // 86400)

@@ -1,0 +1,118 @@
+"""The writer's side of shards: filling them, and keeping them open for the next save.
+
+A busy writer keeps rewriting one row instead of adding a row for each save. So the rows to read,
+fold and delete grow with the number of writers, not of saves.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+
+from .._names import Actions, add, lineage
+from .._wire import Message, Partition, new_mutation
+from . import rows, rpc
+from .rows import ShardId
+
+MAX_SIZE = 400
+"""A shard's limit, so that any one fits a row and can be folded in one commit. See `_size`."""
+REUSE_SIZE = 100
+
+
+class Draft:
+    """A shard as its writer knows it."""
+
+    def __init__(self) -> None:
+        self.deltas: Actions = {}
+        self.size = 0
+        self.id: ShardId | None = None
+        self.version = 0
+        self._nodes: set[str] = set()
+        self._mutation = new_mutation()
+
+    def growth(self, name: str) -> int:
+        return sum(map(_size, self._missing(name)))
+
+    def add(self, name: str, delta: int) -> None:
+        add(self.deltas, {name: delta})
+        for node in self._missing(name):
+            self._nodes.add(node)
+            self.size += _size(node)
+            rows.add_node(self._mutation.upsert, node)
+
+    def mutation(self, partition: Partition, *, reusable: bool = False) -> Message:
+        if self.id is None:
+            self.id = ShardId.new(reusable=reusable and self.size < REUSE_SIZE)
+            self._mutation.upsert.key.CopyFrom(self.id.key(partition))
+        else:  # The fold may have taken the row, and then its deltas must not come back.
+            rpc.guard(self._mutation, self.version)
+        rows.set_data(self._mutation.upsert, deltas=self.deltas)
+        return self._mutation
+
+    @property
+    def is_open(self) -> bool:
+        # Its deltas enter the history at the minute in which it was opened.
+        this_minute = self.id is not None and self.id.minute == time.time() // 60
+        return bool(this_minute and self.id and self.id.is_young and self.size < REUSE_SIZE)
+
+    def _missing(self, name: str) -> Iterator[str]:
+        for node in lineage(name):
+            if node in self._nodes:
+                return
+            yield node
+
+
+def _size(node: str) -> int:
+    """Each name and each prefix counts 1, and more if it is long."""
+    return 1 + len(node) // 250
+
+
+def split(actions: Actions, draft: Draft | None = None) -> Iterator[Draft]:
+    """Spread actions over as few shards as will hold them, starting with `draft`."""
+    draft, filled = draft or Draft(), False
+    for name in sorted(actions):  # Neighbours share their prefixes.
+        if draft.size and draft.size + draft.growth(name) > MAX_SIZE:
+            if filled:
+                yield draft
+            draft = Draft()
+        draft.add(name, actions[name])
+        filled = True
+    if filled:
+        yield draft
+
+
+class OpenShards:
+    """The shards that this process may write into again. Each is lent to one save at a time."""
+
+    def __init__(self) -> None:
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        self._drafts: dict[Partition, list[Draft]] = {}
+
+    def take(self, partition: Partition) -> Draft | None:
+        with self._lock:
+            drafts = self._drafts.get(partition, [])
+            while drafts:
+                if (draft := drafts.pop()).is_open:
+                    return draft
+        return None
+
+    def keep(self, partition: Partition, draft: Draft) -> None:
+        """Only a shard whose commit has landed comes back. After a failure it is dropped."""
+        with self._lock:
+            drafts = self._drafts.pop(partition, [])
+            self._drafts[partition] = [*drafts, draft]
+            oldest = next(iter(self._drafts))
+            if not any(kept.is_open for kept in self._drafts[oldest]):
+                del self._drafts[oldest]
+
+    def close(self, partition: Partition) -> None:
+        with self._lock:
+            self._drafts.pop(partition, None)
+
+
+open_shards = OpenShards()
