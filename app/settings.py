@@ -22,6 +22,7 @@ _FORMATS = {
         r"(?!__.*__$)[\w.-]{0,100}",
         "at most 100 letters, digits, '.', '-' and '_', and not '__' at both ends",
     ),
+    "queue": (r"(([a-z0-9-]+/)?[A-Za-z0-9-]{1,100})?", "NAME or LOCATION/NAME"),
 }
 
 
@@ -34,7 +35,7 @@ def on_app_engine() -> bool:
 
 
 def clean(what: str, value: str) -> str:
-    """The id of a project, database or namespace. The default one is ""."""
+    """The id of a project, database, namespace or queue. The default one is ""."""
     value = value.strip().removeprefix("(default)")
     pattern, rule = _FORMATS[what]
     if not re.fullmatch(pattern, value, re.ASCII):
@@ -67,7 +68,7 @@ class Settings:
             for name, value in {**os.environ, **config, **(options or {})}.items()
             if name.startswith("GCOUNTER_")
         }
-        project, database, namespace = (clean(what, values.get(what, "")) for what in _FORMATS)
+        project, database, namespace, queue = (clean(id, values.get(id, "")) for id in _FORMATS)
         models = tuple(values.get("models", "").replace(",", " ").split())
 
         demo_namespace = config.get("GCOUNTER_NAMESPACE") or DEMO_NAMESPACE
@@ -84,7 +85,7 @@ class Settings:
             models=models,
             demo=demo,
             public=_switch(values, "public", default=False),
-            queue=values.get("queue") or DEFAULT_QUEUE,
+            queue=queue or DEFAULT_QUEUE,
             data=Path(values["data"]).expanduser() if values.get("data") else None,
         )
 

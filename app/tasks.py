@@ -2,6 +2,7 @@
 
 import logging
 import time
+from datetime import UTC, datetime, timedelta
 
 from flask import Blueprint, abort, request
 
@@ -13,6 +14,8 @@ from .settings import SettingError, clean
 from .site import site
 
 FOLD_SECONDS = 60
+# A shard of this age that a fold cannot take is damaged. More tasks would only cost money.
+STUCK = timedelta(minutes=5)
 
 log = logging.getLogger("gcounter.tasks")
 
@@ -36,8 +39,8 @@ def fold() -> dict[str, int]:
     started = time.monotonic()
     with site.datastore.context(namespace, database), gcounter.time_limit(FOLD_SECONDS):
         folded = gcounter.fold(spare_young=True)
-        pending = gcounter.backlog().shards
-    result = {"folded": folded, "pending": pending}
+        backlog = gcounter.backlog()
+    result = {"folded": folded, "pending": backlog.shards}
     fields = {
         **result,
         "database": database,
@@ -47,6 +50,6 @@ def fold() -> dict[str, int]:
     message = "Fold in namespace %(namespace)r: shards folded %(folded)d, pending %(pending)d"
     log.info(message, fields, extra={"json_fields": fields})
 
-    if pending:
+    if backlog.oldest and (folded or datetime.now(UTC) - backlog.oldest < STUCK):
         site.folds.schedule(gcounter.Partition(home.project, database, namespace))
     return result

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import click
 
@@ -28,9 +29,9 @@ def recount(target: Target, fix: bool, retired: tuple[str, ...], as_json: bool) 
     """
     target.settings.import_models()
     models = gcounter.tracked_models()
-    if not models:
+    if not models and not retired:
         raise Failure("No model declares a counter. Name your models' module with --models.")
-    names = ", ".join(model.__name__ for model in models)
+    names = ", ".join([*(model.__name__ for model in models), *retired])
     action = f"{'Recounting and fixing' if fix else 'Recounting'} {names} in"
     with target.open(action), _progress_bars() as progress:
         drift = gcounter.recount(*models, fix=fix, retired=retired, progress=progress)
@@ -59,16 +60,17 @@ def _table(drift: Mapping[str, gcounter.Drift]) -> str:
 @contextlib.contextmanager
 def _progress_bars() -> Iterator[Callable[[gcounter.Progress], None]]:
     """A callback that draws a bar for each stage, on standard error."""
-    bars = {}
+    bar: Any = None
     with contextlib.ExitStack() as drawing:
 
         def show(progress: gcounter.Progress) -> None:
-            if progress.stage not in bars:
+            nonlocal bar
+            if bar is None or bar.label != progress.stage:
                 drawing.close()
                 # Click draws a bar of unknown length for an endless iterable.
                 steps = itertools.count() if progress.total is None else range(progress.total)
                 bar = click.progressbar(steps, label=progress.stage, show_pos=True, file=sys.stderr)
-                bars[progress.stage] = drawing.enter_context(bar)
-            bars[progress.stage].update(progress.done - bars[progress.stage].pos)
+                drawing.enter_context(bar)
+            bar.update(progress.done - bar.pos)
 
         yield show
