@@ -1,0 +1,62 @@
+import pytest
+import webtest
+
+from app import create_app
+from tests.platform import fake_cloud
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "slow(store): builds an environment, so it runs on that one store only"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    store = config.getoption("--store")
+    others = [
+        item
+        for item in items
+        if any(mark.kwargs.get("store", store) != store for mark in item.iter_markers("slow"))
+    ]
+    config.hook.pytest_deselected(items=others)
+    items[:] = [item for item in items if item not in others]
+
+
+@pytest.fixture
+def cloud():
+    with fake_cloud.running() as cloud:
+        yield cloud
+
+
+@pytest.fixture
+def app_engine(cloud, monkeypatch):
+    """Apps that are made after this believe that they are on App Engine."""
+    for name, value in cloud.environment.items():
+        monkeypatch.setenv(name, value)
+    return cloud
+
+
+@pytest.fixture
+def visit(namespace):
+    """Makes an app with these settings, and gives a visitor from `address`."""
+    apps = []
+
+    def visit(address="127.0.0.1", **settings):
+        config = {f"GCOUNTER_{name.upper()}": value for name, value in settings.items()}
+        apps.append(create_app({"GCOUNTER_NAMESPACE": namespace} | config))
+        return webtest.TestApp(apps[-1], extra_environ={"REMOTE_ADDR": address})
+
+    yield visit
+    for app in apps:
+        app.extensions["gcounter"].close()
+
+
+@pytest.fixture
+def no_waiting(monkeypatch):
+    """Each shard pushes a task at once, which folds it however young it is."""
+    import gcounter
+
+    fold = gcounter.fold
+    monkeypatch.setattr("app.folding.WINDOW_SECONDS", 0)
+    monkeypatch.setattr("app.folding.DELAY_SECONDS", 0)
+    monkeypatch.setattr("gcounter.fold", lambda spare_young=False: fold())

@@ -1,0 +1,153 @@
+"""The dashboard inside a small app of someone else's."""
+
+import sys
+
+import pytest
+import webtest
+from flask import Flask, abort, render_template, request
+from google.cloud import ndb
+
+import gcounter
+from app import mount
+from tests.platform.fake_cloud import deliver
+from tests.platform.processes import ROOT, eventually, run
+
+PREFIX = "/admin/counters"
+STAFF = {"X-Staff": "yes"}
+
+
+class MountedOrder(gcounter.CountedModel):
+    item = gcounter.StringProperty("ordered:%s")
+
+
+@pytest.fixture
+def shop(client, tmp_path):
+    """It opens an NDB context around each request, and has names that the dashboard has too."""
+    for name in ["base.html", "error.html"]:
+        (tmp_path / name).write_text("The shop's {{ what }}")
+    shop = Flask("shop", template_folder=tmp_path)
+    wsgi_app = shop.wsgi_app
+
+    def with_ndb(environ, start_response):
+        with client.context():
+            return wsgi_app(environ, start_response)
+
+    shop.wsgi_app = with_ndb
+
+    @shop.post("/order")
+    def order():
+        MountedOrder(item="Tea", namespace=request.args.get("tenant", client.namespace)).put()
+        return render_template("base.html", what="receipt")
+
+    @shop.get("/closed")
+    def closed():
+        abort(403)
+
+    @shop.errorhandler(403)
+    @shop.errorhandler(404)
+    @shop.errorhandler(500)
+    def sorry(error):
+        return render_template("error.html", what=f"{error.code} page"), error.code
+
+    yield shop
+    shop.extensions["gcounter"].close()
+
+
+def mounted(shop, client, **options):
+    options = {"url_prefix": PREFIX, "access": lambda: "X-Staff" in request.headers} | options
+    mount(shop, client, **options)
+    return webtest.TestApp(shop, extra_environ={"REMOTE_ADDR": "203.0.113.9"})
+
+
+def folded(client, **options):
+    with client.context(**options):
+        return gcounter.Counter.get_count("ordered:tea", exact=False)
+
+
+@pytest.mark.parametrize("prefix", [PREFIX, "admin/counters/"])
+def test_the_dashboard_lives_under_its_prefix_behind_the_check(shop, client, prefix):
+    web = mounted(shop, client, url_prefix=prefix)
+    web.post("/order")
+    assert web.get(f"{PREFIX}/api/counters/ordered:tea", headers=STAFF).json["count"] == 1
+
+    page = web.get(f"{PREFIX}/", headers=STAFF).html
+    links = [tag.get("href") or tag["src"] for tag in page.select("[href^='/'], [src^='/']")]
+    assert f"{PREFIX}/counters/ordered" in links
+    for link in links:
+        assert link.startswith(f"{PREFIX}/")
+        web.get(link, headers=STAFF, status=200)
+        web.get(link, status=403)
+    web.post(f"{PREFIX}/tasks/counter-actions", status=403)
+    web.get(f"{PREFIX}/demo/places", headers=STAFF, status=404)
+
+
+def test_the_host_keeps_its_templates_headers_and_error_pages(shop, client):
+    environment = shop.jinja_env
+    before = dict(shop.config), dict(environment.filters), dict(environment.globals)
+    web = mounted(shop, client)
+    assert (shop.config, environment.filters, environment.globals) == before
+
+    receipt = web.post("/order", b"x" * 2_000_000, headers={"Sec-Fetch-Site": "cross-site"})
+    assert receipt.text == "The shop's receipt"
+    assert set(receipt.headers) == {"Content-Type", "Content-Length"}
+    assert web.get("/closed", status=403).text == "The shop's 403 page"
+    assert web.get("/nowhere", status=404).text == "The shop's 404 page"
+    assert "shop" not in web.get(f"{PREFIX}/counters/x?order=odd", headers=STAFF, status=400)
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_the_host_keeps_its_ndb_context(shop, client, namespace, fails):
+    seen = []
+
+    def look(response=None):
+        context = ndb.get_context()
+        seen.append((id(context), context.get_namespace(), dict(context.cache)))
+        return response
+
+    def view():
+        MountedOrder(item="Tea").put()
+        return str(1 / (not fails))
+
+    shop.before_request(look)
+    shop.after_request(look)
+    shop.register_error_handler(500, lambda error: look(("Sorry", 500)))
+    web = mounted(shop, client, namespace=f"{namespace}-2", access=lambda: look(True))
+    shop.view_functions["gcounter.dashboard.overview"] = view
+    web.get(f"{PREFIX}/", expect_errors=fails)
+    assert seen == [(seen[0][0], namespace, {})] * (3 + fails)
+    with client.context(namespace=f"{namespace}-2"):
+        assert gcounter.Counter.get_count("ordered:tea") == 1
+
+
+def test_a_host_with_no_context_is_left_with_none(client):
+    host = Flask("bare")
+    host.after_request(lambda response: (seen.append(ndb.get_context(False)), response)[1])
+    seen = []
+    mounted(host, client).get(f"{PREFIX}/", headers=STAFF, status=200)
+    assert seen == [None]
+
+
+def test_the_hosts_saves_are_folded_in_whichever_namespace(shop, client, namespace, no_waiting):
+    web = mounted(shop, client)
+    web.post("/order")
+    web.post(f"/order?tenant={namespace}-2")
+    eventually(lambda: folded(client) == folded(client, namespace=f"{namespace}-2") == 1)
+
+
+def test_on_app_engine_tasks_go_to_the_prefix(app_engine, shop, client, no_waiting):
+    web = mounted(shop, client)
+    web.post("/order")
+    [task] = eventually(lambda: app_engine.tasks)
+    assert deliver(task, web.post).json == {"folded": 1, "pending": 0}
+
+
+def test_mounting_imports_no_demo_model_and_no_cloud_tasks():
+    script = """
+import sys, flask, app, gcounter
+from tests.support import connect
+host = flask.Flask("host")
+app.mount(host, connect())
+assert host.test_client().get("/gcounter/").status_code == 200
+print(gcounter.tracked_models(), {"app.demo", "google.cloud.tasks_v2"} & set(sys.modules))
+"""
+    assert run(sys.executable, "-c", script, cwd=ROOT).stdout == "[] set()\n"
