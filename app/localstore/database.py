@@ -53,12 +53,10 @@ class Database:
         """One atomic commit, or nothing if the block raises."""
         with self._write_lock(), self._writer as connection:
             connection.execute("BEGIN IMMEDIATE")
-            clock = _clock(connection)
-            writer = Writer(connection, max(now(), clock + 1))
-            yield writer
-            writer.flush()
-            if writer.time // SECOND != clock // SECOND:
-                writer.prune(writer.time - limits.SNAPSHOT_SECONDS * SECOND)
+            writer = Writer(connection, max(now(), _clock(connection) + 1))
+            with contextlib.closing(writer):
+                yield writer
+            writer.flush(horizon=writer.time - limits.SNAPSHOT_SECONDS * SECOND)
 
     @contextlib.contextmanager
     def read(self, read_time: int | None = None) -> Iterator[Snapshot]:
@@ -74,7 +72,9 @@ class Database:
                     pass  # An empty commit brings the clock of a quiet store up to date.
                 connection.execute("BEGIN")
                 clock = _clock(connection)
-            yield Snapshot(connection, clock if read_time is None else read_time, clock)
+            snapshot = Snapshot(connection, clock if read_time is None else read_time, clock)
+            with contextlib.closing(snapshot):
+                yield snapshot
 
     @contextlib.contextmanager
     def _reader(self) -> Iterator[sqlite3.Connection]:

@@ -9,6 +9,7 @@ COMMIT_BYTES = 10 * 2**20
 ENTITY_BYTES = 1_048_572
 INDEX_ENTRIES = 20_000
 IN_VALUES = 30
+KEY_BYTES = 6 * 2**10
 LOOKUP_KEYS = 1_000
 NAME_BYTES = 1_500
 SNAPSHOT_SECONDS = 3_600
@@ -31,6 +32,7 @@ def check_key(key: Message, *, writing: bool) -> None:
         raise invalid(f"The namespace {namespace!r} is malformed or reserved.")
     if not key.path:
         raise invalid("A key's path is empty.")
+    check_size("A key", key.ByteSize(), KEY_BYTES)
     for element in key.path:
         _check_name("kind", element.kind, writing=writing)
         if element.name:

@@ -15,6 +15,7 @@ from .tables import Snapshot
 
 BATCH_ROWS = 1_000
 BATCH_BYTES = 2 * 2**20  # With one more entity, still under gRPC's default limit of 4 MiB.
+FROM_INDEX = 18  # The `meaning` of a timestamp that a projection gives as microseconds.
 
 
 class Row(NamedTuple):
@@ -149,5 +150,8 @@ def _project(entity: Message, names: list[str]) -> None:
     for name in set(names) - {KEY}:
         if name not in properties or properties[name].HasField("array_value"):
             raise unimplemented("projections of lists or of embedded entities")
+        if (value := properties[name]).HasField("timestamp_value"):
+            value.integer_value = value.timestamp_value.ToMicroseconds()
+            value.meaning = FROM_INDEX
     for name in set(properties).difference(names):
         del properties[name]

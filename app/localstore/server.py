@@ -2,10 +2,9 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, cast
 
 import grpc
 from google.cloud.datastore_v1 import types
@@ -15,6 +14,7 @@ from .database import Database
 from .errors import Refusal, unimplemented
 from .messages import Message
 from .service import Service
+from .threads import DaemonThreads
 
 THREADS = 32  # Enough that reads do not wait behind writers, who queue for one lock.
 OPTIONS = [
@@ -24,25 +24,28 @@ OPTIONS = [
 ]
 
 
-@dataclass(frozen=True)
 class Store:
-    host: str  # The value for DATASTORE_EMULATOR_HOST.
+    """A running store. Close it, or let it end with the process: neither loses a write."""
+
+    def __init__(self, folder: Path) -> None:
+        self._database = Database(folder)
+        self._threads = DaemonThreads(THREADS)
+        handlers = [_handler(Service(self._database))]
+        self._server = grpc.server(cast(Any, self._threads), handlers, options=OPTIONS)
+        port = self._server.add_insecure_port("127.0.0.1:0")
+        self._server.start()
+        self.host = f"127.0.0.1:{port}"
+
+    def close(self) -> None:
+        self._server.stop(grace=1).wait()
+        self._threads.close()
+        self._database.close()
 
 
-@contextlib.contextmanager
-def serve(folder: str | os.PathLike[str]) -> Iterator[Store]:
+def serve(folder: str | os.PathLike[str]) -> contextlib.AbstractContextManager[Store]:
     """Serve the store in `folder`, creating it if need be. Other processes may serve it too."""
-    with (
-        contextlib.closing(Database(Path(folder).absolute())) as database,
-        ThreadPoolExecutor(THREADS, "localstore") as threads,
-    ):
-        server = grpc.server(threads, [_handler(Service(database))], options=OPTIONS)
-        port = server.add_insecure_port("127.0.0.1:0")
-        server.start()
-        try:
-            yield Store(f"127.0.0.1:{port}")
-        finally:
-            server.stop(grace=1).wait()
+    # Not a generator, whose cleanup would run as the interpreter exits and wait on dead threads.
+    return contextlib.closing(Store(Path(folder).absolute()))
 
 
 def _handler(service: Service) -> grpc.GenericRpcHandler:

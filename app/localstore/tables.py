@@ -33,6 +33,11 @@ _SCAN = f"""
     SELECT entry, key_size, {_RESULT.format(key="substr(entry, -key_size)")} FROM {{table}}
     WHERE {{entry}} >= :low AND {{entry}} < :high AND born <= :time
 """
+_PRUNE = [
+    f"DELETE FROM {table} WHERE ({row}) IN (SELECT {row} FROM {table} WHERE died < ? LIMIT ?)"
+    for table, row in [("versions", "rowid"), ("dead_entries", "died, entry")]
+]
+_SPARE_PRUNING = 200
 _FEW_DEATHS = 10_000
 
 
@@ -43,6 +48,12 @@ class Snapshot:
         self._connection = connection
         self.time = time
         self._clock = clock
+        self._scans: list[sqlite3.Cursor] = []
+
+    def close(self) -> None:
+        """An unfinished scan would hold its connection in the past, even after a rollback."""
+        for scan in self._scans:
+            scan.close()
 
     def get(self, key: bytes) -> Message | None:
         sql = "SELECT " + _RESULT.format(key=":key")
@@ -58,7 +69,9 @@ class Snapshot:
             entry, died = ("+entry", "died") if self._few_deaths() else ("entry", "+died")
             sql += f"UNION ALL {_SCAN.format(table='dead_entries', entry=entry)} AND {died} > :time"
         sql += " ORDER BY entry DESC" if reverse else " ORDER BY entry"
-        return self._connection.execute(sql, {"low": low, "high": high, "time": self.time})
+        scan = self._connection.execute(sql, {"low": low, "high": high, "time": self.time})
+        self._scans.append(scan)
+        return scan
 
     def _few_deaths(self) -> bool:
         sql = "SELECT 1 FROM dead_entries WHERE died > ? LIMIT 1 OFFSET ?"
@@ -80,9 +93,15 @@ class Writer(Snapshot):
     def replace(self, key: bytes, old: Message | None, new: Message | None) -> None:
         self._changes.append((key, old, new))
 
-    def flush(self) -> None:
+    def flush(self, *, horizon: int) -> None:
+        """Write the changes, and forget some of what died before `horizon`."""
+        changed = self._connection.total_changes
         for key, old, new in self._changes:
             self._replace(key, old, new)
+        # Forgetting more rows than it writes keeps the file bounded, with no long pause.
+        quota = self._connection.total_changes - changed + _SPARE_PRUNING
+        for sql in _PRUNE:
+            self._connection.execute(sql, (horizon, quota))
         self._connection.execute("UPDATE clock SET time = ?", (self._clock,))
 
     def _replace(self, key: bytes, old: Message | None, new: Message | None) -> None:
@@ -101,8 +120,3 @@ class Writer(Snapshot):
             run("DELETE FROM entries WHERE entry = ?", (entry + key,))
         sql = "INSERT INTO entries VALUES (?, ?, ?)"
         many(sql, [(entry + key, len(key), self.time) for entry in after - before])
-
-    def prune(self, horizon: int) -> None:
-        """Forget what died before `horizon`."""
-        self._connection.execute("DELETE FROM versions WHERE died < ?", (horizon,))
-        self._connection.execute("DELETE FROM dead_entries WHERE died < ?", (horizon,))

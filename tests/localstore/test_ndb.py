@@ -67,6 +67,11 @@ def test_projection(books):
     assert [(book.key, book.added) for book in found] == [(book.key, book.added) for book in books]
 
 
+def test_a_count_past_one_batch():
+    ndb.put_multi([Cover() for _ in range(1100)])
+    assert Cover.query().count() == len(Cover.query().fetch(keys_only=True)) == 1100
+
+
 def test_transaction_commits_or_rolls_back(books):
     def grow(then):
         book = books[0].key.get()

@@ -1,0 +1,84 @@
+"""Datastore's documented limits, and what the local store does not serve."""
+
+import pytest
+
+from tests.localstore.rpc import KEY, Datastore, refused, unindexed
+
+MEGABYTE = unindexed(bytes(10**6))
+
+
+@pytest.mark.parametrize(
+    ("call", "limit", "words"),
+    [
+        (lambda db, n: db.put("é" * n), 750, "key name has 1,502 bytes"),
+        (lambda db, n: db.put(db.key(1, kind="k" * n)), 1500, "kind has 1,501 bytes"),
+        (lambda db, n: db.put(db.key(*["k" * 1400] * n)), 4, "limit is 6,144"),
+        (lambda db, n: db.put(1, **{"p" * n: 1}), 1500, "property name has 1,501 bytes"),
+        (lambda db, n: db.put(1, v="é" * n), 750, "indexed value of 'v'"),
+        (lambda db, n: db.put(1, v=[bytes(n)]), 1500, "indexed value of 'v'"),
+        (lambda db, n: db.put(1, v=list(range(n))), 20_000, "20,001 index entries"),
+        (lambda db, n: db.put(1, v=[unindexed(bytes(2**19 - 100))] * n), 2, "limit is 1,048,572"),
+        (lambda db, n: db.put_all({i + 1: {"v": MEGABYTE} for i in range(n)}), 10, "The commit"),
+        (lambda db, n: db.lookup(*range(1, n + 1)), 1000, "1,001 keys"),
+        (lambda db, n: db.query(("v", "IN", list(range(n)))), 30, "1 to 30 values"),
+    ],
+)
+def test_limits(local, call, limit, words):
+    with refused("INVALID_ARGUMENT", words):
+        call(local, limit + 1)
+    assert local.ids() == []
+    call(local, limit)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda db: db.put("__name__"), "key name '__name__' is reserved"),
+        (lambda db: db.put(db.key(1, kind="__kind__")), "kind '__kind__' is reserved"),
+        (lambda db: db.put(1, __v__=1), "property name '__v__' is reserved"),
+        (lambda db: db.put(1, v={"__v__": 1}), "property name '__v__' is reserved"),
+        (lambda db: Datastore(db.channel, "a b").put(1), "namespace 'a b'"),
+        (lambda db: db.put(Datastore(None, project="other").key(1)), "project_id"),
+        (lambda db: db.put(""), "incomplete"),
+        (lambda db: db.delete(None), "incomplete"),
+        (lambda db: db.put(1, v=[[1]]), "list in a list"),
+        (lambda db: db.put(1, v=unindexed([1])), "not the list itself"),
+        (lambda db: db.call("AllocateIds", keys=[db.key(1)]), "incomplete"),
+        (lambda db: db.call("Commit", mode="TRANSACTIONAL"), "must have a transaction"),
+        (lambda db: db.query(limit=-1), "negative"),
+        (lambda db: db.query((KEY, ">", "a")), "needs a key"),
+        (lambda db: db.query(order=["v"], start_cursor=db.query().end_cursor), "cursor"),
+    ],
+)
+def test_bad_requests(local, call, words):
+    with refused("INVALID_ARGUMENT", words):
+        call(local)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda db: db.call("RunAggregationQuery"), "RunAggregationQuery"),
+        (lambda db: db.call("ReserveIds"), "ReserveIds"),
+        (lambda db: db.call("RunQuery", gql_query={}), "gql_query"),
+        (lambda db: db.lookup(1, new_transaction={}), "new_transaction"),
+        (lambda db: db.commit({"upsert": db.entity(1), "property_transforms": [{}]}), "transforms"),
+        (lambda db: db.query(kind=None), "without a kind"),
+        (lambda db: db.query(kind="__namespace__"), "metadata"),
+        (lambda db: db.query(distinct_on=[{"name": "v"}]), "distinct_on"),
+        (lambda db: db.query(filter={"composite_filter": {"op": "OR"}}), "OR filters"),
+        (lambda db: db.query(("v", "NOT_EQUAL", 1)), "NOT_EQUAL"),
+        (lambda db: db.query(order=["v", "w"]), "more than one property"),
+        (lambda db: db.query(("v", ">", 1), ("w", ">", 1)), "more than one property"),
+        (lambda db: db.query(("v", ">", 1), ("v", "=", 1)), "also has an equality"),
+    ],
+)
+def test_what_is_not_served(local, call, words):
+    with refused("UNIMPLEMENTED", words):
+        call(local)
+
+
+def test_a_list_is_not_projected(local):
+    local.put(1, v=[1, 2])
+    with refused("UNIMPLEMENTED", "projections of lists"):
+        local.query(select=["v"])
