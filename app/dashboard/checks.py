@@ -16,6 +16,7 @@ import gcounter
 
 from ..site import site
 from .limits import NDB_LIMITS, transaction
+from .live import no_content
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +72,7 @@ def start(*, fix: bool) -> None:
 def run_check() -> Response:
     """The task's route. Only the first delivery finds the check queued."""
     _perform(request.form.get("run", ""))
-    return Response(status=204)
+    return no_content()
 
 
 class _Replaced(Exception):
@@ -110,8 +111,8 @@ def _advance(run: str, expected: str, **changes: Any) -> GCounterCheck:
         check = latest()
         if check is None or (check.run, check.phase) != (run, expected):
             return None
-        check.populate(**changes)
-        check.put(**NDB_LIMITS)
+        check.populate(**changes)  # type: ignore[no-untyped-call]
+        check.put()
         return check
 
     changed = transaction(change)

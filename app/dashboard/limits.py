@@ -12,7 +12,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 SECONDS = 4.0
-# For NDB's own calls, which have no deadline by default.
+# For NDB's own calls, which have no deadline by default. A write in a transaction takes none.
 NDB_LIMITS: dict[str, Any] = {"timeout": SECONDS, "retries": 0}
 
 

@@ -52,6 +52,12 @@ def render(template: str, **context: Any) -> str:
     return render_template(f"gcounter/{template}", site=site, **context)
 
 
+def no_content() -> Response:
+    response = Response(status=204)
+    del response.headers["Content-Type"]
+    return response
+
+
 def live_page(
     template: str,
     read: Callable[[], dict[str, Any]],
@@ -71,7 +77,7 @@ def live_page(
 
     status_stamp = _digest(backlog.stamp, queue, extra)
     if status_stamp == seen_status:
-        return Response(status=204)
+        return no_content()
 
     content_stamp = _digest(pulse.backlog(watch).stamp, extra)
     since = urlencode({"since": f"{status_stamp}.{content_stamp}"})

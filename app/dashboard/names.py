@@ -90,9 +90,12 @@ class Name:
 
 
 def spellings(typed: str) -> Iterator[str]:
-    """What typed text may stand for in a name: itself, trimmed, or its slug."""
-    slug = ":".join(gcounter.slugify(segment) for segment in typed.split(":"))
-    return filter(None, dict.fromkeys([typed, typed.strip(), slug]))
+    """What typed text may stand for: itself, its slugs, or a family's own name and then slugs."""
+    family, *values = (segment.strip() for segment in typed.split(":"))
+    slugs = [gcounter.slugify(value) for value in values]
+    heads = family, gcounter.slugify(family), family.lower()
+    spelled = [typed, typed.strip(), *(":".join([head, *slugs]) for head in heads)]
+    return filter(None, dict.fromkeys(spelled))
 
 
 def _visible(text: str) -> str:

@@ -54,7 +54,7 @@ class Kind:
         def insert() -> None:
             if self.get(id):
                 raise Taken
-            self.model(id=id, **values).put(**NDB_LIMITS)
+            self.model(id=id, **values).put()
 
         transaction(insert)
         return id
@@ -69,10 +69,10 @@ class Kind:
             if new_id != id:
                 if self.get(new_id):
                     raise Taken
-                entity.key.delete(**NDB_LIMITS)
+                entity.key.delete()
                 entity.key = ndb.Key(self.model, new_id)
             entity.populate(**values)
-            entity.put(**NDB_LIMITS)
+            entity.put()
 
         transaction(change)
         return new_id

@@ -58,7 +58,7 @@ def remove_a_codec(outcome: Outcome) -> None:
 
 def roll_back(outcome: Outcome) -> None:
     def put_then_raise() -> None:
-        _put(_new_song())
+        _new_song().put()
         raise ndb.exceptions.Rollback
 
     with (

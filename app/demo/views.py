@@ -9,7 +9,7 @@ from google.api_core.exceptions import InvalidArgument
 from google.cloud import ndb
 
 from ..dashboard.limits import in_time
-from ..dashboard.live import live_page
+from ..dashboard.live import live_page, no_content
 from ..dashboard.names import Name
 from ..dashboard.nodes import Node, View
 from . import sample
@@ -118,7 +118,7 @@ def load_sample() -> ResponseReturnValue:
 def traffic() -> ResponseReturnValue:
     sample.traffic()
     if "HX-Request" in request.headers:
-        return Response(status=204)
+        return no_content()
     return redirect(Name("").url(), 303)
 
 

@@ -1,0 +1,84 @@
+"""Journeys in Chromium. A console error or a script error fails the test that caused it."""
+
+import shutil
+import threading
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from werkzeug.serving import make_server
+
+import gcounter
+from tests.support import require
+
+OFFLINE_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-sync",
+    "--no-first-run",
+]
+
+expect.set_options(timeout=15_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Module scope: while Playwright runs, it keeps an asyncio loop in this thread."""
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    require(chromium, "Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE_FLAGS)
+
+
+@pytest.fixture
+def base_url(app):
+    server = make_server("127.0.0.1", 0, app, threaded=True)
+    thread = threading.Thread(target=server.serve_forever, args=[0.01])
+    thread.start()
+    yield f"http://127.0.0.1:{server.port}"
+    server.shutdown()
+    thread.join()
+
+
+@pytest.fixture
+def errors():
+    """What the console has shown. A test that expects errors clears them."""
+    errors = []
+    yield errors
+    assert errors == []
+
+
+@pytest.fixture
+def new_page(browser, base_url, errors):
+    contexts = []
+
+    def note(message):
+        # Chromium logs the status of a form that is refused, or of a page that is not found.
+        if message.type == "error" and "responded with a status of 4" not in message.text:
+            errors.append(message.text)
+
+    def new_page(**options):
+        context = browser.new_context(base_url=base_url, **options)
+        contexts.append(context)
+        context.on("console", note)
+        context.on("weberror", lambda error: errors.append(str(error.error)))
+        return context.new_page()
+
+    yield new_page
+    for context in contexts:
+        context.close()
+
+
+@pytest.fixture
+def page(new_page):
+    return new_page()
+
+
+@pytest.fixture
+def apply(client):
+    def apply(actions):
+        with client.context():
+            gcounter.Counter.apply(actions)
+
+    return apply

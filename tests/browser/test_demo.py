@@ -1,0 +1,89 @@
+import pytest
+from playwright.sync_api import expect
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name)
+
+
+@pytest.mark.parametrize("javascript", [True, False])
+def test_a_song_is_refused_saved_edited_and_deleted(new_page, javascript):
+    page = new_page(java_script_enabled=javascript)
+    page.goto("/demo/songs")
+    page.get_by_label("Title").fill("Isis")
+    page.get_by_label("Codecs").fill("mp3; aac")
+    page.get_by_label("Plays").fill("lots")
+    button(page, "Save song").click()
+    expect(page.locator("#new-plays-message")).to_contain_text("whole number")
+    expect(page.get_by_label("Plays")).to_be_focused()
+
+    page.get_by_label("Plays").fill("")
+    page.keyboard.press("Enter")
+    expect(page.locator("a.chip")).to_have_text(["+1 song_codec:aac", "+1 song_codec:mp3"])
+    expect(page.get_by_label("Title")).to_have_value("")
+
+    page.get_by_role("link", name="Edit Isis").click()
+    page.locator("#edit-codecs").fill("mp3")
+    button(page, "Save changes").click()
+    expect(page.locator("a.chip")).to_have_text(["−1 song_codec:aac"])
+
+    button(page, "Delete Isis").click()
+    page.get_by_role("link", name="−1 song_codec:mp3").click()
+    expect(page.locator("#value .figure")).to_have_text("0")
+
+
+def test_a_double_click_saves_once_and_deletes_once(page, web):
+    web.post("/demo/places", {"co": "PL", "ci": "Łódź"})
+    page.goto("/demo/places")
+    page.get_by_label("Country").fill("US")
+    button(page, "Save place").dblclick(delay=150)
+    expect(page.locator("a.chip")).to_have_text(["+1 loc:us"])
+    expect(page.locator(".entity")).to_have_count(2)
+    button(page, "Delete").first.dblclick(delay=150)
+    expect(page.locator("a.chip")).to_have_text(["−1 loc:us"])
+    page.reload()
+    expect(page.locator(".entity strong")).to_have_text(["Łódź"])
+
+
+def test_typing_survives_examples_updates_and_a_failed_save(page, web, errors):
+    page.goto("/demo/places")
+    page.get_by_label("Country").fill("DE")
+    button(page, "Move Costa Mesa").click()
+    expect(page.locator("#counters bdi")).to_have_text(["pl"])
+    web.post("/demo/places", {"co": "FR"})
+    expect(page.locator("#counters bdi")).to_have_text(["fr", "pl"])
+    assert errors == []
+
+    outage = '<p id="problem">Datastore kept failing.</p>'
+    page.route("/demo/places", lambda route: route.fulfill(status=503, body=outage), times=1)
+    button(page, "Save place").click()
+    expect(page.get_by_role("alert")).to_have_text("Datastore kept failing.")
+    button(page, "Save place").click()
+    expect(page.locator("a.chip")).to_have_text(["+1 loc:de"])
+    expect(page.locator("#trouble")).to_be_empty()
+    errors.clear()
+
+
+def test_a_write_behind_the_librarys_back_is_found_and_fixed(page):
+    page.goto("/demo/places")
+    button(page, "Write behind").click()
+    button(page, "Only check").click()
+    expect(page.locator(".drift td")).to_have_text(["loc:aq", "0", "1", "+1"])
+    button(page, "Fix 1 counter").click()
+    expect(page.locator("h1")).to_have_text("Fixed 1 counter")
+    button(page, "Check again").click()
+    expect(page.locator("h1")).to_have_text("Every counter is right")
+
+
+def test_simulated_traffic_moves_the_dashboard_then_stops_by_itself(page):
+    page.clock.install()
+    page.goto("/")
+    switch = button(page, "Simulate traffic")
+    switch.click()
+    page.get_by_role("heading", name="loc", exact=True).click()
+    expect(page).to_have_url("/counters/loc")
+    expect(switch).to_have_attribute("aria-pressed", "true")
+    figure = page.locator("#value .figure")
+    expect(figure).not_to_have_text(figure.inner_text())
+    page.clock.set_system_time(page.evaluate("Date.now()") / 1000 + 61)
+    expect(switch).to_have_attribute("aria-pressed", "false")

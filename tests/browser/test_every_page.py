@@ -1,0 +1,53 @@
+"""Each page in each of its states: no finding by axe-core, and nothing wider than the screen."""
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 360)])
+def test_every_page_is_accessible_and_fits(new_page, web, apply, scheme, width):
+    page = new_page(color_scheme=scheme, viewport={"width": width, "height": 800})
+    axe, findings = Axe(), []
+
+    def audit(address=None):
+        if address:
+            page.goto(address)
+        for live in page.locator("#live").all():
+            live.click()  # Pause, so that no row is caught in a flash.
+        for violation in axe.run(page).response["violations"]:
+            findings.extend(
+                (page.url, violation["id"], node["html"]) for node in violation["nodes"]
+            )
+        if page.evaluate("document.documentElement.scrollWidth") > width:
+            findings.append((page.url, "too wide"))
+
+    def click(name, shows):
+        page.get_by_role("button", name=name).click()
+        expect(page.locator(shows).first).to_be_visible()
+
+    for address in "/", "/counters/unknown", "/check", "/nothing":
+        audit(address)
+
+    for example in "stale-copies", "remove-a-codec", "behind-its-back":
+        web.post(f"/demo/examples/{example}")
+    long = "w" * 300
+    apply({long: -(2**62), f"{long}:{long}": 2**62, "loc:us": 3, "loc:us:ca": 1, "loc:us::x": 1})
+    for address in "/", "/counters/loc:us", f"/counters/{long}", "/?prefix=none", "/demo/songs":
+        audit(address)
+
+    page.goto("/demo/places")
+    click("Move Costa Mesa", shows="a.chip")
+    audit()
+
+    page.goto("/demo/users")
+    page.locator("a[title=Edit]").click()
+    page.locator("#edit-email").fill("no address")
+    click("Save changes", shows=".error")
+    audit()
+
+    page.goto("/check")
+    click("Check counters", shows=".drift")
+    audit()
+
+    assert findings == []

@@ -1,0 +1,103 @@
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import webtest
+from google.cloud import ndb
+
+import gcounter
+from app import create_app
+from app.dashboard import limits, live
+
+
+def poll_url(page):
+    return page.html.select_one("#status")["data-poll"]
+
+
+@pytest.fixture
+def rpcs(app, monkeypatch):
+    """The names of the RPCs that the app makes from now on. It schedules no fold."""
+    app.extensions["gcounter"].folds.close()
+    with app.extensions["gcounter"].context():
+        client = ndb.get_context().client
+    stub, made = client.stub, []
+
+    class Counting:
+        def __getattr__(self, name):
+            made.append(name)
+            return getattr(stub, name)
+
+    monkeypatch.setattr(client, "stub", Counting())
+    return made
+
+
+@pytest.mark.parametrize("address", ["/", "/counters/a", "/demo/places"])
+def test_an_unchanged_poll_is_204_for_two_reads(web, apply, rpcs, address):
+    apply({"a": 1})
+    url = poll_url(web.get(address))
+    rpcs.clear()
+    web.get(url, status=204)
+    assert sorted(rpcs) == ["lookup", "run_query"]
+
+
+def test_viewers_share_those_reads(app, web, apply, rpcs, monkeypatch):
+    apply({"a": 1})
+    urls = [poll_url(web.get(address)) for address in ("/", "/counters/a")] * 4
+    monkeypatch.setattr(live, "SHARE_SECONDS", 3600)
+    app.extensions["gcounter"].extras["pulse"] = live.Pulse()
+    rpcs.clear()
+    with ThreadPoolExecutor(8) as pool:
+        replies = list(pool.map(lambda url: app.test_client().get(url), urls))
+    assert {reply.status_code for reply in replies} == {204}
+    assert len(rpcs) == 2
+
+
+def test_a_change_brings_the_page_once(web, apply):
+    url = poll_url(web.get("/counters/a"))
+    apply({"a:b": 1})
+    page = web.get(url)
+    assert page.html.select_one("#rows li")["data-value"] == "1"
+    web.get(poll_url(page), status=204)
+
+
+def test_a_change_elsewhere_brings_only_the_status_line(web, apply):
+    apply({"a": 1})
+    url = poll_url(web.get("/counters/a"))
+    apply({"b": 1})
+    reply = web.get(url)
+    assert [element["id"] for element in reply.html.select("[data-live]")] == ["status"]
+    web.get(poll_url(reply), status=204)
+
+
+def test_the_status_line_shows_the_backlog(app, web, client):
+    app.extensions["gcounter"].folds.close()
+    with client.context():
+        gcounter.Counter.incr("a")
+    status = web.get("/").html.select_one("#status")
+    terms = {dt.get_text(): dt.find_next("dd").get_text() for dt in status.select("dt")}
+    assert terms.keys() == {"Store", "Namespace", "Queue", "Pending shards", "Oldest"}
+    assert terms["Pending shards"] == "1"
+
+
+@pytest.fixture(params=["refuses", "hangs"])
+def without_a_store(request, monkeypatch):
+    """A visitor of an app whose store's port is closed, or accepts and never answers."""
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        if request.param == "hangs":
+            port.listen()
+        monkeypatch.setenv("DATASTORE_EMULATOR_HOST", f"127.0.0.1:{port.getsockname()[1]}")
+        monkeypatch.setattr(limits, "SECONDS", 0.1)
+        monkeypatch.setitem(limits.NDB_LIMITS, "timeout", 0.1)
+        app = create_app()
+        yield webtest.TestApp(app, extra_environ={"REMOTE_ADDR": "127.0.0.1"})
+        app.extensions["gcounter"].close()
+
+
+def test_a_store_that_is_down_gets_a_clear_page(without_a_store):
+    web = without_a_store
+    for address in "/", "/counters/a", "/find?prefix=a", "/check", "/demo/users", "/demo/users/1":
+        assert "The store is not answering" in web.get(address, status=503)
+    for address in "/check", "/demo/places", "/demo/sample", "/demo/examples/behind-its-back":
+        assert "The store is not answering" in web.post(address, {"co": "US"}, status=503)
+    assert web.get("/api/counters/a", status=503).json["error"]

@@ -1,0 +1,170 @@
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import pytest
+from werkzeug.security import check_password_hash
+
+from app.demo.models import Place, Song, User
+
+COSTA_MESA = {"co": "US", "reg": "CA", "ci": "Costa Mesa"}
+OTTER = {"uname": "Teal Otter", "email": "otter@example.com"}
+
+
+@pytest.fixture
+def stored(client):
+    def stored(model):
+        with client.context():
+            return model.query().fetch()
+
+    return stored
+
+
+def first_entity(page):
+    return page.html.select_one("a[title=Edit]")["href"]
+
+
+def test_a_place_is_created_edited_and_deleted(web, steps, count):
+    page = web.post("/demo/places", COSTA_MESA)
+    assert steps(page) == [["+1 loc:us", "+1 loc:us:ca", "+1 loc:us:ca:costa-mesa"]]
+    assert page.html.select("a.chip")[1]["href"] == "/counters/loc:us:ca"
+
+    address = first_entity(page)
+    form = web.get(address).forms["edit"]
+    assert form["ci"].value == "Costa Mesa"
+    form["ci"] = ""
+    assert steps(form.submit()) == [["−1 loc:us:ca:costa-mesa"]]
+    assert steps(web.post(f"{address}/delete")) == [["−1 loc:us", "−1 loc:us:ca"]]
+    assert count("loc:us") == 0
+
+
+def test_plain_posts_create_each_time_but_one_form_sent_twice_does_not(web, count):
+    web.post("/demo/places", {"co": "US"})
+    web.post("/demo/places", {"co": "US"})
+    assert count("loc:us") == 2
+
+    form = web.get("/demo/places").forms["create"]
+    form["co"] = "PL"
+    form.submit()
+    assert "saved already" in form.submit()
+    form["co"] = "DE"  # After Back, the same form with other values is another place.
+    form.submit()
+    assert (count("loc:pl"), count("loc:de")) == (1, 1)
+
+
+@pytest.mark.parametrize("codecs", ["mp3,aac", " MP3; aac ", "mp3 aac,, mp3", ["mp3", "aac"]])
+def test_a_song_counts_its_author_codecs_and_plays(web, steps, codecs):
+    song = {"title": "Isis", "author": "Bob Dylan", "codecs": codecs, "plays": "1,200"}
+    assert steps(web.post("/demo/songs", song)) == [
+        [
+            "+1,200 plays:bob-dylan",
+            "+1 song_author:bob-dylan",
+            "+1 song_codec:aac",
+            "+1 song_codec:mp3",
+        ]
+    ]
+
+
+def test_a_user_signs_up_today_unless_a_date_is_given(web, count):
+    before = datetime.now(UTC)
+    web.post("/demo/users", OTTER | {"confirmed": "False"})
+    days = {f"signups:{moment:%Y:%m:%d}" for moment in (before, datetime.now(UTC))}
+    assert (sum(map(count, days)), count("confirmed_email")) == (1, 0)
+    web.post("/demo/users", OTTER | {"uname": "b", "signed_up": "2020-02-29", "confirmed": "on"})
+    assert (count("signups:2020:02:29"), count("confirmed_email")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("plural", "fields", "faulty", "message"),
+    [
+        ("places", {"co": "  ", "ci": "Łódź"}, "co", "Enter a country"),
+        ("places", {"co": "US", "ci": "x" * 201}, "ci", "at most 200"),
+        ("songs", {"author": "<b>"}, "title", "Enter a title"),
+        ("songs", {"title": "T", "plays": "many"}, "plays", "whole number"),
+        ("songs", {"title": "T", "plays": "1,5"}, "plays", "whole number"),
+        ("songs", {"title": "T", "plays": str(2**63)}, "plays", "whole number"),
+        ("songs", {"title": "T", "codecs": "a " * 21}, "codecs", "at most 20"),
+        ("songs", {"title": "T", "codecs": "a" * 201}, "codecs", "at most 200"),
+        ("users", OTTER | {"email": "otter"}, "email", "name@example.com"),
+        ("users", OTTER | {"favorite_count": "-1"}, "favorite_count", "whole number"),
+        ("users", OTTER | {"signed_up": "2021-02-29"}, "signed_up", "date"),
+        ("users", OTTER | {"signed_up": "0001-01-01"}, "signed_up", "1900"),
+    ],
+)
+def test_an_error_sits_beside_its_field(web, stored, plural, fields, faulty, message):
+    page = web.post(f"/demo/{plural}", fields, status=422)
+    assert message in page.html.select_one(f"#new-{faulty} + .error").get_text()
+    for name, typed in fields.items():
+        assert page.forms["create"][name].value.strip() == typed.strip()
+    assert stored(Place) == stored(Song) == stored(User) == []
+
+
+def test_a_password_is_hashed_never_shown_and_kept_when_left_blank(web, stored):
+    created = web.post("/demo/users", OTTER | {"upass": "open sesame"})
+    editing = web.get(first_entity(created))
+    refused = web.post("/demo/users", {"upass": "open sesame"}, status=422)
+    editing.forms["edit"].submit()
+    [user] = stored(User)
+    assert check_password_hash(user.upass, "open sesame")
+    for page in created, editing, refused:
+        assert "sesame" not in page and user.upass not in page
+
+
+def test_user_names_are_unique_however_they_are_typed(web, stored, steps, count):
+    web.post("/demo/users", OTTER)
+    assert "is taken" in web.post("/demo/users", OTTER | {"uname": " teal  OTTER"}, status=422)
+
+    other = OTTER | {"uname": "heron", "confirmed": "y"}
+    address = first_entity(web.post("/demo/users", other))
+    assert "is taken" in web.post(address, OTTER, status=422)
+    assert steps(web.post(address, other | {"uname": "lynx"})) == [[]]
+    web.post("/demo/users", other)  # The old name is free again.
+    assert sorted(user.uname for user in stored(User)) == ["Teal Otter", "heron", "lynx"]
+    assert count("confirmed_email") == 2
+
+
+def test_one_request_wins_a_race_for_a_user_name(app, stored, count):
+    def sign_up(number):
+        fields = {"uname": "otter", "email": f"{number}@example.com", "confirmed": "y"}
+        return app.test_client().post("/demo/users", data=fields).status_code
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(pool.map(sign_up, range(4))) == [200, 422, 422, 422]
+    assert len(stored(User)) == count("confirmed_email") == 1
+
+
+def test_editing_something_deleted_says_so_and_keeps_the_text(web, stored):
+    address = first_entity(web.post("/demo/places", COSTA_MESA))
+    web.post(f"{address}/delete")
+    saving = web.post(address, {"co": "PL"}, status=404)
+    for page in saving, web.get(address, status=404), web.post(f"{address}/delete", status=404):
+        assert "has been deleted" in page
+    assert saving.forms["create"]["co"].value == "PL"
+    assert stored(Place) == []
+
+
+def test_the_list_is_paged_newest_first(web):
+    for number in range(20):
+        web.post("/demo/places", {"co": "US", "ci": f"<i>{number}"})
+    first = web.get("/demo/places")
+    second = first.click("Next page")
+    listed = [e.get_text() for page in (first, second) for e in page.html.select(".entity strong")]
+    assert listed == [f"<i>{number}" for number in reversed(range(20))]
+    assert "Next page" not in second
+
+
+@pytest.mark.parametrize("cursor", ["abc", "bm9uc2Vuc2U=", "東京"])
+def test_a_bad_cursor_is_400(web, cursor):
+    assert "cursor" in web.get("/demo/places", {"cursor": cursor}, status=400)
+
+
+@pytest.mark.parametrize(
+    "address", ["/demo/cats", "/demo/users/__x__", "/demo/users/" + "x" * 2000]
+)
+def test_an_unknown_address_is_404(web, address):
+    web.get(address, status=404)
+
+
+def test_another_site_or_a_huge_body_writes_nothing(web, stored):
+    web.post("/demo/places", COSTA_MESA, {"Sec-Fetch-Site": "cross-site"}, status=403)
+    web.post("/demo/places", COSTA_MESA | {"ci": "x" * 1_100_000}, status=413)
+    assert stored(Place) == []
