@@ -13,13 +13,12 @@ import gcounter
 
 from . import cli, dashboard, tasks
 from .access import Access, AccessCheck
-from .folding import FoldScheduler
 from .guard import guard, leave_context
 from .logs import log_to_cloud
-from .queues import CloudQueue, LocalQueue
+from .queues import CloudQueue, LocalQueue, Queue
 from .settings import DEFAULT_QUEUE, Settings, clean, on_app_engine
 from .site import Site
-from .stores import Store, choose_store, store_of
+from .stores import choose_store, store_of
 
 # templates/ and static/ are inside the installed package, and beside it in a checkout.
 _PACKAGE = Path(__file__).resolve().parent
@@ -41,9 +40,14 @@ def build_app(settings: Settings, config: Mapping[str, Any]) -> Flask:
     settings.import_models()
     app = Flask(__package__, static_folder=None, template_folder=None)
     app.config.update(config)
-    access = Access(config.get("GCOUNTER_ACCESS"), settings.public)
-    store = choose_store(settings)
-    _add_site(app, "", store, settings.namespace, access, settings.queue, demo=settings.demo)
+    app.extensions["gcounter"] = Site(
+        app=app,
+        datastore=choose_store(settings),
+        namespace=settings.namespace,
+        access=Access(config.get("GCOUNTER_ACCESS"), settings.public),
+        queue=_queue(app, settings.queue),
+        demo=settings.demo,
+    )
     _take_charge(app)
     app.register_blueprint(_blueprint(demo=settings.demo))
     for command in cli.main.commands.values():
@@ -73,24 +77,24 @@ def mount(
     if "gcounter" in app.extensions:
         raise ValueError("gcounter is mounted on this app already.")
     prefix = f"/{url_prefix.strip('/')}".rstrip("/")
-    namespace = clean("namespace", (client.namespace or "") if namespace is None else namespace)
-    _add_site(app, prefix, store_of(client), namespace, Access(access, public), queue, demo=False)
+    app.extensions["gcounter"] = Site(
+        app=app,
+        datastore=store_of(client),
+        namespace=clean("namespace", (client.namespace or "") if namespace is None else namespace),
+        access=Access(access, public),
+        queue=_queue(app, clean("queue", queue), prefix),
+    )
     blueprint = _blueprint(demo=False)
     _take_charge(blueprint)
     app.register_blueprint(blueprint, url_prefix=prefix)
     got_request_exception.connect(leave_context, app)  # The host's error page comes next.
 
 
-def _add_site(
-    app: Flask, prefix: str, store: Store, namespace: str, access: Access, name: str, *, demo: bool
-) -> None:
+def _queue(app: Flask, name: str, prefix: str = "") -> Queue:
     path = f"{prefix}{tasks.blueprint.url_prefix}"
-    root = app.config["APPLICATION_ROOT"].rstrip("/")
-    queue = CloudQueue(name, root + path) if on_app_engine() else LocalQueue(app, path)
-    folds = FoldScheduler(app, queue, gcounter.Partition(store.project, store.database, namespace))
-    app.extensions["gcounter"] = Site(
-        datastore=store, namespace=namespace, demo=demo, access=access, queue=queue, folds=folds
-    )
+    if on_app_engine():
+        return CloudQueue(name, app.config["APPLICATION_ROOT"].rstrip("/") + path)
+    return LocalQueue(app, path)
 
 
 def _blueprint(*, demo: bool) -> Blueprint:

@@ -23,7 +23,7 @@ class FoldScheduler:
         self.home = home
         self._app = app
         self._queue = queue
-        self._pushed_at: dict[gcounter.Partition, float] = {}
+        self._windows: dict[gcounter.Partition, float] = {}  # When each open one ends.
         with _lock:
             _schedulers.add(self)
 
@@ -39,14 +39,10 @@ class FoldScheduler:
     def _open_window(self, partition: gcounter.Partition) -> bool:
         with _lock:
             now = time.monotonic()
-            self._pushed_at = {
-                place: time
-                for place, time in self._pushed_at.items()
-                if now - time < WINDOW_SECONDS
-            }
-            if partition in self._pushed_at:
+            self._windows = {place: end for place, end in self._windows.items() if end > now}
+            if partition in self._windows:
                 return False
-            self._pushed_at[partition] = now
+            self._windows[partition] = now + WINDOW_SECONDS
             return True
 
     def _looks_after(self, partition: gcounter.Partition) -> bool:

@@ -68,7 +68,7 @@ class Settings:
             for name, value in {**os.environ, **config, **(options or {})}.items()
             if name.startswith("GCOUNTER_")
         }
-        project, database, namespace, queue = (clean(id, values.get(id, "")) for id in _FORMATS)
+        project, database, namespace, queue = (clean(key, values.get(key, "")) for key in _FORMATS)
         models = tuple(values.get("models", "").replace(",", " ").split())
 
         demo_namespace = config.get("GCOUNTER_NAMESPACE") or DEMO_NAMESPACE

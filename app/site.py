@@ -1,11 +1,13 @@
 """What a view may know about the app that it runs in."""
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from typing import Any, cast
 
-from flask import current_app
+from flask import Flask, current_app
 from werkzeug.local import LocalProxy
+
+import gcounter
 
 from .access import Access
 from .folding import FoldScheduler
@@ -17,13 +19,17 @@ from .stores import Store
 class Site:
     """One mount of the dashboard, kept in `app.extensions["gcounter"]`."""
 
+    app: InitVar[Flask]
     datastore: Store
     namespace: str
-    demo: bool
     access: Access
     queue: Queue
-    folds: FoldScheduler
+    demo: bool = False
     extras: dict[str, Any] = field(default_factory=dict)  # State that views keep between requests.
+
+    def __post_init__(self, app: Flask) -> None:
+        home = gcounter.Partition(self.datastore.project, self.datastore.database, self.namespace)
+        self.folds = FoldScheduler(app, self.queue, home)
 
     @property
     def store(self) -> str:

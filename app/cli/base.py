@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from ..settings import Settings
-from ..stores import Store, choose_store
+from ..stores import LocalStore, Store, choose_store
 
 _APP = __name__.partition(".")[0]
 _PLACES = {
@@ -42,6 +42,8 @@ class Target:
         with contextlib.closing(choose_store(self.settings)) as store:
             if announce:
                 click.echo(f"{announce} {self.describe(store)}", err=True)
+            elif isinstance(store, LocalStore) and not store.folder.exists():
+                click.echo(f"There is nothing yet in {store}.", err=True)
             with store.context(self.settings.namespace):
                 yield
 
@@ -84,7 +86,7 @@ class Command(click.Command):
 def _target(ctx: click.Context) -> Target:
     given = {name: ctx.params.pop(name) for name in _PLACES}
     given["models"] = ",".join(ctx.params.pop("models")) or None
-    options = {f"GCOUNTER_{name.upper()}": id for name, id in given.items() if id is not None}
+    options = {f"GCOUNTER_{name.upper()}": text for name, text in given.items() if text is not None}
     config = ctx.obj.load_app().config if ctx.obj else {}
     settings = Settings.load(config, options)
     if not settings.demo and f"{_APP}.demo" in sys.modules:

@@ -113,7 +113,7 @@ class CloudQueue:
             case exceptions.PermissionDenied(reason="SERVICE_DISABLED"):
                 return "The Cloud Tasks API is not enabled.", [enable, create, *grant]
             case exceptions.PermissionDenied():
-                problem = f"{self._account} may not add tasks, or the queue does not exist."
+                problem = "The app may not add tasks, or the queue does not exist."
                 return problem, [*grant, create]
             case exceptions.NotFound() | exceptions.FailedPrecondition():
                 return f"Cannot use the queue {self._name}: {error.message}", [create]

@@ -1,17 +1,13 @@
 import pytest
 import webtest
 
+import gcounter
 from app import create_app
 from tests.platform import fake_cloud
 
 
-def pytest_configure(config):
-    config.addinivalue_line(
-        "markers", "slow(store): builds an environment, so it runs on that one store only"
-    )
-
-
 def pytest_collection_modifyitems(config, items):
+    """`make test` runs the suite on two stores, and each slow test on one of them."""
     store = config.getoption("--store")
     others = [
         item
@@ -54,8 +50,6 @@ def visit(namespace):
 @pytest.fixture
 def no_waiting(monkeypatch):
     """Each shard pushes a task at once, which folds it however young it is."""
-    import gcounter
-
     fold = gcounter.fold
     monkeypatch.setattr("app.folding.WINDOW_SECONDS", 0)
     monkeypatch.setattr("app.folding.DELAY_SECONDS", 0)

@@ -60,7 +60,7 @@ def store_uncounted(namespace, kind, **values):
     client.put(entity)
 
 
-def test_get(command, here, counters):
+def test_get_prints_exact_values(command, here, counters):
     assert command("get", "loc:us", "unknown", "debt", *here).stdout == "1200\n0\n-2\n"
     assert json.loads(command("get", "loc:us", "--json", *here).stdout) == {"loc:us": 1200}
 
@@ -71,7 +71,7 @@ def test_another_database(command, here, namespace):
     assert command("get", "sold", "--database", "orders", *here).stdout == "1\n"
 
 
-def test_tree(command, here, counters):
+def test_tree_says_where_it_is_cut(command, here, counters):
     assert command("tree", "loc", "--limit", "1", *here).stdout.splitlines() == [
         "    0  loc",
         "1,200    loc:us",
@@ -178,6 +178,7 @@ def test_a_port_that_is_taken_is_one_line(command):
 def test_commands_see_what_the_server_saved_while_it_runs_and_after(command, tmp_path):
     local = {"DATASTORE_EMULATOR_HOST": None}
     env = environment(PYTHONPATH=ROOT, **local)
+    assert "There is nothing yet in the local store" in command("get", "loc:us", **local).stderr
     with serving([*GCOUNTER, "serve"], tmp_path, env) as url:
         requests.post(f"{url}/demo/places", PLACE).raise_for_status()
         assert command("get", "loc:us:ca", **local).stdout == "1\n"
