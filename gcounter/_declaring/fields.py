@@ -20,6 +20,7 @@ Slug = bool | Callable[[str], str | None]
 
 # What a computed property's function raises on an old entity that lacks its inputs.
 _CANNOT_COMPUTE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+_MAY_HOLD_DATES = (ndb.DateTimeProperty, ndb.GenericProperty)
 
 
 class Field:
@@ -47,11 +48,10 @@ class Field:
 
     def accept(self, value: object) -> list[Any]:
         """What `read` would give for an entity with this value. A plain date is taken as a day."""
-        if isinstance(value, datetime):
-            value = value if value.tzinfo else value.replace(tzinfo=UTC)
-            return [value.astimezone(self._zone)]
-        if isinstance(value, date):
-            return [value]
+        if isinstance(value, date) and isinstance(self.prop, _MAY_HOLD_DATES):
+            if not isinstance(value, datetime):
+                return [value]
+            return [value.replace(tzinfo=value.tzinfo or UTC).astimezone(self._zone)]
         try:
             return [] if value is None else self._as_stored(_seam.validated(self.prop, value))
         except (ndb.exceptions.BadValueError, TypeError, ValueError) as error:

@@ -1,0 +1,86 @@
+"""Pages of children, over pending shards, over totals, and over a mix of both."""
+
+import pytest
+
+import gcounter
+from gcounter import Child, Counter, InvalidArgument
+
+pytestmark = pytest.mark.usefixtures("context")
+COUNTS = {"b": 10, "a": 9, "ab": 9, "é": 9, "\uffff": 2, "😀": 2, "": 1, "n": -3, "m": -20}
+
+
+@pytest.fixture(params=["pending", "folded", "mixed"])
+def store_counts(request):
+    def store_counts(counts):
+        if request.param == "mixed":
+            halfway = dict.fromkeys(list(counts)[::2], 50) | {"p:gone:deep": 1, "p:zero": 1}
+            Counter.apply(halfway)
+            gcounter.fold()
+            counts = {n: counts.get(n, 0) - halfway.get(n, 0) for n in counts | halfway}
+        Counter.apply(counts)
+        if request.param == "folded":
+            gcounter.fold()
+
+    return store_counts
+
+
+def walk(parent, follow="cursor", cursor=None, **options):
+    while True:
+        page = Counter.children(parent, cursor=cursor, **options)
+        yield from ((child.name.partition(":")[2], child.count) for child in page.items)
+        if not (cursor := getattr(page, follow)):
+            return
+
+
+@pytest.mark.parametrize("limit", [1, 4, 9, 50])
+def test_orders_and_pages(store_counts, limit):
+    store_counts({f"p:{name}": count for name, count in COUNTS.items()})
+    assert list(walk("p", limit=limit)) == list(COUNTS.items())
+    assert list(walk("p", "bookmark", limit=limit, order="name")) == sorted(COUNTS.items())
+
+
+@pytest.mark.parametrize("order", ["count", "name"])
+def test_a_prefix_filters_the_items_but_not_the_figures(store_counts, order):
+    store_counts({f"p:{name}": count for name, count in COUNTS.items()} | {"p": 7})
+    assert list(walk("p", prefix="a", order=order, limit=1)) == [("a", 9), ("ab", 9)]
+    page = Counter.children("p", prefix="x", order=order)
+    assert (page.items, page.total, page.sum, page.count) == ([], 9, 19, 7)
+
+
+def test_what_is_listed(store_counts):
+    store_counts({"p:leaf": 1, "p:both": 2, "p:both:x": 1, "p:only:a:x": 1, "p:only:a:y": -1})
+    assert Counter.children().items == [Child("p", 0, True)]
+    assert Counter.children("p").items == [
+        Child("p:both", 2, True),
+        Child("p:leaf", 1, False),
+        Child("p:only", 0, True),
+    ]
+    assert Counter.children("nothing:here").items == []
+
+
+def test_a_branch_disappears_with_its_last_counter():
+    Counter.apply({"p:q:a": 1, "p:q:b": 1})
+    gcounter.fold()
+    Counter.decr("p:q:a")
+    assert Counter.children().total == 1
+    Counter.decr("p:q:b")
+    for _ in "pending", "folded":
+        assert (Counter.children().items, Counter.children().total) == ([], 0)
+        gcounter.fold()
+
+
+def test_a_cursor_keeps_its_snapshot_and_a_bookmark_does_not():
+    Counter.apply({"p:a": 3, "p:b": 2, "p:c": 1})
+    first = Counter.children("p", limit=1)
+    Counter.apply({"p:c": 10, "p:a": -2})
+    gcounter.fold()
+    assert list(walk("p", cursor=first.cursor)) == [("b", 2), ("c", 1)]
+    assert list(walk("p", cursor=first.bookmark)) == [("b", 2), ("a", 1)]
+
+
+def test_a_cursor_belongs_to_its_listing():
+    Counter.apply({"p:a": 1, "p:b": 1})
+    cursor = Counter.children("p", limit=1).cursor
+    for options in {"parent": "q"}, {"parent": "p", "order": "name"}:
+        with pytest.raises(InvalidArgument, match="another parent or order"):
+            Counter.children(cursor=cursor, **options)
