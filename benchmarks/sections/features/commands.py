@@ -1,0 +1,28 @@
+"""The commands, each timed from the start of its process to the end."""
+
+from collections.abc import Iterator, Mapping
+
+from ... import processes
+from .measures import CHILDREN, ENTITIES, Feature, Figure, Size, typical_seconds
+
+# The arguments, what grows, and whether time and memory should be unaffected by it.
+COMMANDS = [
+    ("fold", "songs", True, True),
+    ("get wide:7 plays", "children", True, True),
+    ("tree", "children", True, True),
+    ("tree wide --limit 0 --json", "children", False, False),
+    ("recount", "songs", False, True),
+]
+
+
+def measure(size: Size, store: Mapping[str, str]) -> Iterator[Figure]:
+    for line, grows, flat_time, flat_memory in COMMANDS:
+        usual = CHILDREN if grows == "children" else ENTITIES
+        feature = Feature(f"`gcounter {line}`, {{}} {grows}", usual, flat_time, flat_memory)
+        yield _measure(feature, line.split(), size, store)
+
+
+def _measure(feature: Feature, line: list[str], size: Size, store: Mapping[str, str]) -> Figure:
+    peaks: list[float] = []
+    seconds = typical_seconds(lambda: peaks.append(processes.command(line, **store)), size.scale)
+    return Figure(feature, size.of(feature.usual), seconds, max(peaks))
