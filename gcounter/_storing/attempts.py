@@ -61,7 +61,7 @@ class Attempt:
             for draft in split(actions, reused):
                 mutations.append(draft.mutation(partition, reusable=not transaction))
                 self.shards.append((partition, draft))
-        self.opened = {partition for partition, draft in self.shards if not draft.version}
+        self.opened = [partition for partition, draft in self.shards if not draft.version]
 
     def landed(self, reply: Message, memory: Memory) -> None:
         """Learn from the reply, and leave in it only the results that NDB expects."""

@@ -17,7 +17,8 @@ from .rpc import Snapshot
 
 log = logging.getLogger("gcounter")
 
-# A short-lived process cannot count the shards of those before it, so every writer draws lots.
+# A short-lived process cannot count the shards of those before it, so writers draw lots:
+# one for each shard that they open.
 CHECK_ONE_IN = 40
 FOLD_FROM = 50
 _CHECK_SECONDS = 20
@@ -60,10 +61,10 @@ def on_shard(hook: Hook) -> Callable[[], None]:
     return remove
 
 
-def announce(partition: Partition) -> None:
+def announce(partition: Partition, opened: int) -> None:
     """Run the hooks. A task that was pushed may never run, so now and then, also look."""
     hooks = list(_hooks.values())
-    if secrets.randbelow(CHECK_ONE_IN) == 0:
+    if secrets.randbelow(CHECK_ONE_IN) < opened:
         hooks.append(_fold_if_behind)
     for hook in hooks:
         try:

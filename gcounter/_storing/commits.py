@@ -65,8 +65,8 @@ def commit_once(
             ) from error
         reply = new_commit_reply(mutation_results=[{}] * len(attempt.request.mutations))
     attempt.landed(reply, memory.of_context())
-    for partition in attempt.opened:
-        announce(partition)
+    for partition in set(attempt.opened):
+        announce(partition, attempt.opened.count(partition))
     return reply
 
 
