@@ -18,7 +18,7 @@ log = logging.getLogger("gcounter")
 
 _GROUP_SHARDS = 500
 _GROUP_NODES = 2000
-_COMMIT_BYTES = 3 * 2**20  # Datastore allows 10 MiB, with the index entries.
+_COMMIT_BYTES = 9 * 2**20  # Datastore allows 10 MiB.
 
 
 def fold(*, spare_young: bool = False) -> int:
@@ -47,12 +47,14 @@ def _pending(partition: Partition, spare_young: bool) -> Iterator[Shard]:
 def _groups(shards: Iterable[Shard]) -> Iterator[list[Shard]]:
     group: list[Shard] = []
     nodes: set[str] = set()
+    room = _COMMIT_BYTES // 2
     for shard in shards:
         group.append(shard)
+        room -= shard.weight
         nodes |= tree.nodes_of(name for name in shard.deltas if name not in nodes)
-        if len(group) == _GROUP_SHARDS or len(nodes) >= _GROUP_NODES:
+        if len(group) == _GROUP_SHARDS or len(nodes) >= _GROUP_NODES or room < 0:
             yield group
-            group, nodes = [], set()
+            group, nodes, room = [], set(), _COMMIT_BYTES // 2
     if group:
         yield group
 
@@ -60,8 +62,8 @@ def _groups(shards: Iterable[Shard]) -> Iterator[list[Shard]]:
 def _take(partition: Partition, shards: list[Shard]) -> int:
     retries = Retries("fold")
     while shards:
-        shards, mutations = _plan(partition, shards)
-        if len(shards) > 1 and sum(m.ByteSize() for m in mutations) > _COMMIT_BYTES:
+        shards, mutations, weight = _plan(partition, shards)
+        if len(shards) > 1 and weight > _COMMIT_BYTES:
             half = len(shards) // 2
             return _take(partition, shards[:half]) + _take(partition, shards[half:])
         try:
@@ -74,8 +76,8 @@ def _take(partition: Partition, shards: list[Shard]) -> int:
     return 0
 
 
-def _plan(partition: Partition, shards: list[Shard]) -> tuple[list[Shard], list[Message]]:
-    """The shards that can be folded, and the mutations that do it."""
+def _plan(partition: Partition, shards: list[Shard]) -> tuple[list[Shard], list[Message], int]:
+    """The shards that can be folded, the mutations that do it, and the size of that commit."""
     pending = tree.gather(shards)
     names = tree.nodes_of(pending)
     keys = {name: Total.key(partition, name) for name in names}
@@ -95,7 +97,8 @@ def _plan(partition: Partition, shards: list[Shard]) -> tuple[list[Shard], list[
     now = time.time()
     writes = [(new_mutation(upsert=t.entity(partition, now)), t.version) for t in totals.values()]
     deletes = [(new_mutation(delete=shard.key), shard.version) for shard in shards]
-    return shards, [rpc.guard(mutation, version) for mutation, version in writes + deletes]
+    weight = sum(rows.weight(write.upsert) for write, _ in writes) + sum(s.weight for s in shards)
+    return shards, [rpc.guard(mutation, version) for mutation, version in writes + deletes], weight
 
 
 def _untouched(partition: Partition, shards: list[Shard]) -> list[Shard]:

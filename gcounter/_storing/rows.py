@@ -21,6 +21,7 @@ REUSE_SECONDS = 2.0
 """How long a writer may keep writing into a shard that it has opened."""
 
 T = TypeVar("T")
+_INDEX_ENTRY_BYTES = 150
 _Operator = types.PropertyFilter.Operator
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 _NINES_COMPLEMENT = str.maketrans("0123456789", "9876543210")
@@ -29,6 +30,15 @@ _NINES_COMPLEMENT = str.maketrans("0123456789", "9876543210")
 def digest(name: str) -> str:
     """Stands for a name in keys and indexes: it is short, and spreads sequential names out."""
     return hashlib.blake2b(name.encode(), digest_size=16).hexdigest()
+
+
+def weight(entity: Entity) -> int:
+    """At most what writing or deleting a row adds to the size of a commit.
+
+    Datastore counts the row, and each indexed value twice more, with a copy of the key each time.
+    """
+    indexed = len(entity.properties["nodes"].array_value.values) + 3
+    return int(3 * entity.ByteSize() + 2 * _INDEX_ENTRY_BYTES * indexed)
 
 
 # Shards
@@ -74,6 +84,7 @@ class Shard(NamedTuple):
     key: Key
     version: int
     deltas: Actions
+    weight: int
 
     @classmethod
     def read(cls, result: Message) -> "Shard":
@@ -83,7 +94,8 @@ class Shard(NamedTuple):
                 integer(delta)
             return dict(data["deltas"])
 
-        return cls(result.entity.key, result.version, _read(result.entity, deltas))
+        entity = result.entity
+        return cls(entity.key, result.version, _read(entity, deltas), weight(entity))
 
 
 def add_node(entity: Entity, name: str) -> None:
