@@ -219,6 +219,6 @@ def _read(entity: Entity, parse: Callable[[Any], T]) -> T:
         if data["format"] == FORMAT:
             return parse(data)
         problem = f"it has format {data['format']!r}, and this release reads {FORMAT}"
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         problem = f"it is damaged ({error!r})"
     raise UnreadableRow(f"Cannot read the {KIND} row {entity.key.path[-1].name!r}: {problem}.")
