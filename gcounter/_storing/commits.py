@@ -5,7 +5,7 @@ import contextlib
 from google.api_core import exceptions as api
 from google.cloud import ndb
 
-from .._errors import OutcomeUnknown
+from .._errors import Contention, OutcomeUnknown
 from .._seam import Task
 from .._wire import Message, identity, new_commit_reply
 from . import memory, rpc
@@ -77,7 +77,7 @@ def _has_landed(attempt: Attempt) -> Task[bool]:
     sent = attempt.request.mutations[-1].upsert
     try:
         found = yield from rpc.Snapshot(attempt.shards[-1][0]).lookup([sent.key])
-    except api.GoogleAPIError:
+    except (api.GoogleAPIError, Contention):
         return False
     row = found.get(identity(sent.key))
     return row is not None and row.entity.properties["data"] == sent.properties["data"]
