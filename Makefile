@@ -17,6 +17,12 @@ lint: $(DEV_READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+soak: $(DEV_READY)  ## 100,000 operations with 5% faults, which must end with no drift
+	$(BIN)/python -m tests.soak
+
+bench: $(DEV_READY)  ## Time every contender on Google's emulator
+	$(BIN)/python -m benchmarks
+
 pin: $(DEV_READY)  ## Write requirements.txt from pyproject.toml
 	$(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
 		--custom-compile-command "make pin" --output-file requirements.txt

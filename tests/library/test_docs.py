@@ -1,0 +1,34 @@
+"""The docs' examples run, and each `print(...)  # comment` prints its comment."""
+
+import contextlib
+import re
+from pathlib import Path
+
+import pytest
+from google.cloud import ndb
+
+ROOT = Path(__file__).parents[2]
+PAGES = ["declaring", "counters", "guarantees", "existing-data", "how-it-works"]
+
+
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{page}.md" for page in PAGES)])
+def test_examples(page, client, monkeypatch, capsys):
+    program = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S))
+    expected = re.findall(r"^ *print\(.*\)  # (.*)$", program, re.M)
+    monkeypatch.setattr(ndb, "Client", lambda: client)
+    with contextlib.nullcontext() if "ndb.Client()" in program else client.context():
+        exec(compile(program, page, "exec"), {"__name__": "example"})
+    assert expected
+    assert capsys.readouterr().out.splitlines() == expected
+
+
+@pytest.mark.parametrize(
+    "page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda p: p.name
+)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
