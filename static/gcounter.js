@@ -65,12 +65,12 @@ on("htmx:error", (event) => report(event.target, "The server cannot be reached."
 
 on("htmx:after:request", (event) => {
   const { response, text } = event.detail.ctx;
-  const page = response.status >= 400 && new DOMParser().parseFromString(text, "text/html");
-  // A form's own errors come as a whole page, status line included.
-  if (!page || page.querySelector("#status")) return report(event.target, "");
+  const page = new DOMParser().parseFromString(text, "text/html");
+  // Whatever is fit to show, a refused form included, comes with the status line.
+  if (response.status === 204 || page.querySelector("#status")) return report(event.target, "");
   event.preventDefault();
   const cause = page.querySelector("#problem")?.textContent;
-  report(event.target, cause ?? `The server answered with error ${response.status}.`);
+  report(event.target, cause ?? `The server gave an unexpected answer (${response.status}).`);
 });
 
 // Updates. Whatever has a new value flashes, and the focus stays where it was.

@@ -1,5 +1,8 @@
 """The "Check counters" recount. Its state is in Datastore, as any instance may get its task."""
 
+# NDB's model constructor has no annotations.
+# mypy: allow-untyped-calls
+
 import contextlib
 import logging
 import time
@@ -62,7 +65,7 @@ def start(*, fix: bool) -> None:
     if not gcounter.tracked_models() or (previous and previous.active and previous.fix == fix):
         return
     run = uuid.uuid4().hex
-    check = GCounterCheck(id="latest", run=run, fix=fix, phase="queued")  # type: ignore[no-untyped-call]
+    check = GCounterCheck(id="latest", run=run, fix=fix, phase="queued")
     check.put(**NDB_LIMITS)
     never_delivered = previous and previous.phase == "queued" and previous.state == "stalled"
     if never_delivered or not site.queue.push("recount", {"run": run}):
@@ -111,7 +114,7 @@ def _advance(run: str, expected: str, **changes: Any) -> GCounterCheck:
         check = latest()
         if check is None or (check.run, check.phase) != (run, expected):
             return None
-        check.populate(**changes)  # type: ignore[no-untyped-call]
+        check.populate(**changes)
         check.put()
         return check
 

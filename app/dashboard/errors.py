@@ -8,6 +8,7 @@ from werkzeug import exceptions as http
 
 import gcounter
 
+from ..site import site
 from .exports import json_response
 from .live import render
 
@@ -26,11 +27,16 @@ TITLES = {
 def error_page(error: Exception) -> Response:
     problem = _as_http(error)
     status = problem.code or 500
+    cause = ""
+    if status >= 500 and problem is not error:
+        log.error("%s %r failed", request.method, request.path, exc_info=error)
+        cause = "" if site.read_only else str(error)  # It can name hosts and projects.
+
     if request.path.startswith(_api_root()):
-        response = json_response({"error": problem.description}, status)
+        response = json_response({"error": f"{problem.description} {cause}".strip()}, status)
     else:
-        title = TITLES.get(status, problem.name)
-        page = render("error.html", code=status, title=title, detail=problem.description)
+        title, detail = TITLES.get(status, problem.name), problem.description
+        page = render("error.html", code=status, title=title, detail=detail, cause=cause)
         response = Response(page, status)
     response.headers.extend(pair for pair in problem.get_headers() if pair[0] != "Content-Type")
     return response
@@ -48,11 +54,9 @@ def _as_http(error: Exception) -> http.HTTPException:
             return http.Gone(str(error))
         case gcounter.InvalidArgument():
             return http.BadRequest(str(error))
-    log.error("%s %r failed", request.method, request.path, exc_info=error)
-    match error:
-        case gcounter.StoreUnavailable() | gcounter.Contention() | gcounter.OutcomeUnknown():
-            return http.ServiceUnavailable(str(error), retry_after=5)
-        case GoogleAPIError():
-            return http.ServiceUnavailable(f"Datastore failed: {error}", retry_after=5)
+        case gcounter.OutcomeUnknown():
+            return http.ServiceUnavailable("Datastore did not say whether it saved that change.")
+        case gcounter.Contention() | GoogleAPIError():
+            return http.ServiceUnavailable("A call to Datastore failed.", retry_after=5)
         case _:
-            return http.InternalServerError(str(error))
+            return http.InternalServerError("The counters could not be read or written.")

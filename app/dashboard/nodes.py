@@ -22,7 +22,7 @@ def choice(parameter: str, options: tuple[Option, ...]) -> Option | None:
     if not given:
         return None
     if given not in options:
-        abort(400, f"{parameter} must be one of {', '.join(options)}, not {given!r}.")
+        abort(400, f"{parameter} must be {' or '.join(options)}, not {given!r}.")
     return given
 
 

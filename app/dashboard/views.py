@@ -1,6 +1,5 @@
 """The dashboard's pages."""
 
-import dataclasses
 from typing import Any
 from urllib.parse import unquote
 
@@ -10,14 +9,13 @@ from flask.typing import ResponseReturnValue
 import gcounter
 
 from . import checks
+from .cards import read_cards
 from .charts import PERIODS
 from .limits import in_time
 from .live import live_page
 from .names import Name
 from .nodes import Node, View, requested_name
 
-CARDS = 24
-CARD_ROWS = 5
 ROWS = 50
 
 pages = Blueprint("dashboard", __name__)
@@ -29,9 +27,7 @@ def overview() -> ResponseReturnValue:
     view = View.from_request(Name(""))
 
     def read() -> dict[str, Any]:
-        # By name, because a family has no count of its own to be ranked by.
-        root = Node.read(dataclasses.replace(view, order="name"), CARDS)
-        cards = [Node.summary(View(row.name, period=view.period), CARD_ROWS) for row in root.rows]
+        root, cards = read_cards(view)
         return {"view": view, "node": root, "cards": cards, "periods": PERIODS}
 
     return live_page("overview.html", read, url=view.url())

@@ -1,5 +1,8 @@
 """One-click examples. Each does what it says to real entities, and shows the true actions."""
 
+# NDB's model constructor has no annotations.
+# mypy: allow-untyped-calls
+
 import contextlib
 import secrets
 from collections.abc import Callable
@@ -10,7 +13,7 @@ from google.api_core.exceptions import ServiceUnavailable
 from google.cloud import datastore_v1, ndb
 from grpc import RpcError
 
-from ..dashboard.limits import NDB_LIMITS, SECONDS, transaction
+from ..dashboard.limits import NDB_LIMITS, transaction
 from .entities import user_id
 from .models import Place, Song, User
 from .outcomes import Outcome
@@ -102,7 +105,7 @@ def write_behind_its_back(outcome: Outcome) -> None:
     )
     with outcome.step("Store a place in AQ with a bare Datastore request."):
         try:
-            client.stub.commit(commit, timeout=SECONDS)
+            client.stub.commit(commit, timeout=NDB_LIMITS["timeout"])
         except RpcError as error:
             raise ServiceUnavailable("The bare request failed.") from error
     outcome.saved_id, outcome.needs_repair = id, True

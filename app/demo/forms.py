@@ -78,7 +78,7 @@ class UserForm(EntityForm):
     upass = PasswordField(
         "Password",
         [_SHORT],
-        description="Hashed, and kept as it is if left blank.",
+        description="Hashed. Blank keeps it as it is.",
         render_kw={"autocomplete": "new-password"},
     )
     first_name = Text("First name", [_SHORT])
@@ -105,7 +105,7 @@ class UserForm(EntityForm):
 class SongForm(EntityForm):
     title = Text("Title", [DataRequired("Enter a title."), _SHORT])
     author = Text("Author", [_SHORT])
-    codecs = Words("Codecs", description="Separate them with commas, semicolons or spaces.")
+    codecs = Words("Codecs", description="Such as mp3, aac")
     plays = Count("Plays", [_COUNT], render_kw={"inputmode": "numeric"})
 
     def validate_codecs(self, field: Words) -> None:

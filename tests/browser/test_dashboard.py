@@ -131,6 +131,13 @@ def test_polling_pauses_stops_when_hidden_and_slows_when_quiet(page):
     assert polls_in(80) == 10
 
 
+def test_a_sign_in_page_in_place_of_an_update_is_not_taken_for_live(page):
+    page.goto("/")
+    page.route("**/?since=*", lambda route: route.fulfill(body="<h1>Sign in</h1>"))
+    expect(page.locator("#live")).to_have_text("Offline")
+    expect(page.get_by_role("alert")).to_contain_text("unexpected answer")
+
+
 def test_the_name_and_its_line_of_python_can_be_copied(new_page, apply):
     page = new_page(permissions=["clipboard-read", "clipboard-write"])
     page.goto('/counters/it\'s "x"')

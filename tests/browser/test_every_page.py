@@ -32,7 +32,16 @@ def test_every_page_is_accessible_and_fits(new_page, web, apply, scheme, width):
     for example in "stale-copies", "remove-a-codec", "behind-its-back":
         web.post(f"/demo/examples/{example}")
     long = "w" * 300
-    apply({long: -(2**62), f"{long}:{long}": 2**62, "loc:us": 3, "loc:us:ca": 1, "loc:us::x": 1})
+    apply(
+        {
+            long: -(2**62),
+            f"{long}:{long}": 2**62,
+            "w" * 299: 123_456_789,
+            "loc:us": 3,
+            "loc:us:ca": 1,
+            "loc:us::x": 1,
+        }
+    )
     for address in "/", "/counters/loc:us", f"/counters/{long}", "/?prefix=none", "/demo/songs":
         audit(address)
 

@@ -1,5 +1,6 @@
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 import webtest
@@ -7,7 +8,7 @@ from google.cloud import ndb
 
 import gcounter
 from app import create_app
-from app.dashboard import limits, live
+from app.dashboard import cards, limits, live
 
 
 def poll_url(page):
@@ -50,6 +51,17 @@ def test_viewers_share_those_reads(app, web, apply, rpcs, monkeypatch):
         replies = list(pool.map(lambda url: app.test_client().get(url), urls))
     assert {reply.status_code for reply in replies} == {204}
     assert len(rpcs) == 2
+
+
+def test_the_overview_is_reused_but_never_stale(web, apply, rpcs, monkeypatch):
+    monkeypatch.setattr(live, "SHARE_SECONDS", 3600)
+    monkeypatch.setattr(cards, "time", SimpleNamespace(time=lambda: 0))
+    for total in "1", "2":
+        apply({"a:b": 1})
+        assert web.get("/").html.select_one(".figure").get_text() == total
+        rpcs.clear()
+        assert web.get("/").html.select_one(".figure").get_text() == total
+        assert len(rpcs) == 2
 
 
 def test_a_change_brings_the_page_once(web, apply):
