@@ -68,7 +68,7 @@ def scan(kind: str, page: int | None = None) -> Iterator[Any]:
         }
         return call("run_query", partition_id=partition(), query=query)
 
-    fetching = fetch(b"")
+    fetching: ndb.Future | None = fetch(b"")
     while fetching:
         batch = fetching.result().batch
         more = len(batch.entity_results) == page or batch.more_results == _NOT_FINISHED

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 from google.api_core.exceptions import GoogleAPIError
@@ -13,7 +14,7 @@ from google.api_core.exceptions import GoogleAPIError
 import gcounter
 
 from . import stores
-from .contenders import Contender, Counted, Uncounted
+from .contenders import Contender, Counted, Textbook, Uncounted
 from .inputs import Record
 from .timing import interleave, medians, timed
 
@@ -24,12 +25,15 @@ WITH_FOLD = "gcounter with its fold"
 class Turn:
     saved: list[Record]
     errors: int
-    rate: float
-    """Saves a second."""
+    seconds: float
+
+    @property
+    def rate(self) -> float:
+        return len(self.saved) / self.seconds
 
 
 def write(contender: Contender, seconds: float, *, writers: int = 1, batch: int = 1) -> Turn:
-    """Each writer is a thread, timed to the end of its own last save."""
+    """Each writer is a thread that finishes its last save. The turn lasts their mean time."""
 
     def writer(_: int) -> Turn:
         saved, errors = [], 0
@@ -42,12 +46,12 @@ def write(contender: Contender, seconds: float, *, writers: int = 1, batch: int 
                     saved += records
                 except (GoogleAPIError, gcounter.ModelTrackingError):
                     errors += 1
-        return Turn(saved, errors, len(saved) / elapsed)
+        return Turn(saved, errors, elapsed)
 
     with ThreadPoolExecutor(writers) as pool:
         turns = list(pool.map(writer, range(writers)))
     saved = [record for turn in turns for record in turn.saved]
-    return Turn(saved, sum(turn.errors for turn in turns), sum(turn.rate for turn in turns))
+    return Turn(saved, sum(turn.errors for turn in turns), fmean(turn.seconds for turn in turns))
 
 
 def verify(contender: Contender, saved: list[Record]) -> None:
@@ -60,8 +64,10 @@ def verify(contender: Contender, saved: list[Record]) -> None:
 
 
 class Race:
-    """Contenders take turns of so many seconds. gcounter's fold follows each of its own, timed
-    apart, so that it slows no other contender and can be left out or added in.
+    """Contenders take turns, each of its own number of seconds.
+
+    A fold follows each of gcounter's turns and is timed apart, so that it slows no other contender
+    and can be left out or added in.
     """
 
     def __init__(self, seconds: Mapping[Contender, float], rounds: int, **load: int) -> None:
@@ -84,16 +90,14 @@ class Race:
 
     def _turn(self, contender: Contender) -> None:
         seconds = self._seconds[contender]
-        is_aside = seconds < max(self._seconds.values())
-        if is_aside and self._spent[contender] > seconds * self._rounds * 2:
-            return  # Its saves take far longer than a turn, so it gets fewer turns.
-        started = time.perf_counter()
+        if isinstance(contender, Textbook) and self._spent[contender] > seconds * self._rounds * 2:
+            return  # One of its batches can outlast many turns, so it gets fewer.
         turn = write(contender, seconds, **self._load)
-        self._spent[contender] += time.perf_counter() - started
+        self._spent[contender] += turn.seconds
         self._saved[contender] += turn.saved
         self.errors[contender.name] += turn.errors
         self.rates[contender.name].append(turn.rate)
         if isinstance(contender, Counted):
             with stores.request(contender.client):
                 folding = timed(contender.settle)
-            self.rates[WITH_FOLD].append(1 / (1 / turn.rate + folding / len(turn.saved)))
+            self.rates[WITH_FOLD].append(len(turn.saved) / (turn.seconds + folding))

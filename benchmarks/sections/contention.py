@@ -9,18 +9,20 @@ import itertools
 from collections.abc import Iterator
 
 from .. import inputs, stores
-from ..contenders import ALL
+from ..contenders import ALL, Classic, Counted
 from ..report import Row, listing
 from ..timing import Scale, medians, ratio
 from ..writers import WITH_FOLD, Race
 
 WRITERS = 16
 TARGET = 10
+# Long enough to outlast a stall, and for a shard to be reused in full.
+TURN_SECONDS = {Classic: 3.0, Counted: 2.0}
 
 
 def run(scale: Scale) -> Iterator[Row]:
     for data, link in itertools.product([inputs.one_country(), inputs.songs()], stores.LINKS):
-        turns = {kind(data, link): scale.seconds(1) for kind in ALL}
+        turns = {kind(data, link): scale.seconds(TURN_SECONDS.get(kind, 1)) for kind in ALL}
         race = Race(turns, min(scale.rounds, 3), writers=WRITERS)
         alone, with_fold = (
             ratio(race.rates[name], race.rates["classic"]) for name in ("gcounter", WITH_FOLD)

@@ -41,7 +41,7 @@ def run(scale: Scale) -> Iterator[Row]:
                 for path in ("/", "/counters/loc", NODE)
             }
             poll = server.poll_address(NODE)
-            phases = {
+            phases: dict[str, Mapping[str, Callable[[], object]]] = {
                 "at rest": pages | {"unchanged poll": lambda: server.visit(poll, expect=204)},
                 "between saves": {
                     "form save": lambda: server.visit("/demo/places", next(california)),

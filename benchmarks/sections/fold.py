@@ -22,9 +22,9 @@ BARE = "bare query and delete"
 def run(scale: Scale) -> Iterator[Row]:
     size = scale.size(2000)
     for data, link in itertools.product([inputs.hot_cities(), *inputs.both()], stores.LINKS):
-        ways = {"fold": gcounter.fold, BARE: _query_and_delete}
+        ways: dict[str, Callable[[], object]] = {"fold": gcounter.fold, BARE: _query_and_delete}
         turns = {way: functools.partial(_rate, ways[way], data, link, size) for way in ways}
-        rates = interleave(turns, scale.rounds)
+        rates = interleave(turns, min(scale.rounds, 3))
         middle, share = medians(rates), ratio(rates["fold"], rates[BARE])
         yield Row(
             f"Shards folded a second, {data.name}, {link}",

@@ -1,7 +1,8 @@
 """Reads at rest, when every shard has been folded: the rows billed, and the time taken.
 
-All three sharded rivals read the same way, by one lookup of 20 keys. On the emulator any query takes
-time in proportion to its whole kind, so the times of `get_count` and COUNT are not Datastore's.
+All three sharded rivals read the same way, by one lookup of 20 keys. On the emulator a query
+takes time in proportion to its whole kind, so the times of `get_count` and COUNT are the emulator's
+and say little of Datastore's.
 """
 
 import functools

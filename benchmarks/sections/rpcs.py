@@ -36,7 +36,7 @@ def run(_: Scale) -> Iterator[Row]:
     ]
     for name, target, prepare in operations:
         tries = {data.name: _count(data, prepare) for data in inputs.both()}
-        usual = max(map(statistics.median, tries.values()))
+        usual = max(statistics.median(counts) for counts in tries.values())
         most = max(map(max, tries.values()))
         measured = f"{usual:g}" + f" (at most {most})" * (most > usual)
         yield Row(f"RPCs for {name}", str(target), measured, usual <= target, tries)

@@ -21,7 +21,7 @@ TARGETS = {"direct": 0.8, "+10 ms": 0.9}
 
 def run(scale: Scale) -> Iterator[Row]:
     for mode, data, link in itertools.product(MODES, inputs.both(), stores.LINKS):
-        turns = {kind(data, link): scale.seconds(0.3 if kind in RIVALS else 1) for kind in ALL}
+        turns = {kind(data, link): scale.seconds(0.2 if kind in RIVALS else 1) for kind in ALL}
         race = Race(turns, scale.rounds, batch=MODES[mode])
         alone, with_fold = (
             ratio(race.rates[name], race.rates["uncounted"]) for name in ("gcounter", WITH_FOLD)
