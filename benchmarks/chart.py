@@ -7,25 +7,24 @@ from typing import Any
 
 CHART = Path(__file__).parents[1] / "docs/performance.svg"
 
-# The title, the section whose first row with these words is drawn, and the form of its figures.
-PANELS = [
-    ("One writer: saves a second", "saves", "one writer, cities, +10 ms", "{:,.0f}"),
-    ("Batches of 500: saves a second", "saves", "batches of 500, cities, +10 ms", "{:,.0f}"),
-    ("16 writers on one country: saves a second", "contention", "cities, +10 ms", "{:,.0f}"),
-    ("Cost of counting 100,000 saves (less is better)", "cost", "hot counters, +10 ms", "${:.2f}"),
-]
+SECTIONS = {"saves", "contention", "cost"}
 LABELS = {
     "uncounted": "Uncounted put",
     "gcounter": "gcounter",
-    "gcounter with its fold": "gcounter + its fold",
+    "gcounter with its fold": "gcounter with fold",
+    "gcounter, hot": "gcounter, hot cities",
+    "gcounter, all": "gcounter, all cities",
     "increments": "Server increments",
     "classic": "One transaction",
     "textbook": "Textbook shards",
 }
-CAPTION = "GeoNames cities on Google's emulator, with 10 ms added to each RPC."
+CAPTION = (
+    "GeoNames cities on Google's emulator, with 10 ms added to each RPC. "
+    "Hot cities share about 30 counters."
+)
 
 PANEL_WIDTH, PANEL_HEIGHT, MARGIN = 380, 176, 20
-LABEL_WIDTH, BAR_WIDTH, BAR_HEIGHT, LINE = 124, 180, 15, 22
+LABEL_WIDTH, BAR_WIDTH, BAR_HEIGHT, LINE = 142, 166, 15, 22
 
 # The card has a background of its own, so it reads well even where the page's theme is not the
 # system's.
@@ -42,7 +41,7 @@ text.ours { font-weight: 600 }
 
 
 def save(results: Mapping[str, Any]) -> None:
-    if all(section in results for _, section, _, _ in PANELS):
+    if results.keys() >= SECTIONS:
         CHART.write_text(draw(results), encoding="utf-8")
 
 
@@ -55,16 +54,33 @@ def draw(results: Mapping[str, Any]) -> str:
         f"<style>{STYLE}</style>",
         f'<rect class="card" x=".5" y=".5" width="{width - 1}" height="{height - 1}" rx="8"/>',
     ]
-    for index, (title, section, words, form) in enumerate(PANELS):
-        row = next(row for row in results[section]["rows"] if words in row["work"])
+    for index, (title, figures, form) in enumerate(_panels(results)):
         x, y = MARGIN + index % 2 * PANEL_WIDTH, MARGIN + index // 2 * PANEL_HEIGHT
-        panel = _panel(title, row["figures"]["median"], form)
-        lines += [f'<g transform="translate({x} {y})">', *panel, "</g>"]
+        lines += [f'<g transform="translate({x} {y})">', *_bars(title, figures, form), "</g>"]
     lines.append(f'<text class="note" x="{MARGIN}" y="{height - 16}">{escape(CAPTION)}</text>')
     return "\n".join([*lines, "</svg>", ""])
 
 
-def _panel(title: str, figures: Mapping[str, float], form: str) -> Iterator[str]:
+def _panels(results: Mapping[str, Any]) -> list[tuple[str, dict[str, float], str]]:
+    def figures(section: str, words: str) -> dict[str, float]:
+        rows = (row for row in results[section]["rows"] if f"{words}, +10 ms" in row["work"])
+        return dict(next(rows)["figures"]["median"])
+
+    costs = figures("cost", "hot counters")
+    costs["gcounter, hot"] = costs.pop("gcounter")
+    costs["gcounter, all"] = figures("cost", "cities")["gcounter"]
+    rates = {
+        "One writer": figures("saves", "one writer, cities"),
+        "Batches of 500": figures("saves", "batches of 500, cities"),
+        "16 writers on one country": figures("contention", "cities"),
+    }
+    return [
+        *((f"{work}: saves a second", rates[work], "{:,.0f}") for work in rates),
+        ("Cost of counting 100,000 saves (less is better)", costs, "${:.2f}"),
+    ]
+
+
+def _bars(title: str, figures: Mapping[str, float], form: str) -> Iterator[str]:
     yield f'<text class="title" y="12">{escape(title)}</text>'
     for index, name in enumerate(name for name in LABELS if name in figures):
         whose = "ours" if name.startswith("gcounter") else "theirs"
