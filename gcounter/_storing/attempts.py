@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 
+from google.cloud.datastore_v1 import types
+
 from .._names import Actions, add
 from .._wire import Message, Partition, identity
 from . import receipts, rpc
@@ -37,7 +39,7 @@ class Attempt:
         mutations = self.request.mutations
         if transaction:
             self.request.transaction = transaction
-        guarded = {} if transaction else batch.first
+        guarded = {} if transaction else batch.last
 
         # A delete cannot be guarded as absent, but an insert just before it can.
         probed = {
@@ -50,6 +52,8 @@ class Attempt:
         for name, index in guarded.items():
             if name not in probed:
                 rpc.guard(mutations[self._offset + index], stored[name].version)
+        for index in reversed(batch.superseded):
+            del mutations[self._offset + index]
 
         for name in batch.keyed:
             if not stored[name].version:
@@ -71,6 +75,8 @@ class Attempt:
             if draft.version and draft.is_open:
                 open_shards.keep(partition, draft)
         del results[: self._offset]
+        for index in self._batch.superseded:
+            results.insert(index, types.MutationResult.pb()())
         del results[len(self._batch.request.mutations) :]
 
         for name, index in self._batch.last.items():

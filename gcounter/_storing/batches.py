@@ -1,5 +1,6 @@
 """The contents of one commit, and the actions that follow from them."""
 
+import bisect
 import json
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -35,9 +36,10 @@ class Batch:
         self.partition = Partition(request.project_id, request.database_id, "")
         self.keys: dict[bytes, Key] = {}
         """The rows whose stored state decides the actions."""
-        self.first: dict[bytes, int] = {}
         self.last: dict[bytes, int] = {}
-        """The positions of each tracked entity's first and last mutation."""
+        """The position of each tracked entity's last mutation."""
+        self.superseded: list[int] = []
+        """The positions of the earlier ones, which are not sent: a guarded row is written once."""
         self.new: list[int] = []
         """The positions of tracked entities that have no id yet."""
         self.keyed: dict[bytes, Change] = {}
@@ -58,8 +60,9 @@ class Batch:
     def _add_mutation(self, index: int, mutation: Message, key: Key) -> None:
         if is_complete(key):
             name = identity(key)
+            if name in self.last:
+                bisect.insort(self.superseded, self.last[name])
             self.keys[name], self.last[name] = key, index
-            self.first.setdefault(name, index)
         else:
             self.new.append(index)
         if _WITHHELD in mutation.upsert.properties:
