@@ -15,7 +15,8 @@ def warm_up(scale: Scale) -> None:
                 for _ in range(scale.size(400)):
                     contender.save(contender.next_records(1))
                     contender.count("loc")
-                contender.save(contender.next_records(scale.size(500)))
+                for _ in range(scale.rounds):
+                    contender.save(contender.next_records(500))
                 contender.settle()
     gc.collect()
     gc.freeze()  # Or every full collection in a timed turn would walk the inputs.

@@ -3,7 +3,8 @@
 The target is judged with the fold left out, as when a queue runs it on another instance. The
 figure "with its fold" adds the time of a fold after every second of saves, on the writer's clock.
 Both hold the writer's own rare look at the backlog. That and the fold are queries, which on the
-emulator take longer as the counters grow in number.
+emulator take longer as the counters grow in number. In gcounter's favour, the emulator is quicker
+over a batch in one transaction, as gcounter sends it, than outside any, as NDB does.
 """
 
 import itertools
