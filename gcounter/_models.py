@@ -3,7 +3,7 @@
 import contextlib
 import pickle
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from google.cloud import ndb
 
@@ -32,6 +32,10 @@ class Model(ndb.Model):
 
     _counter_rules: ClassVar[Sequence[Rule]] = ()
     _saves = _Saves()
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **values: Any) -> None: ...
 
     @property
     def is_new(self) -> bool:

@@ -1,8 +1,5 @@
 """One-click examples. Each does what it says to real entities, and shows the true actions."""
 
-# NDB's model constructor has no annotations.
-# mypy: allow-untyped-calls
-
 import contextlib
 import secrets
 from collections.abc import Callable

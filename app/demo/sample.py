@@ -1,8 +1,5 @@
 """Sample data and simulated traffic. data/README.md credits the sources."""
 
-# NDB's model constructor has no annotations.
-# mypy: allow-untyped-calls
-
 import csv
 import functools
 import itertools
