@@ -1,0 +1,69 @@
+"""A writer, a fold or a recount gets SIGKILL, just before or after each of its commits."""
+
+import itertools
+import signal
+import subprocess
+import sys
+import uuid
+
+import pytest
+from google.cloud import ndb
+
+import gcounter
+from tests.exactness.models import RacedItem, put_raw
+from tests.exactness.oracle import assert_exact, listed_counts
+from tests.support import connect
+
+
+@pytest.fixture(scope="module")
+def deaths(pytestconfig):
+    """Iterates over a job's moments, in an empty namespace each, until the job outlives one."""
+
+    def each(job, prepare=lambda: None):
+        for moment in itertools.count():
+            namespace = uuid.uuid4().hex
+            with connect(namespace=namespace).context(cache_policy=False):
+                prepare()
+                print(namespace, job, moment, file=runner.stdin, flush=True)
+                status = int(runner.stdout.readline())
+                if not status:
+                    return
+                assert status == -signal.SIGKILL
+                yield moment
+
+    command = [sys.executable, "-m", "tests.exactness.doomed"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=pytestconfig.rootpath, **pipes) as runner:
+        yield each
+
+
+def test_a_killed_writer_leaves_the_counts_of_what_it_stored(deaths):
+    seen = []
+    for _ in deaths("write"):
+        assert_exact()
+        seen.append(max(listed_counts(), default=None))
+    assert seen == [None, "geo:us:ca", "geo:us:ca", "geo:us:ny", "geo:us:ny", "geo:pl"]
+
+
+def test_a_killed_fold_changes_no_value(deaths):
+    def prepare():
+        for co in ("us", "us", "pl"):
+            ndb.transaction(RacedItem(co=co).put)
+
+    left = []
+    for _ in deaths("fold", prepare):
+        assert_exact()
+        left.append(gcounter.fold())
+        assert_exact()
+    assert left == [3, 0]
+
+
+def test_a_killed_recount_is_finished_by_the_next(deaths):
+    def prepare():
+        put_raw("RacedItem", {"old": {"tags": [f"t{n}" for n in range(5)]}})
+
+    left = []
+    for _ in deaths("recount", prepare):
+        left.append(len(gcounter.recount(RacedItem, fix=True)))
+        assert_exact()
+    assert left[0] == 6 > left[1] > left[-1] == 0
