@@ -142,6 +142,8 @@ def run(namespace, operations, fault_rate, seed=0):
 
     def write(number):
         for _ in range(number, operations, WRITERS):
+            if finished.is_set():  # Another writer has failed, or the run was interrupted.
+                return
             with client.context():
                 writers[number].operate()
             calls.append(len(tap.take()))
