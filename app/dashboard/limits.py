@@ -12,7 +12,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 SECONDS = 4.0
-# For NDB's own calls, which have no deadline by default. A write in a transaction takes none.
+# For NDB's own calls, which have no deadline by default. Counted writes are under `in_time`.
 NDB_LIMITS: dict[str, Any] = {"timeout": SECONDS, "retries": 0}
 
 

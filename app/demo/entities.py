@@ -1,8 +1,8 @@
 """Saving, listing and deleting the demo's entities."""
 
 import hashlib
+import re
 import unicodedata
-import uuid
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,8 @@ from .forms import EntityForm, PlaceForm, SongForm, UserForm
 from .models import Place, Song, User
 
 PAGE_SIZE = 10
+
+_NUMERIC_ID = re.compile(r"[1-9][0-9]{0,17}")
 
 
 class Gone(Exception):
@@ -36,7 +38,8 @@ class Kind:
         return self.model.__name__.lower()
 
     def get(self, id: str) -> Any:
-        return self.model.get_by_id(id, use_cache=False, **NDB_LIMITS)
+        """The entity whose id an address spells, or None."""
+        return self.model.get_by_id(int(id) if _NUMERIC_ID.fullmatch(id) else id, **NDB_LIMITS)
 
     def newest(self, cursor: ndb.Cursor | None) -> tuple[dict[str, Any], str | None]:
         """A page of entities by id, and the cursor of the next."""
@@ -45,52 +48,58 @@ class Kind:
         found = query.iter(limit=PAGE_SIZE + 1, start_cursor=cursor, **NDB_LIMITS)
         page = [(entity, found.cursor_after()) for entity in found]
         after = page[PAGE_SIZE - 1][1].urlsafe().decode() if len(page) > PAGE_SIZE else None
-        return {entity.key.id(): entity for entity, _ in page[:PAGE_SIZE]}, after
+        return {str(entity.key.id()): entity for entity, _ in page[:PAGE_SIZE]}, after
 
-    def create(self, values: dict[str, Any], token: str | None) -> str:
+    def create(self, values: dict[str, Any], token: str | None) -> Any:
         """Store a new entity. The same token and values a second time raise Taken."""
-        id = self._own_id(values) or _digest(repr((token or uuid.uuid4(), values)))
+        id = _digest(repr((token, values))) if token else None
+        # Two requests that both pass this test put the same values under the same key.
+        if id and self.get(id):
+            raise Taken
+        return self.model(id=id, **values).put()
 
-        def insert() -> None:
-            if self.get(id):
-                raise Taken
-            self.model(id=id, **values).put()
-
-        transaction(insert)
-        return id
-
-    def update(self, id: str, values: dict[str, Any]) -> str:
-        new_id = self._own_id(values) or id
-
-        def change() -> None:
-            entity = self.get(id)
-            if entity is None:
-                raise Gone
-            if new_id != id:
-                if self.get(new_id):
-                    raise Taken
-                entity.key.delete()
-                entity.key = ndb.Key(self.model, new_id)
-            entity.populate(**values)
-            entity.put()
-
-        transaction(change)
-        return new_id
+    def update(self, id: str, values: dict[str, Any]) -> Any:
+        entity = self._existing(id)
+        entity.populate(**values)
+        return entity.put()
 
     def delete(self, id: str) -> None:
+        self._existing(id).key.delete()
+
+    def _existing(self, id: str) -> Any:
         entity = self.get(id)
         if entity is None:
             raise Gone
-        entity.key.delete(**NDB_LIMITS)
+        return entity
 
-    def _own_id(self, values: dict[str, Any]) -> str | None:
-        return user_id(values["uname"]) if self.model is User else None
+
+class Users(Kind):
+    """Counting needs no transaction. Keeping user names unique does."""
+
+    def create(self, values: dict[str, Any], token: str | None) -> Any:
+        return transaction(lambda: User(key=self._free_key(values["uname"]), **values).put())
+
+    def update(self, id: str, values: dict[str, Any]) -> Any:
+        def change() -> Any:
+            user = self._existing(id)
+            if user_id(values["uname"]) != id:
+                old_key, user.key = user.key, self._free_key(values["uname"])
+                old_key.delete()
+            user.populate(**values)
+            return user.put()
+
+        return transaction(change)
+
+    def _free_key(self, uname: str) -> ndb.Key:
+        if self.get(user_id(uname)):
+            raise Taken
+        return ndb.Key(User, user_id(uname))
 
 
 KINDS = {
     kind.plural: kind
     for kind in (
-        Kind(
+        Users(
             "users",
             User,
             UserForm,

@@ -24,35 +24,35 @@ class Example(NamedTuple):
 
 def confirm_an_email(outcome: Outcome) -> None:
     with outcome.step("Save a new user, not confirmed."):
-        key = _put(_new_user(confirmed=False))
+        key = _new_user(confirmed=False).put()
     with outcome.step("Load, confirm and put."):
         user = _load(key)
         user.confirmed = True
-        _put(user)
-    outcome.saved_id = key.id()
+        user.put()
+    outcome.saved = key
     outcome.note = "A boolean counts while it is True."
 
 
 def save_two_stale_copies(outcome: Outcome) -> None:
     with outcome.step("Save a confirmed user, and load two copies."):
-        key = _put(_new_user(confirmed=True))
+        key = _new_user(confirmed=True).put()
         copies = _load(key), _load(key)
     for copy, which in zip(copies, ("first", "second"), strict=True):
         with outcome.step(f"Unconfirm the {which} copy and put it."):
             copy.confirmed = False
-            _put(copy)
-    outcome.saved_id = key.id()
+            copy.put()
+    outcome.saved = key
     outcome.note = "Actions come from what is stored, not from the copy, so the user leaves once."
 
 
 def remove_a_codec(outcome: Outcome) -> None:
     with outcome.step("Save a song in mp3 and aac."):
-        key = _put(_new_song())
+        key = _new_song().put()
     with outcome.step("Load, remove aac and put."):
         song = _load(key)
         song.codecs.remove("aac")
-        _put(song)
-    outcome.saved_id = key.id()
+        song.put()
+    outcome.saved = key
     outcome.note = "An edit inside a list is seen too, and only the difference is counted."
 
 
@@ -74,12 +74,12 @@ def move_costa_mesa(outcome: Outcome) -> None:
     key = next((place.key for place in namesakes if place.co.lower() == "us"), None)
     if key is None:
         with outcome.step("Save US / CA / Costa Mesa."):
-            key = _put(Place(id=_new_id(), co="US", reg="CA", ci="Costa Mesa"))
+            key = Place(co="US", reg="CA", ci="Costa Mesa").put()
     with outcome.step("Load Costa Mesa, set co to PL and put."):
         place = _load(key)
         place.co = "PL"
-        _put(place)
-    outcome.saved_id = key.id()
+        place.put()
+    outcome.saved = key
     outcome.note = "The region's and the city's names depend on the country, so they move too."
 
 
@@ -105,7 +105,7 @@ def write_behind_its_back(outcome: Outcome) -> None:
             client.stub.commit(commit, timeout=NDB_LIMITS["timeout"])
         except RpcError as error:
             raise ServiceUnavailable("The bare request failed.") from error
-    outcome.saved_id, outcome.needs_repair = id, True
+    outcome.saved, outcome.needs_repair = ndb.Key(Place, id), True
     outcome.note = "The library never saw this write, so loc:aq is now too low. A recount finds it."
 
 
@@ -129,13 +129,7 @@ def _new_user(*, confirmed: bool) -> User:
 
 
 def _new_song() -> Song:
-    return Song(
-        id=_new_id(), title="Blowin' in the Wind", author="Bob Dylan", codecs=["mp3", "aac"]
-    )
-
-
-def _put(entity: ndb.Model) -> Any:
-    return entity.put(**NDB_LIMITS)
+    return Song(title="Blowin' in the Wind", author="Bob Dylan", codecs=["mp3", "aac"])
 
 
 def _load(key: Any) -> Any:

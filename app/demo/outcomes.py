@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from google.cloud import ndb
+
 import gcounter
 
 from ..dashboard.names import Name
@@ -20,7 +22,7 @@ class Outcome:
     steps: list[Step] = field(default_factory=list)
     note: str = ""
     problem: str = ""
-    saved_id: str | None = None
+    saved: ndb.Key | None = None
     needs_repair: bool = False
 
     @contextlib.contextmanager

@@ -40,16 +40,16 @@ def traffic() -> None:
         _song(slots[0], rng.choice(_table("songs")), rng),
         _user(slots[0], rng, days_ago=0),
     ]
-    ndb.put_multi(entities, **NDB_LIMITS)
+    ndb.put_multi(entities)
     gone = [ndb.Key(Place, slots[3]), ndb.Key(Song, slots[4]), ndb.Key(User, user_id(slots[4]))]
-    ndb.delete_multi(gone, **NDB_LIMITS)
+    ndb.delete_multi(gone)
 
 
 @in_time
 def _put_missing(entities: list[ndb.Model]) -> int:
     stored = ndb.get_multi([entity.key for entity in entities], **NDB_LIMITS)
     missing = [entity for entity, found in zip(entities, stored, strict=True) if found is None]
-    ndb.put_multi(missing, **NDB_LIMITS)
+    ndb.put_multi(missing)
     return len(missing)
 
 

@@ -50,7 +50,7 @@ def create(plural: str) -> Response:
     values = form.values()
     try:
         with outcome.step(f"Saved the {kind.noun}."):
-            outcome.saved_id = kind.create(values, request.form.get("token"))
+            outcome.saved = kind.create(values, request.form.get("token"))
     except Taken:
         if "uname" in form:
             form["uname"].errors = [NAME_TAKEN]
@@ -79,7 +79,7 @@ def update(plural: str, id: str) -> Response:
     values = form.values()
     try:
         with outcome.step(f"Saved the changes to the {kind.noun}."):
-            outcome.saved_id = kind.update(id, values)
+            outcome.saved = kind.update(id, values)
     except Taken:
         form["uname"].errors = [NAME_TAKEN]
         return _page(kind, 422, editing=id, edit_form=form)

@@ -2,9 +2,11 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
+from google.cloud import ndb
 from werkzeug.security import check_password_hash
 
 from app.demo.models import Place, Song, User
+from tests.support.tap import Tap
 
 COSTA_MESA = {"co": "US", "reg": "CA", "ci": "Costa Mesa"}
 OTTER = {"uname": "Teal Otter", "email": "otter@example.com"}
@@ -49,6 +51,34 @@ def test_plain_posts_create_each_time_but_one_form_sent_twice_does_not(web, coun
     form["co"] = "DE"  # After Back, the same form with other values is another place.
     form.submit()
     assert (count("loc:pl"), count("loc:de")) == (1, 1)
+
+
+def test_a_save_is_an_ordinary_put(app, web):
+    site = app.extensions["gcounter"]
+    site.folds.close()
+    with site.context():
+        tap = Tap(ndb.get_context().client)
+
+    def calls(address, fields):
+        """The RPCs of a POST, up to its commit."""
+        tap.take()
+        web.post(address, fields)
+        names = tap.names()
+        return names[: names.index("commit") + 1]
+
+    assert calls("/demo/places", COSTA_MESA) == ["commit"]
+    address = first_entity(web.get("/demo/places"))
+    assert calls(address, {"co": "PL"}) == ["lookup", "commit"]
+    assert calls("/demo/songs", {"title": "Isis", "token": "t"}) == ["lookup", "commit"]
+
+
+def test_one_form_sent_four_times_at_once_is_saved_once(app, stored, count):
+    def send(_):
+        return app.test_client().post("/demo/places", data=COSTA_MESA | {"token": "t"}).status_code
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(send, range(4))) == [200] * 4
+    assert len(stored(Place)) == count("loc:us") == 1
 
 
 @pytest.mark.parametrize("codecs", ["mp3,aac", " MP3; aac ", "mp3 aac,, mp3", ["mp3", "aac"]])
@@ -158,7 +188,8 @@ def test_a_bad_cursor_is_400(web, cursor):
 
 
 @pytest.mark.parametrize(
-    "address", ["/demo/cats", "/demo/users/__x__", "/demo/users/" + "x" * 2000]
+    "address",
+    ["/demo/cats", *(f"/demo/songs/{id}" for id in ("__x__", "x" * 2000, "0", "7", "9" * 19))],
 )
 def test_an_unknown_address_is_404(web, address):
     web.get(address, status=404)
