@@ -79,6 +79,8 @@ let before;
 
 on("htmx:before:swap", ({ detail: { ctx } }) => {
   if (ctx.response.status === 204) return;
+  // A form that outlives the swap must not claim the focus again for an old error.
+  for (const input of $$("input[autofocus]")) input.autofocus = false;
   before = {
     values: new Map($$("[data-value]").map((element) => [element.id, element.dataset.value])),
     focused: document.activeElement,

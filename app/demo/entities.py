@@ -126,7 +126,8 @@ KINDS = {
 
 def user_id(uname: str) -> str:
     """A user's key comes from the name, so two users cannot share one, even in a race."""
-    return _digest(" ".join(unicodedata.normalize("NFKC", uname).casefold().split()))
+    visible = "".join(char for char in uname if unicodedata.category(char) != "Cf")
+    return _digest(" ".join(unicodedata.normalize("NFKC", visible).casefold().split()))
 
 
 def _digest(text: str) -> str:

@@ -10,6 +10,8 @@ from wtforms import BooleanField, DateField, Form, IntegerField, PasswordField, 
 from wtforms.validators import DataRequired, Length, NumberRange, Optional, Regexp, ValidationError
 from wtforms.widgets import TextInput
 
+import gcounter
+
 LONGEST = 200
 MOST_CODECS = 20
 LARGEST = 2**63 - 1  # Datastore's largest integer.
@@ -19,16 +21,17 @@ _COUNT = NumberRange(0, LARGEST, message=f"Use a whole number from 0 to {LARGEST
 
 
 class Text(StringField):
-    """Trimmed text; None when blank."""
+    """Trimmed text; None when it shows nothing, and so would count as unset."""
 
     def process_formdata(self, valuelist: list[Any]) -> None:
-        self.data = (valuelist[0].strip() if valuelist else "") or None
+        given = valuelist[0].strip() if valuelist else ""
+        self.data = given if gcounter.slugify(given) else None
 
 
 class Checkbox(BooleanField):
     def process_formdata(self, valuelist: list[Any]) -> None:
         given = valuelist[0].strip().lower() if valuelist else ""
-        self.data = given not in {"", "0", "false", "no", "off"}
+        self.data = given not in {"", "0", "f", "false", "n", "no", "off"}
 
 
 class Count(IntegerField):
@@ -42,6 +45,16 @@ class Count(IntegerField):
             self.data = int(re.sub(r"[,\s](?=\d{3}\b)", "", given) or 0)
         except ValueError:
             self.data = None  # The range check reports it.
+
+
+class Day(DateField):
+    """A date with its year first, whatever separates its parts."""
+
+    def process_formdata(self, valuelist: list[Any]) -> None:
+        try:
+            super().process_formdata([re.sub(r"[\s./]+", "-", text.strip()) for text in valuelist])
+        except ValueError:
+            raise ValueError("Enter a date like 2024-03-09.") from None
 
 
 class Words(StringField):
@@ -78,12 +91,12 @@ class UserForm(EntityForm):
     upass = PasswordField(
         "Password",
         [_SHORT],
-        description="Hashed. Blank keeps it as it is.",
+        description="Stored as a hash. Blank changes nothing.",
         render_kw={"autocomplete": "new-password"},
     )
     first_name = Text("First name", [_SHORT])
     favorite_count = Count("Favorites", [_COUNT], render_kw={"inputmode": "numeric"})
-    signed_up = DateField("Sign-up date", [Optional()])
+    signed_up = Day("Sign-up date", [Optional()])
     confirmed = Checkbox("Email is confirmed")
 
     def validate_signed_up(self, field: DateField) -> None:
@@ -117,7 +130,7 @@ class SongForm(EntityForm):
 
 class PlaceForm(EntityForm):
     co = Text(
-        "Country", [DataRequired("Enter a country."), _SHORT], render_kw={"placeholder": "US"}
+        "Country", [DataRequired("Enter a country."), _SHORT], render_kw={"placeholder": "e.g. US"}
     )
-    reg = Text("Region", [_SHORT], render_kw={"placeholder": "CA"})
-    ci = Text("City", [_SHORT], render_kw={"placeholder": "Costa Mesa"})
+    reg = Text("Region", [_SHORT], render_kw={"placeholder": "e.g. CA"})
+    ci = Text("City", [_SHORT], render_kw={"placeholder": "e.g. Costa Mesa"})

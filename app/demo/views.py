@@ -31,7 +31,7 @@ def index() -> ResponseReturnValue:
     return redirect(url_for(".show", plural="places"))
 
 
-@blueprint.get(LIST)
+@blueprint.get(LIST, strict_slashes=False)
 @in_time
 def show(plural: str) -> Response:
     kind = KINDS[plural]
@@ -40,7 +40,7 @@ def show(plural: str) -> Response:
     return _page(kind)
 
 
-@blueprint.post(LIST)
+@blueprint.post(LIST, strict_slashes=False)
 @in_time
 def create(plural: str) -> Response:
     kind, outcome = KINDS[plural], Outcome()

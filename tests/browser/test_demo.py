@@ -32,6 +32,22 @@ def test_a_song_is_refused_saved_edited_and_deleted(new_page, javascript):
     expect(page.locator("#value .figure")).to_have_text("0")
 
 
+def test_the_focus_follows_the_work(page, web):
+    web.post("/demo/places", {"co": "PL", "ci": "Łódź"})
+    page.goto("/demo/places")
+    edit = page.get_by_role("link", name="Edit Łódź")
+    edit.press("Enter")
+    expect(page.locator("#edit-co")).to_be_focused()
+    page.get_by_role("link", name="Cancel").press("Enter")
+    expect(edit).to_be_focused()
+
+    page.get_by_label("Country").fill(" ")
+    page.keyboard.press("Enter")
+    expect(page.locator("#new-co-message")).to_be_visible()
+    button(page, "Move Costa Mesa").press("Enter")
+    expect(page.locator("#outcome")).to_be_focused()
+
+
 def test_a_double_click_saves_once_and_deletes_once(page, web):
     web.post("/demo/places", {"co": "PL", "ci": "Łódź"})
     page.goto("/demo/places")

@@ -103,10 +103,17 @@ def test_a_user_signs_up_today_unless_a_date_is_given(web, count):
     assert (count("signups:2020:02:29"), count("confirmed_email")) == (1, 1)
 
 
+@pytest.mark.parametrize("typed", [" 2020-1-5 ", "2020/01/05", "2020.1.5"])
+def test_a_date_a_no_and_an_address_as_people_type_them(web, count, typed):
+    web.post("/demo/users/", OTTER | {"signed_up": typed, "confirmed": "N"})
+    assert (count("signups:2020:01:05"), count("confirmed_email")) == (1, 0)
+
+
 @pytest.mark.parametrize(
     ("plural", "fields", "faulty", "message"),
     [
         ("places", {"co": "  ", "ci": "Łódź"}, "co", "Enter a country"),
+        ("places", {"co": "\u200b"}, "co", "Enter a country"),
         ("places", {"co": "US", "ci": "x" * 201}, "ci", "at most 200"),
         ("songs", {"author": "<b>"}, "title", "Enter a title"),
         ("songs", {"title": "T", "plays": "many"}, "plays", "whole number"),
@@ -116,7 +123,7 @@ def test_a_user_signs_up_today_unless_a_date_is_given(web, count):
         ("songs", {"title": "T", "codecs": "a" * 201}, "codecs", "at most 200"),
         ("users", OTTER | {"email": "otter"}, "email", "name@example.com"),
         ("users", OTTER | {"favorite_count": "-1"}, "favorite_count", "whole number"),
-        ("users", OTTER | {"signed_up": "2021-02-29"}, "signed_up", "date"),
+        ("users", OTTER | {"signed_up": "2021-02-29"}, "signed_up", "date like"),
         ("users", OTTER | {"signed_up": "0001-01-01"}, "signed_up", "1900"),
     ],
 )
@@ -124,7 +131,7 @@ def test_an_error_sits_beside_its_field(web, stored, plural, fields, faulty, mes
     page = web.post(f"/demo/{plural}", fields, status=422)
     assert message in page.html.select_one(f"#new-{faulty} + .error").get_text()
     for name, typed in fields.items():
-        assert page.forms["create"][name].value.strip() == typed.strip()
+        assert page.forms["create"][name].value.strip() == typed.strip(" \u200b")
     assert stored(Place) == stored(Song) == stored(User) == []
 
 
@@ -141,7 +148,9 @@ def test_a_password_is_hashed_never_shown_and_kept_when_left_blank(web, stored):
 
 def test_user_names_are_unique_however_they_are_typed(web, stored, steps, count):
     web.post("/demo/users", OTTER)
-    assert "is taken" in web.post("/demo/users", OTTER | {"uname": " teal  OTTER"}, status=422)
+    assert "is taken" in web.post(
+        "/demo/users", OTTER | {"uname": " teal  OT\u200bTER"}, status=422
+    )
 
     other = OTTER | {"uname": "heron", "confirmed": "y"}
     address = first_entity(web.post("/demo/users", other))
