@@ -12,7 +12,6 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from flask import Response, request
-from google.api_core.exceptions import GoogleAPIError
 from google.cloud import ndb
 
 import gcounter
@@ -87,9 +86,11 @@ def _perform(run: str) -> None:
         check = _advance(run, "queued", phase="running")
         try:
             drift = gcounter.recount(fix=check.fix, progress=_reporter(run))
-        except (gcounter.ModelTrackingError, GoogleAPIError) as error:
+        except _Replaced:
+            raise
+        except Exception as error:  # A recount runs the models' own code, which can raise anything.
             log.exception("The check of the counters failed")
-            _advance(run, "running", phase="failed", problem=str(error))
+            _advance(run, "running", phase="failed", problem=f"{type(error).__name__}: {error}")
         else:
             listed = [[name, *drift[name]] for name in sorted(drift)[:MOST_LISTED]]
             _advance(run, "running", phase="done", wrong=len(drift), drift=listed)

@@ -16,6 +16,7 @@ import gcounter
 _UNFIT_FOR_PATH = re.compile(r"[/\x00-\x1f\x7f]|^\.{1,2}$")
 _INVISIBLE = re.compile(r"[\x00-\x1f\x7f-\x9f]|^\s|\s$")
 _DATE = re.compile(r"(^|:)(19|20)\d\d([-:]\d\d){0,3}$")
+_TYPED_DATE = re.compile(r"\d{1,4}([-/.: ]\d\d?){0,2}")
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,10 @@ class Name:
     def find(self, typed: str) -> "Name | None":
         """The listed name that `typed` spells: one below this name, or else a full one."""
         prefixes = [f"{self.text}:", ""] if self.text else [""]
-        for text in (prefix + spelling for prefix in prefixes for spelling in spellings(typed)):
+        spelled = dict.fromkeys([*spellings(typed), *spellings(typed.rstrip(":/ "))])
+        if _TYPED_DATE.fullmatch(typed.strip()):
+            spelled[":".join(part.zfill(2) for part in re.findall(r"\d+", typed))] = None
+        for text in (prefix + spelling for prefix in prefixes for spelling in spelled):
             try:
                 page = gcounter.Counter.children(text, limit=1)
             except gcounter.InvalidArgument:  # Too long to be a name.
@@ -93,7 +97,8 @@ def spellings(typed: str) -> Iterator[str]:
     """What typed text may stand for: itself, its slugs, or a family's own name and then slugs."""
     family, *values = (segment.strip() for segment in typed.split(":"))
     slugs = [gcounter.slugify(value) for value in values]
-    heads = family, gcounter.slugify(family), family.lower()
+    slug = gcounter.slugify(family)
+    heads = family, slug, family.lower(), slug.replace("-", "_")
     spelled = [typed, typed.strip(), *(":".join([head, *slugs]) for head in heads)]
     return filter(None, dict.fromkeys(spelled))
 

@@ -149,6 +149,11 @@ class Node:
         return count / whole if 0 < count <= whole else None
 
     @property
+    def near_miss(self) -> Name | None:
+        """The listed name that an unlisted one spells, as `loc:US` does `loc:us`."""
+        return Name("").find(self.name.text)
+
+    @property
     def next_url(self) -> str | None:
         if self.page.bookmark is None:
             return None

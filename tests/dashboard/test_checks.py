@@ -87,9 +87,10 @@ def test_after_a_lost_task_the_next_try_does_without_the_queue(web, pushed, monk
     assert heading(web.post("/check").follow()) == "Every counter is right"
 
 
-def test_a_failure_is_shown(web, pushed, deliver, monkeypatch):
+@pytest.mark.parametrize("error", [gcounter.SnapshotExpired, KeyError])
+def test_a_failure_is_shown(web, pushed, deliver, monkeypatch, error):
     def recount(fix, progress):
-        raise gcounter.SnapshotExpired("The scan outlived its snapshot.")
+        raise error("The scan outlived its snapshot.")
 
     monkeypatch.setattr(gcounter, "recount", recount)
     web.post("/check")

@@ -6,6 +6,7 @@ import webtest
 import gcounter
 from app import create_app
 from app.dashboard.charts import Chart
+from app.queues.base import QueueStatus
 
 PLACES = {
     "loc:us": 2000,
@@ -75,14 +76,25 @@ def test_the_filter_takes_text_as_people_type_it(web, apply, typed):
         ("/", "Exact Name", "/counters/Exact%20Name"),
         ("/", "My_Family:Bob Dylan", "/counters/My_Family:bob-dylan"),
         ("/counters/loc:us:ca", "San", "/counters/loc:us:ca?prefix=San"),
+        ("/", "loc:PL:", "/counters/loc:pl"),
+        ("/", "Song Author", "/counters/song_author"),
+        ("/counters/days", "2026-3-9", "/counters/days:2026:03:09"),
+        ("/counters/days:2026", "3", "/counters/days:2026:03"),
         ("/counters/loc", "", "/counters/loc"),
     ],
 )
 def test_jumping_to_a_name(web, apply, at, typed, lands):
     apply(PLACES | {"Exact Name": 1, "My_Family:bob-dylan": 1})
+    apply({"song_author:bjork": 1, "days:2026:03:09": 1})
     form = web.get(at).forms["find"]
     form["prefix"] = typed
     assert form.submit().follow().request.path_qs == lands
+
+
+def test_an_unknown_name_links_to_the_one_that_it_spells(web, apply):
+    apply(PLACES)
+    assert web.get("/counters/loc:US").html.select_one(".blank a")["href"] == "/counters/loc:us"
+    assert "Did you mean" not in web.get("/counters/loc:DE")
 
 
 def test_paging_keeps_the_filter_and_says_that_the_list_is_cut(web, apply):
@@ -123,6 +135,25 @@ def test_the_public_sees_no_button_that_writes(namespace, request):
     stranger = webtest.TestApp(app, extra_environ={"REMOTE_ADDR": "192.0.2.1"})
     for address in "/", "/check":
         assert not stranger.get(address).html.select("form[method=post], a[href^='/demo']")
+
+
+def test_only_the_owner_sees_the_cause_of_a_failure(namespace, request, monkeypatch):
+    def recount(fix, progress):
+        raise gcounter.SnapshotExpired("my-project")
+
+    app = create_app({"GCOUNTER_NAMESPACE": namespace, "GCOUNTER_PUBLIC": True})
+    site = app.extensions["gcounter"]
+    request.addfinalizer(site.close)
+    broken = QueueStatus("Cloud Tasks", False, "my-project has no queue", ["fix my-project"])
+    monkeypatch.setattr(site.queue, "status", lambda: broken)
+    monkeypatch.setattr(site.queue, "push", lambda task, payload: False)
+    monkeypatch.setattr(gcounter, "recount", recount)
+    owner, stranger = (
+        webtest.TestApp(app, extra_environ={"REMOTE_ADDR": address})
+        for address in ("127.0.0.1", "192.0.2.1")
+    )
+    assert owner.post("/check").follow().text.count("my-project") == 3
+    assert "my-project" not in stranger.get("/check")
 
 
 @pytest.mark.parametrize(
