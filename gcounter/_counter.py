@@ -6,7 +6,7 @@ from typing import Literal
 
 from . import _seam
 from ._errors import InvalidArgument
-from ._names import add, check_actions, check_text
+from ._names import check_actions, check_text
 from ._storing import commits, pages, transactions
 from ._storing.batches import Change
 from ._storing.branches import Branch, read_totals
@@ -85,8 +85,8 @@ class Counter:
         check_actions(actions)
         if idempotency_key is not None:
             check_text(idempotency_key, "An idempotency_key")
-        change = Change(_seam.here(), add({}, actions), idempotency_key)
-        if not change.actions:
+        change = Change(_seam.here(), dict(actions), idempotency_key)
+        if not any(actions.values()):
             return
         if transaction := transactions.current():
             transaction.changes.append(change)

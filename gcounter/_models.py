@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from google.cloud import ndb
 
 from . import _seam
-from ._declaring.counts import actions_between, rules_of, tracked_kinds
+from ._declaring.counts import actions_between, check_not_shadowed, rules_of, tracked_kinds
 from ._declaring.rules import Rule
 from ._errors import ModelTrackingError, ModelTrackingNotSaved
 from ._names import Actions, add
@@ -25,6 +25,12 @@ class _Saves(NamedTuple):
     replaced: Values | None = None
     """The values before the last put. Until there is one, these are `saved`."""
     unread: Actions | None = None
+    is_copy: bool = False
+
+    @property
+    def owed(self) -> Actions:
+        """The unread actions that a put must store. A copy leaves that to its original."""
+        return {} if self.is_copy else dict(self.unread or {})
 
 
 class Model(ndb.Model):
@@ -50,12 +56,12 @@ class Model(ndb.Model):
     @property
     def last_counter_actions(self) -> Actions:
         """What the last put changed, as this instance saw it."""
-        saved, replaced, _ = self._saves
+        saved, replaced = self._saves.saved, self._saves.replaced
         return {} if saved is None or saved is replaced else _actions(replaced, saved)
 
     def get_counter_actions(self) -> Actions:
         """The actions that the caller still has to apply: those of the last put, once."""
-        saved, _, unread = self._saves
+        saved, unread = self._saves.saved, self._saves.unread
         if saved is None or _has_edits(self, saved):
             state = "was never saved" if saved is None else "has unsaved edits"
             raise ModelTrackingNotSaved(f"This {type(self).__name__} {state}. Call put() first.")
@@ -63,9 +69,14 @@ class Model(ndb.Model):
             self._set_saves(self._saves._replace(unread=None))
         return dict(unread or {})
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_saves": self._saves._replace(is_copy=True)}
+
     def _withhold(self, before: Values | None, after: Values) -> Actions:
         """What the commit must leave out: this put's actions, less the unread ones it replaces."""
-        return add(_actions(before, after), self._saves.unread or {}, -1)
+        if (after.key.namespace or "") != _seam.here().namespace:
+            return {}  # The caller's loop would apply them in the wrong namespace.
+        return add(_actions(before, after), self._saves.owed, -1)
 
     @contextlib.contextmanager
     def _track_put(self, values: Values) -> Iterator[dict[str, str]]:
@@ -74,8 +85,7 @@ class Model(ndb.Model):
         withheld = self._withhold(before, values)
 
         def record() -> None:
-            unread = add(dict(self._saves.unread or {}), withheld)
-            self._set_saves(_Saves(values, before, unread))
+            self._set_saves(_Saves(values, before, add(self._saves.owed, withheld)))
 
         if not ndb.in_transaction():
             yield batches.withholding(withheld)
@@ -85,7 +95,7 @@ class Model(ndb.Model):
         try:
             yield batches.withholding(withheld)
         except Exception:
-            self._saves = earlier
+            self._set_saves(earlier)
             raise
 
     def _set_saves(self, saves: _Saves) -> None:
@@ -104,7 +114,7 @@ class Model(ndb.Model):
                 "This transaction has already committed, so the put would be lost. "
                 "Decorate the callback with @ndb.non_transactional()."
             )
-        _check_not_shadowed(type(self))
+        check_not_shadowed(type(self))
         return _seam.put(self, options, self._track_put)
 
     put_async = _put_async
@@ -185,28 +195,27 @@ def _plain(value: Any) -> Any:
     for prop in _seam.properties_of(value):
         if not isinstance(prop, ndb.ComputedProperty):
             shape, held = _seam.shape_of(prop), prop.__get__(value)
-            if held if shape.repeated else held is not None:
-                values[shape.stored_name] = _plain(held)
+            plain = _plain(held)
+            if plain if shape.repeated or isinstance(held, ndb.Model) else held is not None:
+                values[shape.stored_name] = plain
     return values
-
-
-def _check_not_shadowed(cls: type[Model]) -> None:
-    """Commits count by the class that NDB loads, which is the last one defined for a kind."""
-    loaded_as = _seam.models.get(_seam.class_name(cls))
-    if loaded_as is not cls and not _declared(cls) <= _declared(loaded_as):
-        raise ModelTrackingError(
-            f"{cls.__module__}.{cls.__qualname__} would not be counted, because a later class "
-            f"took its kind: {loaded_as!r}. Give one of them another name or _get_kind()."
-        )
-
-
-def _declared(cls: Any) -> set[tuple[str, str]]:
-    return {(rule.field.shape.stored_name, rule.template.text) for rule in rules_of(cls)}
 
 
 def _loaded(instance: ndb.Model, values: Values) -> None:
     if isinstance(instance, Model):
         instance._saves = _Saves(values, values)
+        if isinstance(instance, ndb.Expando):
+            _refuse_hidden_fields(instance, values)
+
+
+def _refuse_hidden_fields(instance: Model, values: Values) -> None:
+    """NDB drops a dynamic field that has the name of a class attribute, such as `is_new`."""
+    declared = {_seam.shape_of(prop).stored_name for prop in _seam.properties_of(instance)}
+    for name in (values.keys() & vars(Model).keys()) - declared:
+        raise ModelTrackingError(
+            f"Loading this {type(instance).__name__} would lose its field {name!r}, "
+            "which gcounter.Model hides. Declare that field as a property."
+        )
 
 
 def _refuse_nesting(outer: type, attribute: str, inner: type) -> None:

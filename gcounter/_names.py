@@ -38,9 +38,13 @@ def add(into: Actions, actions: Mapping[str, int], sign: int = 1) -> Actions:
     return into
 
 
-def check_text(text: object, what: str = "A counter name", *, shortest: int = 1) -> None:
+def check_str(text: object, what: str) -> None:
     if not isinstance(text, str):
         raise InvalidArgument(f"{what} must be a str, not {reprlib.repr(text)}.")
+
+
+def check_text(text: str, what: str = "A counter name", *, shortest: int = 1) -> None:
+    check_str(text, what)
     try:
         size = len(text.encode())
     except UnicodeEncodeError:

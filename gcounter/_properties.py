@@ -12,7 +12,7 @@ from ._counter import Counter
 from ._declaring.behaviours import BEHAVIOURS
 from ._declaring.fields import Field, Slug
 from ._declaring.rules import Rule
-from ._declaring.templates import Template
+from ._declaring.templates import VALUE, Template
 from ._errors import InvalidArgument, ModelTrackingError
 
 
@@ -124,10 +124,13 @@ class ComputedProperty(TrackedProperty, ndb.ComputedProperty):
 
     def _validate(self, value: object) -> None:
         needed = BEHAVIOURS[self._behaviour].needs
-        if not isinstance(value, needed):
+        if self._template is None or VALUE in self._template.codes or isinstance(value, needed):
+            return
+        if value or self._behaviour == "StringProperty":  # Only that would count a False or a 0.
             raise InvalidArgument(
-                f"{self._code_name} behaves as a {self._behaviour}, "
-                f"so its values must be of type {needed.__name__}, not {value!r}."
+                f"{_seam.shape_of(self).attribute} behaves as a {self._behaviour}, so its values "
+                f"must be of type {needed[0].__name__}, not {value!r}. "
+                "Convert it, or pass another behaviour."
             )
 
     def _to_base_type(self, value: object) -> datetime.datetime | None:

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from . import _seam
-from ._declaring.counts import counts, rules_of, tracked_models
+from ._declaring.counts import check_not_shadowed, counts, rules_of, tracked_models
 from ._declaring.templates import Template
 from ._errors import Contention, InvalidArgument
 from ._names import ROOT, Actions, add
@@ -60,11 +60,12 @@ def recount(
 
 
 def _templates(models: tuple[type, ...], retired: Iterable[str]) -> list[Template]:
-    if isinstance(retired, str):
-        raise InvalidArgument(f"retired takes a list of templates: write retired=[{retired!r}].")
+    if isinstance(retired, str) or not isinstance(retired, Iterable):
+        raise InvalidArgument("retired takes a list of templates, such as retired=['old:%s'].")
     for model in models:
         if not (isinstance(model, type) and _templates_of(model)):
             raise InvalidArgument(f"recount takes model classes that declare counters: {model!r}.")
+        check_not_shadowed(model)
     templates = [Template(text) for text in retired]
     for model in models or ([] if templates else tracked_models()):
         templates += _templates_of(model)

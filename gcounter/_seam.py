@@ -1,4 +1,4 @@
-"""Every use of NDB's private names, apart from the methods that subclasses override.
+"""NDB's private names, apart from those that its own subclasses use and override.
 
 Importing this module fails if NDB is not built as expected, so that nothing runs uncounted.
 """
@@ -36,6 +36,7 @@ def check() -> None:
         (_datastore_query._datastore_run_query, "make_call"),
         (model._entity_from_protobuf, "_entity_from_ds_entity"),
         (ndb.Model._put, "_put_async"),
+        (ndb.Model._fix_up_properties, "_fix_up"),
     ]
     parameters = list(inspect.signature(_make_call).parameters)
     if parameters != ["rpc_name", "request", "retries", "timeout", "metadata"] or not all(

@@ -61,3 +61,7 @@ def is_complete(key: Key) -> bool:
 def key_of(mutation: Message) -> Key:
     """The key of a mutation from NDB, which only upserts and deletes."""
     return mutation.delete if mutation.HasField("delete") else mutation.upsert.key
+
+
+def written(mutation: Message) -> Entity | None:
+    return mutation.upsert if mutation.HasField("upsert") else None

@@ -22,8 +22,8 @@ class Behaviour(NamedTuple):
     repeats: bool = True
     adds: bool = False
     """Whether the value is added to the counter, instead of the entity being counted once."""
-    needs: type = object
-    """What a computed property must return."""
+    needs: tuple[type, ...] = (str,)
+    """What a computed property must return, unless `%s` spells the value out."""
 
 
 def _if_true(field: Field, value: Any, entity: Entity) -> Parts | None:
@@ -49,14 +49,18 @@ def _by_date(field: Field, value: Any, entity: Entity) -> Parts | None:
     return {"%Y": f"{value.year:04}", "%m": f"{value.month:02}", "%d": f"{value.day:02}"}
 
 
-_DATES = Behaviour(_by_date, "signups:%Y:%m:%d", DATE_CODES, needs=date)
+_DATES = Behaviour(_by_date, "signups:%Y:%m:%d", DATE_CODES, needs=(date,))
 
 BEHAVIOURS = {
-    "BooleanProperty": Behaviour(_if_true, "confirmed", references=False, repeats=False),
-    "IntegerProperty": Behaviour(_if_positive, "favorites", references=False, repeats=False),
-    "SumProperty": Behaviour(_if_integer, "plays:<author>", repeats=False, adds=True, needs=int),
+    "BooleanProperty": Behaviour(
+        _if_true, "confirmed", references=False, repeats=False, needs=(bool,)
+    ),
+    "IntegerProperty": Behaviour(
+        _if_positive, "favorites", references=False, repeats=False, needs=(int, float)
+    ),
+    "SumProperty": Behaviour(_if_integer, "plays:<author>", repeats=False, adds=True, needs=(int,)),
     "StringProperty": Behaviour(_by_value, "loc:<co>:%s", [VALUE]),
-    "KeyProperty": Behaviour(_by_value, "comments:%s", [VALUE], needs=ndb.Key),
+    "KeyProperty": Behaviour(_by_value, "comments:%s", [VALUE], needs=(ndb.Key,)),
     "DateProperty": _DATES,
     "DateTimeProperty": _DATES,
 }

@@ -44,9 +44,27 @@ def model_of(entity: Entity) -> Any:
         return model
     stored = entity.properties["class"]
     name = (stored.array_value.values or [stored])[-1].string_value
-    if name and name not in _seam.models:
-        raise ModelTrackingError(f"Import the PolyModel class {name}, so that it can be counted.")
-    return _seam.models.get(name, model)
+    subclass = _seam.models.get(name, object) if name else model
+    if not issubclass(subclass, model):
+        raise ModelTrackingError(
+            f"Cannot count a {name}: import that subclass of {model.__name__}, "
+            "and give no other model its name."
+        )
+    return subclass
+
+
+def check_not_shadowed(model: type) -> None:
+    """Entities count by the class that NDB loads, which is the last one defined for a kind."""
+    loaded_as = _seam.models.get(_seam.class_name(model))
+    if loaded_as is not model and not _declared(model) <= _declared(loaded_as):
+        raise ModelTrackingError(
+            f"{model.__module__}.{model.__qualname__} cannot be counted, because a later class "
+            f"took its kind: {loaded_as!r}. Give one of them another name or _get_kind()."
+        )
+
+
+def _declared(model: Any) -> set[tuple[str, str]]:
+    return {(rule.field.shape.stored_name, rule.template.text) for rule in rules_of(model)}
 
 
 def tracked_models() -> list[type]:

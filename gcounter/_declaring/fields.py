@@ -71,7 +71,7 @@ class Field:
 
     def _slug(self, text: str) -> str:
         if self.slug is True:
-            return _default_slug(text) if len(text) < 200 else _shorten(slugify(text))
+            return _cached_slug(text) if len(text) <= MAX_SEGMENT_BYTES else _default_slug(text)
         slug = (self.slug(text) or "") if self.slug and text else text
         if not isinstance(slug, str):
             raise ModelTrackingError(f"The slug function of {self.label} must return a str.")
@@ -101,9 +101,11 @@ class Field:
         return []
 
 
-@functools.lru_cache(maxsize=4096)
 def _default_slug(text: str) -> str:
     return _shorten(slugify(text))
+
+
+_cached_slug = functools.lru_cache(maxsize=4096)(_default_slug)  # For short texts only.
 
 
 def _shorten(segment: str) -> str:

@@ -9,7 +9,11 @@ import unicodedata
 
 import slugify as python_slugify
 
-_APOSTROPHES = dict.fromkeys(map(ord, "'`´‘’‛ʹʻʼʽʾʿ′＇｀"))
+from .._names import check_str
+
+_APOSTROPHE = "['`´‘’‛ʹʻʼʽʾʿˈ′׳Ꞌꞌ＇｀]"
+_FEET_AND_INCHES = re.compile(rf"(?<=\d){_APOSTROPHE}(?=\d)")
+_DROPPED = re.compile(_APOSTROPHE + "|[™®©\N{ARABIC TATWEEL}]")
 _LATIN = "a-z\u00df-\u00f6\u00f8-\u02af\u1e00-\u1eff"
 _ACCENTS = re.compile(f"(?<=[{_LATIN}])[\u0300-\u036f]+")
 _LATIN_LETTER = re.compile(f"(?![a-z])[{_LATIN}]")
@@ -18,9 +22,9 @@ _VARIATION_SELECTOR = re.compile("[\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 # Punctuation and white space only separate words, except where they are part of the value.
 _PART_OF_THE_VALUE = re.compile(
     r"""
-      (?<!\S) (?:[-<>~]\.?|\.) (?=\d)   # -5, <5, .5
-    | (?<=\d) [.,] (?=\d)               # 1.5
-    | (?<=\w) - $                       # A-
+      (?<![^\s(<>=]) (?:[-~]\.?|\.) (?=[$£¥€]?\d)   # -5, (-5), -$5, ~5, .5
+    | (?<=\d) [.,] (?=\d)                           # 1.5
+    | (?<=\w) - $                                   # A-
     """,
     re.VERBOSE,
 )
@@ -28,9 +32,9 @@ _PART_OF_THE_VALUE = re.compile(
 
 def slugify(text: str) -> str:
     """The default slug of a text. It is empty only if the text is blank."""
-    if word := _words(text.translate(_APOSTROPHES)):
-        return word
-    return escape("-".join(_fold(text).split()))
+    check_str(text, "The text of a slug")
+    words = _words(_DROPPED.sub("", _FEET_AND_INCHES.sub(" ", text)))
+    return words or escape("-".join(_fold(text).split()))
 
 
 def escape(text: str) -> str:
@@ -60,6 +64,8 @@ def _plain(char: str) -> str:
     category = unicodedata.category(char)
     if category == "Pd" or char == "\N{MINUS SIGN}":
         return "-"
+    if char == "\N{LATIN SMALL LETTER TURNED E}":
+        return "\N{LATIN SMALL LETTER SCHWA}"
     is_tag = char >= "\U000e0020"  # Tags spell out the flags of Scotland and Wales.
     invisible = (category == "Cf" and not is_tag) or _VARIATION_SELECTOR.match(char)
     return "" if invisible else char
@@ -77,4 +83,4 @@ def _separates(char: str) -> bool:
     if char in "#%*":
         return False
     category = unicodedata.category(char)
-    return category[0] in "PZ" or category == "Cc" or char in "<>|~^"
+    return category[0] in "PZ" or category == "Cc" or char in "|~^"

@@ -58,6 +58,8 @@ class Template:
             problem = "has a stray %. Write %s for the value, or %Y, %m and %d for a date"
         elif "<" in literal or ">" in literal:
             problem = "has a stray < or >. Write <name> for the value of another property"
+        elif not literal and not self.codes:
+            problem = f"is empty while its properties are unset. Write 'by:{self.text}'"
         elif len(set(self.codes)) < len(self.codes):
             problem = "repeats a % code. Use each once, and <name> for another property"
         elif len(literal.encode()) + placeholders * MAX_SEGMENT_BYTES > MAX_NAME_BYTES:

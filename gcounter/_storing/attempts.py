@@ -4,10 +4,8 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 
-from google.cloud.datastore_v1 import types
-
 from .._names import Actions, add
-from .._wire import Message, Partition, identity
+from .._wire import Message, Partition, identity, new_commit_reply, written
 from . import receipts, rpc
 from .batches import Batch
 from .memory import Memory, Stored
@@ -36,55 +34,62 @@ class Attempt:
     def __init__(self, batch: Batch, stored: Mapping[bytes, Stored], transaction: bytes) -> None:
         self._batch, self._actions = batch, batch.actions(stored)
         self.request = rpc.new_request("commit", batch.partition)
-        mutations = self.request.mutations
         if transaction:
             self.request.transaction = transaction
-        guarded = {} if transaction else batch.last
-
-        # A delete cannot be guarded as absent, but an insert just before it can.
-        probed = {
-            n for n, i in guarded.items() if not stored[n].version and batch.written(i) is None
-        }
-        for name in probed:
-            mutations.add().insert.key.CopyFrom(batch.keys[name])
-        self._offset = len(probed)
-        mutations.extend(batch.request.mutations)
-        for name, index in guarded.items():
-            if name not in probed:
-                rpc.guard(mutations[self._offset + index], stored[name].version)
-        for index in reversed(batch.superseded):
-            del mutations[self._offset + index]
-
-        for name in batch.keyed:
-            if not stored[name].version:
-                mutations.append(rpc.guard(receipts.mutation(batch.keys[name]), 0))
-
+        self._moved: dict[int, int] = {}
+        """Where each of NDB's mutations is in our request."""
         self.shards: list[tuple[Partition, Draft]] = []
-        for partition, actions in self._actions.items():
-            reused = open_shards.take(partition) if actions and not transaction else None
-            for draft in split(actions, reused):
-                mutations.append(draft.mutation(partition, reusable=not transaction))
-                self.shards.append((partition, draft))
+
+        self._add_entities(stored, guarded=not transaction)
+        self._add_receipts(stored)
+        self._add_shards(reusable=not transaction)
         self.opened = [partition for partition, draft in self.shards if not draft.version]
 
-    def landed(self, reply: Message, memory: Memory) -> None:
-        """Learn from the reply, and leave in it only the results that NDB expects."""
+    def _add_entities(self, stored: Mapping[bytes, Stored], *, guarded: bool) -> None:
+        batch, ours = self._batch, self.request.mutations
+        for index, mutation in enumerate(batch.mutations):
+            if index in batch.superseded:
+                continue
+            name = batch.tracked.get(index) if guarded else None
+            if name and not stored[name].version and mutation.HasField("delete"):
+                # A delete cannot be guarded as absent, but an insert just before it can.
+                ours.add().insert.key.CopyFrom(mutation.delete)
+                name = None
+            self._moved[index] = len(ours)
+            ours.append(mutation)
+            if name:
+                rpc.guard(ours[-1], stored[name].version)
+
+    def _add_receipts(self, stored: Mapping[bytes, Stored]) -> None:
+        for name in self._batch.keyed:
+            if not stored[name].version:
+                self.request.mutations.append(receipts.insert(self._batch.keys[name]))
+
+    def _add_shards(self, *, reusable: bool) -> None:
+        for partition, actions in self._actions.items():
+            reused = open_shards.take(partition) if actions and reusable else None
+            for draft in split(actions, reused):
+                self.request.mutations.append(draft.mutation(partition, reusable=reusable))
+                self.shards.append((partition, draft))
+
+    def landed(self, reply: Message, memory: Memory) -> Message:
+        """Learn from Datastore's reply, and give the reply that NDB expects."""
         results = reply.mutation_results
         for (partition, draft), result in zip(self.shards[::-1], reversed(results), strict=False):
             draft.version = result.version
             if draft.version and draft.is_open:
                 open_shards.keep(partition, draft)
-        del results[: self._offset]
-        for index in self._batch.superseded:
-            results.insert(index, types.MutationResult.pb()())
-        del results[len(self._batch.request.mutations) :]
 
-        for name, index in self._batch.last.items():
-            memory.remember(name, results[index].version, self._batch.written(index))
-        for index in self._batch.new:
-            entity = self._batch.request.mutations[index].upsert
-            entity.key.CopyFrom(results[index].key)
-            memory.remember(identity(entity.key), results[index].version, entity)
+        for index, name in sorted(self._batch.tracked.items()):
+            result, mutation = results[self._moved[index]], self._batch.mutations[index]
+            if not name:
+                mutation.upsert.key.CopyFrom(result.key)
+            memory.remember(name or identity(result.key), result.version, written(mutation))
+
         for recorder in _recorders.get():
             for actions in self._actions.values():
                 add(recorder, actions)
+
+        moved, size = self._moved, len(self._batch.mutations)
+        expected: list[Message] = [results[moved[i]] if i in moved else {} for i in range(size)]
+        return new_commit_reply(mutation_results=expected)

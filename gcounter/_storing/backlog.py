@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -40,10 +41,16 @@ def backlog(name: str = ROOT) -> Backlog:
     snapshot = Snapshot(_seam.here())
     shards = _shard_keys(snapshot, name)
     total = _seam.run(snapshot.lookup([Total.key(snapshot.partition, name)]))
-    state = [(row.entity.key.path[-1].name, row.version) for row in [*shards, *total.values()]]
+    state = [_revision(row) for row in [*shards, *total.values()]]
     opened = min((ShardId.of(row.entity.key).opened_ms for row in shards), default=None)
     oldest = None if opened is None else datetime.fromtimestamp(opened / 1000, UTC)
     return Backlog(len(shards), oldest, rows.digest(repr(state)))
+
+
+def _revision(row: Message) -> tuple[str, float]:
+    """Datastore promises no version for a keys-only result, and a young shard can still change."""
+    key = row.entity.key
+    return key.path[-1].name, row.version or (ShardId.of(key).is_young and time.time())
 
 
 def on_shard(hook: Hook) -> Callable[[], None]:

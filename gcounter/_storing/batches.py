@@ -1,13 +1,12 @@
 """The contents of one commit, and the actions that follow from them."""
 
-import bisect
 import json
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from .._declaring.counts import actions_between, tracked_kinds
 from .._names import Actions, add
-from .._wire import Key, Message, Partition, identity, is_complete, key_of
+from .._wire import Key, Message, Partition, identity, is_complete, key_of, written
 from . import receipts
 from .memory import Stored
 
@@ -32,24 +31,20 @@ class Batch:
     """A commit request, taken apart once for all the attempts to send it."""
 
     def __init__(self, request: Message, changes: Iterable[Change] = ()) -> None:
-        self.request = request
+        self.mutations = list(request.mutations)
         self.partition = Partition(request.project_id, request.database_id, "")
         self.keys: dict[bytes, Key] = {}
-        """The rows whose stored state decides the actions."""
-        self.last: dict[bytes, int] = {}
-        """The position of each tracked entity's last mutation."""
-        self.superseded: list[int] = []
+        """The rows whose stored state decides the actions: tracked entities, and receipts."""
+        self.tracked: dict[int, bytes | None] = {}
+        """The position of each tracked entity's last mutation, with its identity if it has one."""
+        self.superseded: set[int] = set()
         """The positions of the earlier ones, which are not sent: a guarded row is written once."""
-        self.new: list[int] = []
-        """The positions of tracked entities that have no id yet."""
         self.keyed: dict[bytes, Change] = {}
         self.fixed: dict[Partition, Actions] = {}
         """Actions that do not follow from stored state, and so would count again if resent."""
 
-        for index, mutation in enumerate(request.mutations):
-            key = key_of(mutation)
-            if key.path[-1].kind in tracked_kinds:
-                self._add_mutation(index, mutation, key)
+        for index in reversed(range(len(self.mutations))):
+            self._add_mutation(index)
         for change in changes:
             self._add_change(change)
 
@@ -57,14 +52,28 @@ class Batch:
     def can_be_resent(self) -> bool:
         return not any(self.fixed.values())
 
-    def _add_mutation(self, index: int, mutation: Message, key: Key) -> None:
-        if is_complete(key):
-            name = identity(key)
-            if name in self.last:
-                bisect.insort(self.superseded, self.last[name])
-            self.keys[name], self.last[name] = key, index
+    def actions(self, stored: Mapping[bytes, Stored]) -> dict[Partition, Actions]:
+        actions = {partition: dict(fixed) for partition, fixed in self.fixed.items()}
+        for index, name in self.tracked.items():
+            mutation = self.mutations[index]
+            caused = actions_between(stored[name].entity if name else None, written(mutation))
+            add(actions.setdefault(Partition.of(key_of(mutation)), {}), caused)
+        for name, change in self.keyed.items():
+            if not stored[name].version:
+                add(actions.setdefault(change.partition, {}), change.actions)
+        return actions
+
+    def _add_mutation(self, index: int) -> None:
+        mutation = self.mutations[index]
+        key = key_of(mutation)
+        if key.path[-1].kind not in tracked_kinds:
+            return
+        if not is_complete(key):
+            self.tracked[index] = None
+        elif (name := identity(key)) in self.keys:
+            self.superseded.add(index)
         else:
-            self.new.append(index)
+            self.tracked[index], self.keys[name] = name, key
         if _WITHHELD in mutation.upsert.properties:
             withheld = json.loads(mutation.upsert.properties[_WITHHELD].string_value)
             del mutation.upsert.properties[_WITHHELD]
@@ -77,18 +86,3 @@ class Batch:
             receipt = receipts.key(change.partition, change.idempotency_key, change.actions)
             self.keys[identity(receipt)] = receipt
             self.keyed.setdefault(identity(receipt), change)
-
-    def written(self, index: int) -> Message | None:
-        mutation = self.request.mutations[index]
-        return mutation.upsert if mutation.HasField("upsert") else None
-
-    def actions(self, stored: Mapping[bytes, Stored]) -> dict[Partition, Actions]:
-        actions = {partition: dict(fixed) for partition, fixed in self.fixed.items()}
-        befores = [(index, stored[name].entity) for name, index in self.last.items()]
-        for index, before in befores + [(index, None) for index in self.new]:
-            partition = Partition.of(key_of(self.request.mutations[index]))
-            add(actions.setdefault(partition, {}), actions_between(before, self.written(index)))
-        for name, change in self.keyed.items():
-            if not stored[name].version:
-                add(actions.setdefault(change.partition, {}), change.actions)
-        return actions

@@ -25,7 +25,7 @@ def apply(change: Change) -> Task[Message]:
 
 def commit(batch: Batch, retries: int | None = None, timeout: float | None = None) -> Task[Message]:
     """Commit outside any transaction of the user's: one RPC, unless a guard fails."""
-    known = memory.of_context().recall(batch.last) | dict.fromkeys(batch.keyed, ABSENT)
+    known = memory.of_context().recall(batch.keys) | dict.fromkeys(batch.keyed, ABSENT)
     failures = Retries("save", retries, timeout)
     while True:
         try:
@@ -57,14 +57,14 @@ def commit_once(
     except UNCERTAIN as error:
         if batch.can_be_resent:
             raise
-        if batch.request.mutations or not (yield from _has_landed(attempt)):
+        if batch.mutations or not (yield from _has_landed(attempt)):
             raise OutcomeUnknown(
                 "The commit may or may not have landed, and repeating it could count twice. "
                 "CountedModel saves and changes with an idempotency_key are safe to repeat. "
                 f"({error})"
             ) from error
         reply = new_commit_reply(mutation_results=[{}] * len(attempt.request.mutations))
-    attempt.landed(reply, memory.of_context())
+    reply = attempt.landed(reply, memory.of_context())
     for partition in set(attempt.opened):
         announce(partition, attempt.opened.count(partition))
     return reply

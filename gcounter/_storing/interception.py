@@ -45,7 +45,7 @@ def _lookup(call: Call) -> Any:
 
 def _query(call: Call) -> Any:
     def learn(reply: Message, into: Memory) -> None:
-        # Keys-only and projection results have a true version, but not the true values.
+        # Keys-only and projection results may have a true version, but not the true values.
         if reply.batch.entity_result_type == _FULL:
             for result in reply.batch.entity_results:
                 entity = result.entity

@@ -20,11 +20,11 @@ def key(partition: Partition, idempotency_key: str, names: Iterable[str]) -> Key
     return partition.key(KIND, rows.digest(json.dumps([idempotency_key, sorted(names)])))
 
 
-def mutation(receipt: Key) -> Message:
+def insert(receipt: Key) -> Message:
     entity = new_entity(key=receipt)
     # A day, unlike a timestamp, leaves the random keys to spread the index's load.
     entity.properties["day"].integer_value = _today()
-    return new_mutation(upsert=entity)
+    return new_mutation(insert=entity)
 
 
 def sweep(partition: Partition) -> None:

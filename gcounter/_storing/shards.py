@@ -51,9 +51,10 @@ class Draft:
 
     @property
     def is_open(self) -> bool:
+        if self.id is None or self.size >= REUSE_SIZE:
+            return False
         # Its deltas enter the history at the minute in which it was opened.
-        this_minute = self.id is not None and self.id.minute == time.time() // 60
-        return bool(this_minute and self.id and self.id.is_young and self.size < REUSE_SIZE)
+        return self.id.is_young and self.id.minute == time.time() // 60
 
     def _missing(self, name: str) -> Iterator[str]:
         for node in lineage(name):

@@ -104,6 +104,7 @@ def test_repeats_of_a_key_count_once():
     ndb.transaction(lambda: (deliver(), deliver()))
     gcounter.fold()
     deliver()
+    Counter.apply({"a": 1, "b": 0}, idempotency_key="task/1")
     ndb.transaction(lambda: (deliver(), Town(co="us").put()))
     Counter.change_counter("c", 1, idempotency_key="task/2")
     assert tree() == {"a": 1, "b": 2, "c": 2, "loc:us": 1}
@@ -134,6 +135,23 @@ def test_the_backlog_and_its_stamps():
 
     Counter.incr("elsewhere")
     assert gcounter.backlog("loc") == (0, None, stamps[-1])
+
+
+def test_a_stamp_follows_a_reused_shard_without_keys_only_versions(tap, set_clock):
+    def without_versions(name, request, send):
+        reply = send(request)
+        for result in reply.batch.entity_results if name == "run_query" else []:
+            result.version = 0
+        return reply
+
+    tap.intercept = without_versions
+    stamps = []
+    for seconds, delta in (0, 1), (1, 1), (5, 0), (6, 0):
+        set_clock(1_800_000_000 + seconds)
+        Counter.change_counter("a", delta)
+        stamps.append(gcounter.backlog("a").stamp)
+    assert gcounter.backlog().shards == 1
+    assert stamps[0] != stamps[1] != stamps[2] == stamps[3]
 
 
 def test_the_hook_hears_of_new_shards_and_cannot_fail_a_save(client):

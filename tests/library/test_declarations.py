@@ -30,6 +30,7 @@ BAD = [
     (lambda: gcounter.StringProperty("s:<inner>:%s"), "<inner> is structured"),
     (lambda: gcounter.StringProperty("s:<bad>"), "this property itself"),
     (lambda: gcounter.StringProperty("s" * 900 + ":%s"), "over 1,000 bytes"),
+    (lambda: gcounter.SumProperty("<co>"), "is empty while.*'by:<co>'"),
     (lambda: gcounter.StringProperty(""), "1 to 1,000 bytes"),
     (lambda: gcounter.StringProperty(5), "must be a str"),
     (lambda: gcounter.StringProperty(), "needs a counter_name"),
@@ -79,6 +80,8 @@ def test_a_class_that_lost_its_kind_refuses_to_save_uncounted(context):
     type("Town", (ndb.Model,), {})
     with pytest.raises(ModelTrackingError, match="a later class took its kind"):
         Town(co="us").put()
+    with pytest.raises(ModelTrackingError, match="a later class took its kind"):
+        gcounter.recount(Town, fix=True)
 
 
 def test_the_base_classes_take_no_kind():
@@ -95,3 +98,16 @@ def test_ndb_arguments_still_apply(context):
         Shirt(size="XL")
     with pytest.raises(ndb.exceptions.BadValueError):
         Shirt().put()
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "value"),
+    [("StringProperty", False), ("BooleanProperty", "x"), ("IntegerProperty", "5")],
+)
+def test_a_computed_value_must_suit_its_behaviour(context, behaviour, value):
+    class Adult(gcounter.CountedModel):
+        grown = gcounter.ComputedProperty(lambda self: value, "adults", behaviour)
+
+    with pytest.raises(ModelTrackingError, match="pass another behaviour"):
+        Adult().put()
+    assert Adult.query().fetch() == []

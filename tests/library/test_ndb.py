@@ -168,10 +168,10 @@ def test_a_delete_after_a_lookup_that_missed(client, model):
         assert tree() == {}
 
 
-def test_counters_live_in_their_entities_namespace(client, namespace):
+def test_counters_live_in_their_entities_namespace(client, namespace, model):
     names = [f"{namespace}-a", f"{namespace}-b"]
     with client.context():
-        ndb.put_multi(Town(namespace=name, co=name[-1]) for name in names)
+        save(*(model(namespace=name, co=name[-1]) for name in names))
         assert tree() == {}
     for name in names:
         with client.context(namespace=name):
@@ -233,11 +233,31 @@ def test_polymodel(context, order):
     assert tree() == {"home:zoo": 1}
 
 
+def test_a_polymodel_class_that_lost_its_name_is_not_miscounted(context):
+    class Boat(gcounter.CountedModel, ndb.PolyModel):
+        afloat = gcounter.BooleanProperty("afloat", default=True)
+
+    key = type("Other", (Boat,), {})().put()
+    type("Other", (ndb.Model,), {})
+    with pytest.raises(ModelTrackingError, match="import that subclass of Boat"):
+        key.delete()
+    assert tree() == {"afloat": 1}
+
+
+def test_an_expando_field_that_the_base_class_hides_is_not_lost(context):
+    key = type("Flag", (ndb.Expando,), {})(is_new="yes").put()
+    type("Flag", (gcounter.CountedModel, ndb.Expando), {})
+    with pytest.raises(ModelTrackingError, match="would lose its field 'is_new'"):
+        key.get()
+    type("Flag", (gcounter.CountedModel, ndb.Expando), {"is_new": ndb.StringProperty()})
+    assert key.get().put().get().is_new == "yes"
+
+
 def test_expando(context, model):
     class Open(model, ndb.Expando):
         pass
 
-    place = save(Open(co="us", mayor="Ann", wards=[1, 2], empty=None)).get()
+    place = save(Open(co="us", mayor="Ann", wards=[1, 2], empty=None, extras={})).get()
     assert (place.mayor, place.is_dirty) == ("Ann", False)
     del place.mayor
     assert place.is_dirty
@@ -256,6 +276,17 @@ def test_pickling(client, model, clone):
         save(place)
         assert place.last_counter_actions == {"loc:us": -1, "loc:pl": 1}
         assert tree() == {"loc:pl": 1}
+
+
+def test_a_copy_does_not_store_the_unread_actions_of_its_original(context):
+    place = Village(co="us")
+    place.put()
+    cached = pickle.loads(pickle.dumps(place))
+    assert copy.copy(place).get_counter_actions() == {"loc:us": 1}
+    Counter.apply(place.get_counter_actions())
+    cached.co = "pl"
+    save(cached)
+    assert tree() == {"loc:pl": 1}
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """Slugs are stored data. An expectation in this file must never change."""
 
+import hashlib
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,7 +18,7 @@ SLUGS = {
     "obrien": ["O'Brien", "O’Brien", "O´Brien", "O`Brien"],
     "kafr-sad": ["Kafr Sa‘d"],
     "rehovot": ["Reẖovot"],
-    "əhmədbəyli": ["Əhmədbəyli"],
+    "əhmədbəyli": ["Əhmədbəyli", "Ǝhmǝdbǝyli"],
     "istanbul": ["İstanbul", "ıstanbul"],
     "da-nang": ["Đà Nẵng"],
     "ac-dc": ["AC/DC"],
@@ -35,9 +37,17 @@ SLUGS = {
     "a": ["A"],
     "a-": ["A-", "A−", "A- "],
     "5": ["5"],
-    "-5": ["-5", "−5"],
+    "-5": ["-5", "−5", "(-5)"],
     ".5": [".5"],
     "<5": ["<5"],
+    "<=5": ["<=5"],
+    ">=5": [">=5"],
+    ">-18": ["> 18"],
+    "-$5": ["-$5"],
+    "5-10": ["5'10\""],
+    "hawaii": ["Hawaiʻi", "Hawaiꞌi"],
+    "coca-cola": ["Coca-Cola™", "Coca Cola®"],
+    "القاهرة": ["القاهرة", "القـاهرة"],
     "5%": ["5%"],
     "$5": ["$5"],
     "1.5": ["1.5"],
@@ -63,6 +73,12 @@ def test_a_slug_is_one_segment_and_ignores_outer_space(text):
     assert ":" not in slugify(text)
     assert slugify(f" {text} ") == slugify(text)
     assert slugify(text) or not any(char.isalnum() for char in text)
+
+
+def test_the_transliteration_of_every_latin_letter_is_fixed():
+    letters = map(chr, [*range(0xC0, 0x2B0), *range(0x1E00, 0x1F00)])
+    table = " ".join(map(slugify, letters)).encode()
+    assert hashlib.sha256(table).hexdigest()[:16] == "7638a796c4bd272f"
 
 
 def test_long_values_are_shortened_and_stay_distinct(context):
