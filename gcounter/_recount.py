@@ -6,7 +6,7 @@ Writes after the snapshot carry their own actions, so the difference stays right
 import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from . import _seam
@@ -94,12 +94,20 @@ class _Recount:
         self.fence_version = self._read_fence(self.snapshot)[0]
 
     def compare(self) -> dict[str, Drift]:
+        # The queries all start here, so Datastore works on them while the first is counted.
+        scans = {k: self.snapshot.query(new_query(kind=[{"name": k}])) for k in self._kinds()}
+        counter_rows = self._counter_rows()
         actual: Actions = {}
-        for kind in self._kinds():
-            results = self.snapshot.query(new_query(kind=[{"name": kind}]))
+        for kind, results in scans.items():
             for result in self._reporting(f"Scanning {kind}", results):
                 add(actual, counts(result.entity))
-        stored = self._stored()
+        stored: Actions = {}
+        for result in self._reporting("Reading counters", counter_rows):
+            is_shard = rows.is_shard(result.entity.key)
+            add(
+                stored,
+                rows.Shard.read(result).deltas if is_shard else rows.Total.read_count(result),
+            )
         return {
             name: Drift(stored.get(name, 0), actual.get(name, 0))
             for name in sorted(name for name, _ in stored.items() ^ actual.items())
@@ -129,24 +137,16 @@ class _Recount:
         }
         return sorted(feeding)
 
-    def _stored(self) -> Actions:
-        stored: Actions = {}
-        for result in self._reporting("Reading counters", self._counter_rows()):
-            if rows.is_shard(result.entity.key):
-                add(stored, rows.Shard.read(result).deltas)
-            else:
-                total = rows.Total.read(result)
-                add(stored, {total.name: total.count})
-        return stored
-
     def _counter_rows(self) -> Iterator[Message]:
         """Every pending shard, and once each, the totals that the templates may own."""
-        pending = self.snapshot.query(rows.at_node(ROOT))
-        yield from (result for result in pending if rows.is_shard(result.entity.key))
+        at_root = self.snapshot.query(rows.at_node(ROOT))
         prefixes = {template.prefix for template in self.templates}
-        for prefix in prefixes:
-            if not any(prefix.startswith(shorter) for shorter in prefixes - {prefix}):
-                yield from self.snapshot.query(rows.in_range("path", prefix.encode()))
+        totals = [
+            self.snapshot.query(rows.in_range("path", prefix.encode()))
+            for prefix in prefixes
+            if not any(prefix.startswith(shorter) for shorter in prefixes - {prefix})
+        ]
+        return chain((result for result in at_root if rows.is_shard(result.entity.key)), *totals)
 
     def _commit(self, shards: list[Message]) -> bool:
         token = secrets.token_hex(16)

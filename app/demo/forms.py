@@ -116,10 +116,14 @@ class UserForm(EntityForm):
 
 
 class SongForm(EntityForm):
-    title = Text("Title", [DataRequired("Enter a title."), _SHORT])
+    title = Text("Title", [_SHORT])
     author = Text("Author", [_SHORT])
     codecs = Words("Codecs", description="Such as mp3, aac")
     plays = Count("Plays", [_COUNT], render_kw={"inputmode": "numeric"})
+
+    def validate_title(self, field: Text) -> None:
+        if not (field.data or self.author.data or self.codecs.data):
+            raise ValidationError("Enter a title, an author or a codec.")
 
     def validate_codecs(self, field: Words) -> None:
         if len(field.data) > MOST_CODECS:

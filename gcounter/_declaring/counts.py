@@ -20,13 +20,10 @@ def counts(entity: Entity | None) -> Actions:
         return {}
     member: Actions = {}
     summed: Actions = {}
+    parts: dict[str, str] = {}
     for rule in rules_of(model_of(entity)):
-        for name, value in rule.matches(entity):
-            if rule.behaviour.adds:
-                summed[name] = summed.get(name, 0) + value
-            else:
-                member[name] = 1
-    return add(member, summed)
+        rule.count(entity, parts, summed if rule.behaviour.adds else member)
+    return add(member, summed) if summed else member
 
 
 def actions_between(before: Entity | None, after: Entity | None) -> Actions:

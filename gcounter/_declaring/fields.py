@@ -37,7 +37,8 @@ class Field:
         """The values that are set. Any stored type is accepted, since others may write too."""
         stored = entity.properties.get(self.shape.stored_name)
         if stored is not None:
-            return self._decode(stored)
+            text = stored.string_value  # Most values are text, which needs no decoding.
+            return [text] if text else self._decode(stored)
         if not isinstance(self.prop, ndb.ComputedProperty):
             return self._default
         instance = _seam.to_instance(helpers.entity_from_protobuf(entity), self.model)
@@ -60,7 +61,8 @@ class Field:
     def segment(self, value: Any, entity: Entity) -> str:
         """A value as part of a name. It is empty if the value counts as unset."""
         if isinstance(value, str):
-            return self._slug(value)
+            usual = self.slug is True and len(value) <= MAX_SEGMENT_BYTES
+            return _cached_slug(value) if usual else self._slug(value)
         if isinstance(value, new_key):
             return _shorten(_spell_key(value, Partition.of(entity.key)))
         if isinstance(value, datetime) and isinstance(self.prop, ndb.TimeProperty):
@@ -71,7 +73,7 @@ class Field:
 
     def _slug(self, text: str) -> str:
         if self.slug is True:
-            return _cached_slug(text) if len(text) <= MAX_SEGMENT_BYTES else _default_slug(text)
+            return _default_slug(text)
         slug = (self.slug(text) or "") if self.slug and text else text
         if not isinstance(slug, str):
             raise ModelTrackingError(f"The slug function of {self.label} must return a str.")

@@ -1,12 +1,13 @@
 """One declaration, checked against its model: the counters that it puts an entity in."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from google.cloud import ndb
 
 from .. import _seam
 from .._errors import InvalidArgument, ModelTrackingError
+from .._names import Actions
 from .._wire import Entity, new_entity
 from .behaviours import BEHAVIOURS, Parts
 from .fields import Field
@@ -22,16 +23,21 @@ class Rule:
         self.field, self.template, self.behaviour = field, template, BEHAVIOURS[behaviour]
         self._check(behaviour)
         self.references = {name: self._resolve(name, fields) for name in template.references}
+        self._placeholders = [(f"<{name}>", other) for name, other in self.references.items()]
 
-    def matches(self, entity: Entity) -> Iterator[tuple[str, Any]]:
-        """Each counter that the entity is in, with the value that puts it there."""
+    def count(self, entity: Entity, parts: Parts, into: Actions) -> None:
+        """Note the entity's counters. Its rules share `parts`, so each <name> is read once."""
         for value in self.field.read(entity):
-            parts = self.behaviour.parts(self.field, value, entity)
-            if parts is not None:
-                for name, other in self.references.items():
-                    parts[f"<{name}>"] = _first_segment(other, other.read(entity), entity)
-                for counter in self.template.render(parts):
-                    yield counter, value
+            own = self.behaviour.parts(self.field, value, entity)
+            if own is None:
+                continue
+            parts.update(own)
+            for placeholder, other in self._placeholders:
+                if placeholder not in parts:
+                    parts[placeholder] = _first_segment(other, other.read(entity), entity)
+            for form in self.template.formats:
+                name = form.format_map(parts)
+                into[name] = into.get(name, 0) + value if self.behaviour.adds else 1
 
     def name(self, values: tuple[object, ...], arguments: dict[str, object]) -> str:
         """The counter for this property's value, if its name holds one, and the others' values."""
@@ -43,8 +49,9 @@ class Rule:
         parts = self._own_parts(values[0], entity) if values else {}
         for name, other in self.references.items():
             parts[f"<{name}>"] = _first_segment(other, other.accept(arguments[name]), entity)
-        names = self.template.render(parts)
-        return names[-1 if period is None else self._level(period)]
+        return self.template.formats[-1 if period is None else self._level(period)].format_map(
+            parts
+        )
 
     def _own_parts(self, value: object, entity: Entity) -> Parts:
         accepted = self.field.accept(value)

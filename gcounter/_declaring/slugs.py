@@ -44,6 +44,8 @@ def escape(text: str) -> str:
 
 def _words(text: str) -> str:
     text = _fold(text).strip()
+    if text.replace(" ", "").isalnum():
+        return "-".join(text.split())
     kept = {i for match in _PART_OF_THE_VALUE.finditer(text) for i in range(*match.span())}
     spaced = (" " if _separates(char) and i not in kept else char for i, char in enumerate(text))
     return "-".join("".join(spaced).split())

@@ -1,4 +1,4 @@
-"""Name templates such as `loc:<co>:%s`: rendering them, and telling which names they own."""
+"""Name templates such as `loc:<co>:%s`: their levels, and the names that they own."""
 
 import re
 
@@ -33,12 +33,9 @@ class Template:
             for depth, segment in enumerate(segments, 1)
             if depth == len(segments) or any(code in segment for code in DATE_CODES)
         ]
-        self._formats = [_format(level) for level in self.levels]
+        self.formats = [_format(level) for level in self.levels]
+        """For each level, a format string whose fields are named as the placeholders."""
         self._pattern = re.compile("|".join(map(_pattern, self.levels)))
-
-    def render(self, parts: dict[str, str]) -> list[str]:
-        """The name at each level, given the text of each placeholder."""
-        return [form.format_map(parts) for form in self._formats]
 
     def owns(self, name: str) -> bool:
         return bool(self._pattern.fullmatch(name))

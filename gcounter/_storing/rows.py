@@ -142,6 +142,11 @@ class Total:
 
         return _read(result.entity, total)
 
+    @staticmethod
+    def read_count(result: Message) -> Actions:
+        """Only the name and the count, which is much quicker."""
+        return _read(result.entity, lambda data: {data["name"]: integer(data["count"]["value"])})
+
     def entity(self, partition: Partition, now: float) -> Entity:
         entity = new_entity(key=self.key(partition, self.name))
         add_node(entity, self.name)

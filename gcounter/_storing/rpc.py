@@ -15,7 +15,7 @@ from .._wire import REQUESTS, Key, Message, Partition, identity
 from .retries import RETRIABLE, Retries, rpc_timeout
 
 _LOOKUP_KEYS = 1000
-_QUERY_ROWS = 1000
+_QUERY_ROWS = 5000
 
 _FAIL = int(types.Mutation.ConflictResolutionStrategy.FAIL)
 _TRANSACTIONAL = int(types.CommitRequest.Mode.TRANSACTIONAL)
@@ -86,22 +86,23 @@ class Snapshot:
         return found
 
     def query(self, query: Message, limit: float = math.inf) -> Iterator[Message]:
-        """A query's results. The next batch is fetched while the caller works on this one."""
+        """Start a query. Each batch is fetched while the caller works on the one before."""
         request = new_request("run_query", self.partition, query=query)
         self.partition.fill(request.partition_id)
+        return self._results(request, self._fetch(request, limit), limit)
 
-        def fetch() -> Any:
-            request.query.limit.value = min(limit, _QUERY_ROWS)
-            return _seam.start(self._read("run_query", request))
+    def _fetch(self, request: Message, limit: float) -> Any:
+        request.query.limit.value = min(limit, _QUERY_ROWS)
+        return _seam.start(self._read("run_query", request))
 
-        fetching = fetch()
+    def _results(self, request: Message, fetching: Any, limit: float) -> Iterator[Message]:
         while fetching:
             batch = fetching.result().batch
             size = len(batch.entity_results)
             limit -= size
             more = batch.more_results == _NOT_FINISHED or size == request.query.limit.value
             request.query.start_cursor = batch.end_cursor or request.query.start_cursor
-            fetching = fetch() if more and limit else None
+            fetching = self._fetch(request, limit) if more and limit else None
             yield from batch.entity_results
 
     def _read(self, name: str, request: Message) -> Task[Message]:

@@ -115,7 +115,7 @@ def test_a_date_a_no_and_an_address_as_people_type_them(web, count, typed):
         ("places", {"co": "  ", "ci": "Łódź"}, "co", "Enter a country"),
         ("places", {"co": "\u200b"}, "co", "Enter a country"),
         ("places", {"co": "US", "ci": "x" * 201}, "ci", "at most 200"),
-        ("songs", {"author": "<b>"}, "title", "Enter a title"),
+        ("songs", {"plays": "3"}, "title", "Enter a title"),
         ("songs", {"title": "T", "plays": "many"}, "plays", "whole number"),
         ("songs", {"title": "T", "plays": "1,5"}, "plays", "whole number"),
         ("songs", {"title": "T", "plays": str(2**63)}, "plays", "whole number"),
