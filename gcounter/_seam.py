@@ -3,15 +3,16 @@
 Importing this module fails if NDB is not built as expected, so that nothing runs uncounted.
 """
 
+import copy
 import inspect
 from collections.abc import Callable, Generator, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from datetime import tzinfo
 from typing import Any, NamedTuple, TypeVar
 
 from google.cloud import datastore, ndb
 from google.cloud.datastore import helpers
-from google.cloud.ndb import _datastore_api, _datastore_query, _options, model
+from google.cloud.ndb import _batch, _datastore_api, _datastore_query, _options, model
 from google.cloud.ndb import context as contexts
 
 from ._wire import REQUESTS, Entity, Message, Partition, Value
@@ -229,15 +230,13 @@ def put(
 
     def write() -> Task[ndb.Key]:
         values = model._entity_to_ds_entity(instance)
-        stored = context._use_datastore(values.key, settings)
-        with track(values) if stored else nullcontext({}) as extra:
-            values.update(extra)
-            written = _datastore_api.put(values, settings)
-            for name in extra:
-                del values[name]
-            if allocated := (yield written):
-                values.key = allocated
-                instance._key = ndb.Key._from_ds_key(allocated)
+        if not context._use_datastore(values.key, settings):
+            yield _datastore_api.put(values, settings)
+        else:
+            with track(values) as extra:
+                if allocated := (yield from _store(values, extra, settings)):
+                    values.key = allocated
+                    instance._key = ndb.Key._from_ds_key(allocated)
         if context._use_cache(instance._key, settings):
             context.cache[instance._key] = instance
         key: ndb.Key = instance._key
@@ -248,6 +247,21 @@ def put(
     future: ndb.Future = start(write())
     future.add_done_callback(instance._post_put_hook)
     return future
+
+
+def _store(values: Values, extra: dict[str, str], settings: Any) -> Task[datastore.Key | None]:
+    """Add an entity to the next commit, and give its key if Datastore chose one."""
+    if extra:
+        values = copy.copy(values)
+        values.update(extra)
+    context = ndb.get_context()
+    if context.transaction or context.global_cache is not None:
+        key: datastore.Key | None = yield _datastore_api.put(values, settings)
+        return key
+    # NDB's way there prepares for both regardless, which takes about as long as counting does.
+    batch = _batch.get_batch(_datastore_api._NonTransactionalCommitBatch, settings)
+    allocated = yield batch.put(helpers.entity_to_protobuf(values))
+    return None if allocated is None else helpers.key_from_protobuf(bare(allocated))
 
 
 def find(cls: Any, name: str, arguments: dict[str, Any]) -> Any:

@@ -45,9 +45,7 @@ def tree(target: Target, parent: str, depth: int, limit: int, order: str, as_jso
     if as_json:
         echo_json(root)
         return
-    rows = list(_rows(root, ""))
-    if parent:
-        rows = [(f"{root['count']:,}", printable(parent)), *_rows(root, "  ")]
+    rows = list(_rows({"children": [root]} if parent else root, ""))
     width = max((len(count) for count, _ in rows), default=0)
     click.echo("\n".join(f"{count:>{width}}  {name}" for count, name in rows) or "No counters yet.")
 

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import threading
 from datetime import date
 from typing import Any
 
@@ -16,6 +17,7 @@ LONGEST = 200
 MOST_CODECS = 20
 LARGEST = 2**63 - 1  # Datastore's largest integer.
 
+_ONE_HASH_AT_A_TIME = threading.Lock()  # scrypt takes 32 MB, and an F1 has little to spare.
 _SHORT = Length(max=LONGEST, message=f"Use at most {LONGEST} characters.")
 _COUNT = NumberRange(0, LARGEST, message=f"Use a whole number from 0 to {LARGEST:,}.")
 
@@ -105,7 +107,8 @@ class UserForm(EntityForm):
 
     @functools.cached_property
     def password_hash(self) -> str | None:
-        return generate_password_hash(self.upass.data) if self.upass.data else None
+        with _ONE_HASH_AT_A_TIME:
+            return generate_password_hash(self.upass.data) if self.upass.data else None
 
     def values(self) -> dict[str, Any]:
         values = super().values() | {"upass": self.password_hash}

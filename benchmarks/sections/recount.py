@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from google.cloud import ndb
 
 import gcounter
+from gcounter._storing.rpc import QUERY_ROWS
 
 from .. import bare, inputs, stores
 from ..contenders import Counted
@@ -23,7 +24,7 @@ TARGETS = {"bare scan": 0.7, "query loop": 3}
 
 
 def run(scale: Scale) -> Iterator[Row]:
-    size = scale.size(5000)
+    size = scale.size(18_000)
     for data in inputs.hot_cities(), *inputs.both():
         saver = Counted(data)
         with stores.request(saver.client):
@@ -37,7 +38,7 @@ def run(scale: Scale) -> Iterator[Row]:
             ways: dict[str, Callable[[inputs.Input], None]] = {
                 "recount": _recount,
                 "bare scan": _scan,
-                "paged bare scan": functools.partial(_scan, page=1000),
+                "paged bare scan": functools.partial(_scan, page=QUERY_ROWS),
                 "query loop": _loop,
             }
             turns = {way: functools.partial(_rate, ways[way], client, data, size) for way in ways}

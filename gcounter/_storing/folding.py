@@ -16,7 +16,7 @@ from .shards import open_shards
 
 log = logging.getLogger("gcounter")
 
-_GROUP_SHARDS = 500
+_GROUP_SHARDS = 2000
 _GROUP_NODES = 2000
 _COMMIT_BYTES = 9 * 2**20  # Datastore allows 10 MiB.
 

@@ -15,11 +15,12 @@ from .._wire import REQUESTS, Key, Message, Partition, identity
 from .retries import RETRIABLE, Retries, rpc_timeout
 
 _LOOKUP_KEYS = 1000
-_QUERY_ROWS = 5000
+QUERY_ROWS = 5000
 
 _FAIL = int(types.Mutation.ConflictResolutionStrategy.FAIL)
 _TRANSACTIONAL = int(types.CommitRequest.Mode.TRANSACTIONAL)
 _NOT_FINISHED = int(types.QueryResultBatch.MoreResultsType.NOT_FINISHED)
+_NO_MORE = int(types.QueryResultBatch.MoreResultsType.NO_MORE_RESULTS)
 
 
 def new_request(name: str, where: Partition, **fields: Any) -> Message:
@@ -92,7 +93,7 @@ class Snapshot:
         return self._results(request, self._fetch(request, limit), limit)
 
     def _fetch(self, request: Message, limit: float) -> Any:
-        request.query.limit.value = min(limit, _QUERY_ROWS)
+        request.query.limit.value = min(limit, QUERY_ROWS)
         return _seam.start(self._read("run_query", request))
 
     def _results(self, request: Message, fetching: Any, limit: float) -> Iterator[Message]:
@@ -100,7 +101,8 @@ class Snapshot:
             batch = fetching.result().batch
             size = len(batch.entity_results)
             limit -= size
-            more = batch.more_results == _NOT_FINISHED or size == request.query.limit.value
+            is_full = size == request.query.limit.value and batch.more_results != _NO_MORE
+            more = is_full or batch.more_results == _NOT_FINISHED
             request.query.start_cursor = batch.end_cursor or request.query.start_cursor
             fetching = self._fetch(request, limit) if more and limit else None
             yield from batch.entity_results

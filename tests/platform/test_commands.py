@@ -73,7 +73,7 @@ def test_another_database(command, here, namespace):
 
 def test_tree_says_where_it_is_cut(command, here, counters):
     assert command("tree", "loc", "--limit", "1", *here).stdout.splitlines() == [
-        "    0  loc",
+        "       loc",
         "1,200    loc:us",
         "   30      loc:us:ny",
         "           ... and 1 more",
