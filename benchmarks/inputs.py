@@ -89,7 +89,7 @@ def hot_cities() -> Input:
     while len(cities().tally(hot)) < 30:
         hot.append(geonames()[len(hot)])
     name = f"{len(cities().tally(hot))} hot counters"
-    return replace(cities(), name=name, records=random.Random(2).choices(hot, k=10_000))
+    return replace(cities(), name=name, records=random.Random(2).choices(hot, k=20_000))
 
 
 _SCRIPTS = [

@@ -14,6 +14,7 @@ from ._errors import (
     UnreadableRow,
 )
 from ._models import CountedModel, Model
+from ._progress import Progress
 from ._properties import (
     BooleanProperty,
     ComputedProperty,
@@ -24,7 +25,7 @@ from ._properties import (
     StringProperty,
     SumProperty,
 )
-from ._recount import Drift, Progress, recount
+from ._recount import Drift, recount
 from ._storing import interception
 from ._storing.attempts import record_actions
 from ._storing.backlog import Backlog, backlog, on_shard

@@ -5,7 +5,7 @@ Writes after the snapshot carry their own actions, so the difference stays right
 
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from ._declaring.counts import check_not_shadowed, counts, rules_of, tracked_mod
 from ._declaring.templates import Template
 from ._errors import Contention, InvalidArgument
 from ._names import ROOT, Actions, add
+from ._progress import Progress, Report
 from ._storing import rows, rpc
 from ._storing.folding import fold
 from ._storing.retries import RETRIABLE, Retries
@@ -32,17 +33,11 @@ class Drift(NamedTuple):
     actual: int
 
 
-class Progress(NamedTuple):
-    stage: str
-    done: int
-    total: int | None
-
-
 def recount(
     *models: type,
     fix: bool = False,
     retired: Iterable[str] = (),
-    progress: Callable[[Progress], object] | None = None,
+    progress: Report | None = None,
 ) -> dict[str, Drift]:
     """Find the wrong counters of these models, and with `fix=True`, correct them.
 
@@ -85,7 +80,7 @@ def _templates_of(model: type) -> list[Template]:
 class _Recount:
     """One attempt, at one snapshot."""
 
-    def __init__(self, templates: list[Template], report: Callable[[Progress], object]) -> None:
+    def __init__(self, templates: list[Template], report: Report) -> None:
         self.templates, self.report = templates, report
         self.snapshot = Snapshot(_seam.here())
         # Every correction rewrites the fence, guarded by the version seen here. So of two

@@ -8,6 +8,7 @@ import click
 import gcounter
 
 from .base import Command, Target, echo_json, json_option, printable
+from .progress import progress_bars
 
 READ_SECONDS = 10
 PAGE_SIZE = 1000
@@ -83,8 +84,8 @@ def _rows(node: dict[str, Any], indent: str) -> Iterator[tuple[str, str]]:
 @json_option
 def fold(target: Target, as_json: bool) -> None:
     """Fold the pending shards into totals. No value changes."""
-    with target.open("Folding in"):
-        folded = gcounter.fold()
+    with target.open("Folding in"), progress_bars() as progress:
+        folded = gcounter.fold(progress=progress)
         pending = gcounter.backlog().shards
     if as_json:
         echo_json({"folded": folded, "pending": pending})

@@ -1,16 +1,14 @@
 """`gcounter recount`: compare the counters with the entities, and fix them."""
 
-import contextlib
-import itertools
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 import click
 
 import gcounter
 
 from .base import Command, Failure, Target, echo_json, json_option, printable
+from .progress import progress_bars
 
 
 @click.command(cls=Command)
@@ -33,7 +31,7 @@ def recount(target: Target, fix: bool, retired: tuple[str, ...], as_json: bool) 
         raise Failure("No model declares a counter. Name your models' module with --models.")
     names = ", ".join([*(model.__name__ for model in models), *retired])
     action = f"{'Recounting and fixing' if fix else 'Recounting'} {names} in"
-    with target.open(action), _progress_bars() as progress:
+    with target.open(action), progress_bars() as progress:
         drift = gcounter.recount(*models, fix=fix, retired=retired, progress=progress)
 
     drift = dict(sorted(drift.items()))
@@ -55,22 +53,3 @@ def _table(drift: Mapping[str, gcounter.Drift]) -> str:
     rows += [(f"{d.stored:,}", f"{d.actual:,}", printable(name)) for name, d in drift.items()]
     width = max(len(figure) for row in rows for figure in row[:2])
     return "\n".join(f"{old:>{width}}  {new:>{width}}  {name}" for old, new, name in rows)
-
-
-@contextlib.contextmanager
-def _progress_bars() -> Iterator[Callable[[gcounter.Progress], None]]:
-    """A callback that draws a bar for each stage, on standard error."""
-    bar: Any = None
-    with contextlib.ExitStack() as drawing:
-
-        def show(progress: gcounter.Progress) -> None:
-            nonlocal bar
-            if bar is None or bar.label != progress.stage:
-                drawing.close()
-                # Click draws a bar of unknown length for an endless iterable.
-                steps = itertools.count() if progress.total is None else range(progress.total)
-                bar = click.progressbar(steps, label=progress.stage, show_pos=True, file=sys.stderr)
-                drawing.enter_context(bar)
-            bar.update(progress.done - bar.pos)
-
-        yield show

@@ -1,6 +1,7 @@
 """One-click examples. Each does what it says to real entities, and shows the true actions."""
 
 import contextlib
+import contextvars
 import secrets
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -34,13 +35,21 @@ def confirm_an_email(outcome: Outcome) -> None:
 
 
 def save_two_stale_copies(outcome: Outcome) -> None:
-    with outcome.step("Save a confirmed user, and load two copies."):
-        key = _new_user(confirmed=True).put()
-        copies = _load(key), _load(key)
-    for copy, which in zip(copies, ("first", "second"), strict=True):
-        with outcome.step(f"Unconfirm the {which} copy and put it."):
+    def unconfirm(copy: User, text: str) -> None:
+        with outcome.step(text):
             copy.confirmed = False
             copy.put()
+
+    def another_request(client: ndb.Client) -> None:
+        with client.context(namespace=key.namespace()):
+            unconfirm(_load(key), "Another request loads its own copy, unconfirms and puts.")
+
+    with outcome.step("Save a confirmed user, and load a copy."):
+        key = _new_user(confirmed=True).put()
+        stale = _load(key)
+    # Apart from this request, which so learns of that put only when its version guard fails.
+    contextvars.Context().run(another_request, ndb.get_context().client)
+    unconfirm(stale, "Unconfirm the stale copy and put it.")
     outcome.saved = key
     outcome.note = "Actions come from what is stored, not from the copy, so the user leaves once."
 

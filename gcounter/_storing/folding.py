@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from .. import _seam
 from .._errors import UnreadableRow
 from .._names import ROOT
+from .._progress import Progress, Report
 from .._wire import Message, Partition, identity, new_mutation
 from . import receipts, rows, rpc, tree
 from .retries import RETRIABLE, Retries
@@ -21,7 +22,7 @@ _GROUP_NODES = 2000
 _COMMIT_BYTES = 9 * 2**20  # Datastore allows 10 MiB.
 
 
-def fold(*, spare_young: bool = False) -> int:
+def fold(*, spare_young: bool = False, progress: Report | None = None) -> int:
     """Merge the pending shards into totals, and return how many were taken. No value changes.
 
     With `spare_young`, shards that a writer may still be writing into are left for later.
@@ -29,7 +30,11 @@ def fold(*, spare_young: bool = False) -> int:
     partition = _seam.here()
     if not spare_young:
         open_shards.close(partition)
-    taken = sum(_take(partition, group) for group in _groups(_pending(partition, spare_young)))
+    taken = 0
+    for group in _groups(_pending(partition, spare_young)):
+        taken += _take(partition, group)
+        if progress:
+            progress(Progress("Folding shards", taken, None))
     receipts.sweep(partition)
     return taken
 

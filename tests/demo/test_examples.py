@@ -36,6 +36,11 @@ def test_two_stale_copies_leave_once(web, steps, count):
     assert count("confirmed_email") == 0
 
 
+def test_the_stale_copies_show_whether_the_store_enforces_guards(web, steps, monkeypatch):
+    monkeypatch.setattr("gcounter._storing.rpc.guard", lambda mutation, version: mutation)
+    assert steps(run(web, "stale-copies"))[1:] == [["−1 confirmed_email"]] * 2
+
+
 def test_remove_a_codec(web, steps):
     assert steps(run(web, "remove-a-codec"))[1] == ["−1 song_codec:aac"]
 

@@ -33,7 +33,10 @@ def test_many_names_in_one_change():
     actions = {f"n:{i % 7}:{i}": i + 1 for i in range(2500)}
     Counter.apply(actions)
     assert Counter.get_counts(actions) == actions
-    gcounter.fold()
+    seen = []
+    taken = gcounter.fold(progress=seen.append)
+    assert 0 < seen[0].done < taken
+    assert seen[-1] == ("Folding shards", taken, None)
     assert Counter.get_counts(actions) == actions
 
 

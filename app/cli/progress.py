@@ -1,0 +1,30 @@
+"""Progress bars for long work."""
+
+import contextlib
+import itertools
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import click
+
+import gcounter
+
+
+@contextlib.contextmanager
+def progress_bars() -> Iterator[Callable[[gcounter.Progress], None]]:
+    """A callback that draws a bar for each stage, on standard error."""
+    bar: Any = None
+    with contextlib.ExitStack() as drawing:
+
+        def show(progress: gcounter.Progress) -> None:
+            nonlocal bar
+            if bar is None or bar.label != progress.stage:
+                drawing.close()
+                # Click draws a bar of unknown length for an endless iterable.
+                steps = itertools.count() if progress.total is None else range(progress.total)
+                bar = click.progressbar(steps, label=progress.stage, show_pos=True, file=sys.stderr)
+                drawing.enter_context(bar)
+            bar.update(progress.done - bar.pos)
+
+        yield show
