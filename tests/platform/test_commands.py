@@ -104,6 +104,7 @@ def test_fold_says_where_it_works(command, here, counters, store, namespace):
     assert result.stderr == (
         f"Folding in the emulator at {store} "
         f"(project {PROJECT}, database (default), namespace {namespace})\n"
+        "Folding shards\n"
     )
 
 
