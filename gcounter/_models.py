@@ -174,10 +174,8 @@ def _has_edits(instance: Model, saved: Values | None) -> bool:
     if instance._projection:
         return False
     cls = type(instance)
-    ours, theirs = (
-        _plain(instance),
-        _plain(cls() if saved is None else _seam.to_instance(saved, cls)),
-    )
+    unedited = cls() if saved is None else _seam.to_instance(saved, cls)
+    ours, theirs = _plain(instance), _plain(unedited)
     # Pickles tell that NaN is NaN, and compare objects that have no __eq__.
     return ours.keys() != theirs.keys() or any(
         value != theirs[name] and pickle.dumps(value) != pickle.dumps(theirs[name])
