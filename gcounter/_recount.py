@@ -16,6 +16,7 @@ from ._errors import Contention, InvalidArgument
 from ._names import ROOT, Actions, add
 from ._progress import Progress, Report
 from ._storing import rows, rpc
+from ._storing.branches import find_shards
 from ._storing.folding import fold
 from ._storing.retries import RETRIABLE, Retries
 from ._storing.rpc import Snapshot
@@ -105,7 +106,7 @@ class _Recount:
             )
         return {
             name: Drift(stored.get(name, 0), actual.get(name, 0))
-            for name in sorted(name for name, _ in stored.items() ^ actual.items())
+            for name, _ in stored.items() ^ actual.items()
             if any(template.owns(name) for template in self.templates)
         }
 
@@ -134,14 +135,14 @@ class _Recount:
 
     def _counter_rows(self) -> Iterator[Message]:
         """Every pending shard, and once each, the totals that the templates may own."""
-        at_root = self.snapshot.query(rows.at_node(ROOT))
+        shards = find_shards(self.snapshot, ROOT)
         prefixes = {template.prefix for template in self.templates}
         totals = [
             self.snapshot.query(rows.in_range("path", prefix.encode()))
             for prefix in prefixes
             if not any(prefix.startswith(shorter) for shorter in prefixes - {prefix})
         ]
-        return chain((result for result in at_root if rows.is_shard(result.entity.key)), *totals)
+        return chain(shards, *totals)
 
     def _commit(self, shards: list[Message]) -> bool:
         token = secrets.token_hex(16)

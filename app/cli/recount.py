@@ -34,7 +34,6 @@ def recount(target: Target, fix: bool, retired: tuple[str, ...], as_json: bool) 
     with target.open(action), progress_bars() as progress:
         drift = gcounter.recount(*models, fix=fix, retired=retired, progress=progress)
 
-    drift = dict(sorted(drift.items()))
     if as_json:
         wrong = {name: {"stored": d.stored, "actual": d.actual} for name, d in drift.items()}
         echo_json({"drift": wrong, "fixed": fix})

@@ -92,7 +92,7 @@ def _perform(run: str) -> None:
             log.exception("The check of the counters failed")
             _advance(run, "running", phase="failed", problem=f"{type(error).__name__}: {error}")
         else:
-            listed = [[name, *drift[name]] for name in sorted(drift)[:MOST_LISTED]]
+            listed = [[name, *drift[name]] for name in list(drift)[:MOST_LISTED]]
             _advance(run, "running", phase="done", wrong=len(drift), drift=listed)
 
 

@@ -11,6 +11,7 @@ from .. import _seam
 from .._names import ROOT, check_text
 from .._wire import Message, Partition
 from . import rows
+from .branches import find_shards
 from .folding import fold
 from .retries import time_limit
 from .rows import ShardId, Total
@@ -39,7 +40,7 @@ def backlog(name: str = ROOT) -> Backlog:
     """The pending shards at or below a name, for the price of two reads."""
     check_text(name, shortest=0)
     snapshot = Snapshot(_seam.here())
-    shards = _shard_keys(snapshot, name)
+    shards = list(find_shards(snapshot, name, keys_only=True))
     total = _seam.run(snapshot.lookup([Total.key(snapshot.partition, name)]))
     state = [_revision(row) for row in [*shards, *total.values()]]
     opened = min((ShardId.of(row.entity.key).opened_ms for row in shards), default=None)
@@ -83,11 +84,6 @@ def announce(partition: Partition, opened: int) -> None:
 
 def _fold_if_behind(partition: Partition) -> None:
     with time_limit(_CHECK_SECONDS):
-        shards = _shard_keys(Snapshot(partition), ROOT)
+        shards = find_shards(Snapshot(partition), ROOT, keys_only=True)
         if sum(not ShardId.of(row.entity.key).is_young for row in shards) >= FOLD_FROM:
             log.info("A writer folded %d shards that no task had taken.", fold(spare_young=True))
-
-
-def _shard_keys(snapshot: Snapshot, name: str) -> list[Message]:
-    results = snapshot.query(rows.at_node(name, keys_only=True))
-    return [result for result in results if rows.is_shard(result.entity.key)]

@@ -1,12 +1,19 @@
 """Exact reads: totals with the pending shards laid over them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from .. import _seam
 from .._names import is_within, lineage, parent_of
+from .._wire import Message
 from . import rows, tree
 from .rows import Shard, Total
 from .rpc import Snapshot
+
+
+def find_shards(snapshot: Snapshot, name: str, *, keys_only: bool = False) -> Iterator[Message]:
+    """Start the query for the pending shards that have a delta at or below a name."""
+    results = snapshot.query(rows.at_node(name, keys_only=keys_only))
+    return (result for result in results if rows.is_shard(result.entity.key))
 
 
 def read_totals(snapshot: Snapshot, names: Iterable[str]) -> dict[str, Total]:

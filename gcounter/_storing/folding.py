@@ -10,6 +10,7 @@ from .._names import ROOT
 from .._progress import Progress, Report
 from .._wire import Message, Partition, identity, new_mutation
 from . import receipts, rows, rpc, tree
+from .branches import find_shards
 from .retries import RETRIABLE, Retries
 from .rows import Shard, ShardId, Total
 from .rpc import Snapshot
@@ -40,9 +41,8 @@ def fold(*, spare_young: bool = False, progress: Report | None = None) -> int:
 
 
 def _pending(partition: Partition, spare_young: bool) -> Iterator[Shard]:
-    for result in Snapshot(partition).query(rows.at_node(ROOT)):
-        key = result.entity.key
-        if rows.is_shard(key) and not (spare_young and ShardId.of(key).is_young):
+    for result in find_shards(Snapshot(partition), ROOT):
+        if not (spare_young and ShardId.of(result.entity.key).is_young):
             try:
                 yield Shard.read(result)
             except UnreadableRow as error:
