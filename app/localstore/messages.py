@@ -19,12 +19,20 @@ class Partition(NamedTuple):
 
 
 def partition_of(partition_id: Message, request: Message) -> Partition:
-    """Fill in what `partition_id` leaves to its request, and refuse it if the two disagree."""
-    for field in ("project_id", "database_id"):
-        expected = getattr(request, field)
-        if getattr(partition_id, field) not in ("", expected):
-            raise invalid(f"The {field} of a key or query is not the request's, {expected!r}.")
-        setattr(partition_id, field, expected)
+    """Refuse a partition outside the request's database. One with no project is filled in.
+
+    Beside a project, an empty `database_id` names the default database, not the request's.
+    """
+    if not partition_id.project_id:
+        partition_id.project_id = request.project_id
+        partition_id.database_id = partition_id.database_id or request.database_id
+    for field, plural in [("project_id", "projects"), ("database_id", "databases")]:
+        expected, found = getattr(request, field), getattr(partition_id, field)
+        if found != expected:
+            raise invalid(
+                f"mismatched {plural} within request: its {field} is {expected!r}, "
+                f"but that of a key or query is {found!r}."
+            )
     return Partition(request.project_id, request.database_id, partition_id.namespace_id)
 
 

@@ -82,3 +82,37 @@ def test_a_list_is_not_projected(local):
     local.put(1, v=[1, 2])
     with refused("UNIMPLEMENTED", "projections of lists"):
         local.query(select=["v"])
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("named", ""), ("", "named"), ("named", "other")])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda db, other: db.call("Lookup", keys=[other.key(1)]),
+        lambda db, other: db.put(other.key(1)),
+        lambda db, other: db.commit({"delete": other.key(1)}),
+        lambda db, other: db.call("AllocateIds", keys=[other.key(None)]),
+        lambda db, other: db.query((KEY, ">", other.key(1))),
+        lambda db, other: db.query((KEY, "HAS_ANCESTOR", other.key(1))),
+        lambda db, other: db.call(
+            "RunQuery", partition_id=other.partition, query={"kind": [{"name": "Row"}]}
+        ),
+    ],
+)
+def test_a_key_of_another_database_is_refused(db, namespace, call, ours, theirs):
+    db = Datastore(db.channel, namespace, database=ours)
+    with refused("INVALID_ARGUMENT", "database"):
+        call(db, Datastore(None, namespace, database=theirs))
+    call(db, db)
+
+
+def test_a_key_with_no_project_is_in_the_requests_database(db, namespace):
+    db = Datastore(db.channel, namespace, database="named")
+    db.put(Datastore(None, namespace, project="").key(1))
+    assert db.ids() == [1]
+
+
+def test_a_value_may_be_a_key_of_another_database(db, namespace):
+    key = Datastore(None, namespace, database="other").key(1)
+    db.put("a", link=key)
+    assert db.ids(("link", "=", key)) == ["a"]
