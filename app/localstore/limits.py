@@ -5,12 +5,14 @@ import re
 from .errors import invalid
 from .messages import Message
 
+AGGREGATIONS = 5
 COMMIT_BYTES = 10 * 2**20
 ENTITY_BYTES = 1_048_572
 INDEX_ENTRIES = 20_000
 IN_VALUES = 30
 KEY_BYTES = 6 * 2**10
 LOOKUP_KEYS = 1_000
+MAX_INTEGER = 2**63 - 1
 NAME_BYTES = 1_500
 SNAPSHOT_SECONDS = 3_600
 TRANSACTION_SECONDS = 270
@@ -34,9 +36,9 @@ def check_key(key: Message, *, writing: bool) -> None:
         raise invalid("A key's path is empty.")
     check_size("A key", key.ByteSize(), KEY_BYTES)
     for element in key.path:
-        _check_name("kind", element.kind, writing=writing)
+        check_name("kind", element.kind, writing=writing)
         if element.name:
-            _check_name("key name", element.name, writing=writing)
+            check_name("key name", element.name, writing=writing)
         elif not element.id:
             raise invalid(f"A key of kind {element.kind!r} is incomplete: it needs an id or name.")
 
@@ -52,7 +54,7 @@ def _check_properties(entity: Message, *, indexed: bool) -> int:
     entries = 0
     properties = entity.properties
     for name in properties:
-        _check_name("property name", name, writing=True)
+        check_name("property name", name, writing=True)
         held = properties[name]
         if not held.HasField("array_value"):
             entries += _check_value(name, held, indexed=indexed)
@@ -77,9 +79,9 @@ def _check_value(name: str, value: Message, *, indexed: bool) -> int:
     return int(indexed)
 
 
-def _check_name(what: str, name: str, *, writing: bool) -> None:
+def check_name(what: str, name: str, *, writing: bool) -> None:
     if not name:
-        raise invalid(f"A {what} is empty.")
-    check_size(f"A {what}", len(name.encode()), NAME_BYTES)
+        raise invalid(f"The {what} is empty.")
+    check_size(f"The {what}", len(name.encode()), NAME_BYTES)
     if writing and _reserved(name):
         raise invalid(f"The {what} {name!r} is reserved.")

@@ -10,6 +10,7 @@ Message: TypeAlias = Any  # The raw classes are built at run time, so they have 
 
 EntityResult = types.EntityResult.pb()
 Mutation = types.Mutation.pb()
+QueryResultBatch = types.QueryResultBatch.pb()
 
 
 class Partition(NamedTuple):

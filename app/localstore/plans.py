@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from . import limits
-from .encoding import KEY, LAST, encode_key, encode_value
+from .encoding import KEY, LAST, digest, encode_key, encode_value
 from .errors import invalid, unimplemented
 from .messages import Message, Partition, partition_of, refuse_fields
 
@@ -35,10 +35,13 @@ class Plan:
     keys: Span = field(default_factory=Span)
     equalities: list[tuple[str, set[bytes]]] = field(default_factory=list)  # Any value of each.
 
+    def index(self, name: str) -> bytes:
+        """The bytes that start every index entry of the property `name`."""
+        return digest(*self.partition, self.kind, name)
 
-def plan_query(request: Message) -> Plan:
+
+def plan_query(request: Message, query: Message) -> Plan:
     refuse_fields(request, "gql_query", "property_mask", "explain_options")
-    query = request.query
     refuse_fields(query, "distinct_on", "find_nearest")
     if len(query.kind) != 1 or query.kind[0].name.startswith("__"):
         raise unimplemented("queries without a kind, or for metadata")

@@ -26,14 +26,14 @@ class Row(NamedTuple):
 
 def run(snapshot: Snapshot, plan: Plan, query: Message, batch: Message) -> None:
     """Fill `batch` with the query's next results."""
-    tag = digest(*plan.partition, plan.kind, plan.order, f"{plan.descending}")
+    tag = _cursor_tag(plan)
     start, end = _position(query.start_cursor, tag), _position(query.end_cursor, tag)
     limit = query.limit.value if query.HasField("limit") else None
     results, size = batch.entity_results, 0
     batch.entity_result_type = _result_type(plan)
     batch.end_cursor = query.start_cursor or tag
     batch.more_results = batch.NO_MORE_RESULTS
-    for row in _matches(snapshot, plan, start):
+    for row in _matches(snapshot, plan, start, once_each=True):
         cursor = tag + len(row.value).to_bytes(2) + row.value + row.key
         if query.end_cursor and (not end or _follows(plan, row, end)):
             batch.more_results = batch.MORE_RESULTS_AFTER_CURSOR
@@ -56,6 +56,43 @@ def run(snapshot: Snapshot, plan: Plan, query: Message, batch: Message) -> None:
         batch.end_cursor = cursor
 
 
+def entries(snapshot: Snapshot, plan: Plan, query: Message) -> Iterator[Row]:
+    """The matches between the query's cursors. Sorting by a list gives one for each value."""
+    tag = _cursor_tag(plan)
+    start, end = _position(query.start_cursor, tag), _position(query.end_cursor, tag)
+    rows = _matches(snapshot, plan, start, once_each=False)
+    if query.end_cursor:
+        return itertools.takewhile(lambda row: end and not _follows(plan, row, end), rows)
+    return rows
+
+
+def count(snapshot: Snapshot, plan: Plan, query: Message, up_to: int) -> int:
+    """How many rows `entries` gives. SQLite counts them itself if they are one index range."""
+    if not (query.start_cursor or query.end_cursor) and (found := _sole_range(plan)):
+        prefix, span = found
+        return snapshot.count(prefix + span.low, prefix + span.high, up_to)
+    return sum(1 for _ in itertools.islice(entries(snapshot, plan, query), up_to))
+
+
+def _sole_range(plan: Plan) -> tuple[bytes, Span] | None:
+    """The prefix and span of the index entries that match, if no filter is left to test."""
+    if set(plan.projection) - {KEY, plan.order}:
+        return None
+    match plan.equalities:
+        case [] if plan.order == KEY:
+            return plan.index(KEY), plan.keys
+        case [] if plan.keys == Span():
+            return plan.index(plan.order), plan.values
+        case [(name, values)] if plan.order == KEY and name != KEY and len(values) == 1:
+            return plan.index(name) + min(values), plan.keys
+    return None
+
+
+def _cursor_tag(plan: Plan) -> bytes:
+    """The start of each of the plan's cursors, which tells them from another query's."""
+    return digest(*plan.partition, plan.kind, plan.order, f"{plan.descending}")
+
+
 def _position(cursor: bytes, tag: bytes) -> Row | None:
     """The row that a cursor comes after, or None for the beginning."""
     if cursor in (b"", tag):
@@ -73,7 +110,9 @@ def _follows(plan: Plan, row: Row, other: Row) -> bool:
     return row.key != other.key and (row.key < other.key) == plan.keys_descending
 
 
-def _matches(snapshot: Snapshot, plan: Plan, start: Row | None) -> Iterator[Row]:
+def _matches(
+    snapshot: Snapshot, plan: Plan, start: Row | None, *, once_each: bool
+) -> Iterator[Row]:
     equalities = list(plan.equalities)
     if plan.order == KEY:
         name, values = next((each for each in equalities if each[0] != KEY), (KEY, {b""}))
@@ -83,7 +122,7 @@ def _matches(snapshot: Snapshot, plan: Plan, start: Row | None) -> Iterator[Row]
     else:
         rows = _in_value_order(snapshot, plan, start)
     if equalities or plan.order != KEY or set(plan.projection) - {KEY}:
-        return (row for row in rows if _passes(plan, equalities, row))
+        return (row for row in rows if _passes(plan, equalities, row, once_each=once_each))
     return rows
 
 
@@ -95,7 +134,7 @@ def _in_key_order(
         keys.narrow(high=start.key)
     elif start:
         keys.narrow(low=start.key + b"\x00")
-    index = digest(*plan.partition, plan.kind, name)
+    index = plan.index(name)
     scans = [_scan(snapshot, index + value, keys, reverse=plan.descending) for value in values]
     if len(scans) == 1:
         return scans[0]
@@ -104,7 +143,7 @@ def _in_key_order(
 
 
 def _in_value_order(snapshot: Snapshot, plan: Plan, start: Row | None) -> Iterator[Row]:
-    index = digest(*plan.partition, plan.kind, plan.order)
+    index = plan.index(plan.order)
     span = replace(plan.values)
     if start and plan.descending:
         span.narrow(high=start.value + (start.key if plan.keys_descending else LAST))
@@ -124,7 +163,10 @@ def _scan(snapshot: Snapshot, prefix: bytes, span: Span, *, reverse: bool) -> It
         yield Row(entry[len(prefix) : -size], entry[-size:], result)
 
 
-def _passes(plan: Plan, equalities: list[tuple[str, set[bytes]]], row: Row) -> bool:
+def _passes(
+    plan: Plan, equalities: list[tuple[str, set[bytes]]], row: Row, *, once_each: bool
+) -> bool:
+    """Test the filters that the walked index does not cover."""
     wanted = {plan.order, *plan.projection, *dict(equalities)}
     held = {KEY: {row.key}}
     for name, value in indexed_values(EntityResult.FromString(row.result).entity):
@@ -134,9 +176,11 @@ def _passes(plan: Plan, equalities: list[tuple[str, set[bytes]]], row: Row) -> b
         return False
     if any(held[name].isdisjoint(values) for name, values in equalities):
         return False
+    if plan.order == KEY or not once_each:
+        return True
     # An entity with a list has an entry for each value, and is returned at the first.
     first = max if plan.descending else min
-    return plan.order == KEY or row.value == first(v for v in held[plan.order] if v in plan.values)
+    return row.value == first(v for v in held[plan.order] if v in plan.values)
 
 
 def _result_type(plan: Plan) -> Message:

@@ -56,7 +56,7 @@ def _handler(service: Service) -> grpc.GenericRpcHandler:
         "Lookup": service.lookup,
         "ReserveIds": _refuse,
         "Rollback": service.rollback,
-        "RunAggregationQuery": _refuse,
+        "RunAggregationQuery": service.run_aggregation_query,
         "RunQuery": service.run_query,
     }
     methods = {name: _method(name, call) for name, call in calls.items()}

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from . import limits, mutations, queries
+from . import aggregations, limits, mutations, queries
 from .database import Database
 from .encoding import encode_key
 from .errors import invalid
-from .messages import Message, partition_of, refuse_fields
+from .messages import Message, QueryResultBatch, partition_of, refuse_fields
 from .plans import plan_query
 from .tables import Snapshot
 from .transactions import Transaction, Transactions
@@ -36,13 +36,26 @@ class Service:
         self._read(request.read_options, read, response)
 
     def run_query(self, request: Message, response: Message) -> None:
-        plan = plan_query(request)
+        plan = plan_query(request, request.query)
 
         def read(snapshot: Snapshot, batch: Message) -> object:
             queries.run(snapshot, plan, request.query, batch)
             return _versions(batch.entity_results), batch.skipped_results, batch.more_results
 
         response.batch.snapshot_version = self._read(request.read_options, read, response.batch)
+
+    def run_aggregation_query(self, request: Message, response: Message) -> None:
+        query = request.aggregation_query.nested_query
+        plan = plan_query(request, query)
+        wanted = aggregations.by_alias(request.aggregation_query.aggregations, plan)
+
+        def read(snapshot: Snapshot, batch: Message) -> object:
+            result = batch.aggregation_results.add()
+            aggregations.run(snapshot, plan, query, wanted, result)
+            return result.SerializeToString(deterministic=True)
+
+        self._read(request.read_options, read, response.batch)
+        response.batch.more_results = QueryResultBatch.NO_MORE_RESULTS
 
     def begin_transaction(self, request: Message, response: Message) -> None:
         response.transaction = self._transactions.begin(request.transaction_options)

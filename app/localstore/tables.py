@@ -29,10 +29,8 @@ _RESULT = """(
     SELECT CASE WHEN died IS NULL OR died > :time THEN result END FROM versions
     WHERE key = {key} AND born <= :time ORDER BY born DESC LIMIT 1
 )"""
-_SCAN = f"""
-    SELECT entry, key_size, {_RESULT.format(key="substr(entry, -key_size)")} FROM {{table}}
-    WHERE {{entry}} >= :low AND {{entry}} < :high AND born <= :time
-"""
+_ENTRY_WITH_RESULT = f"entry, key_size, {_RESULT.format(key='substr(entry, -key_size)')}"
+_IN_RANGE = "{entry} >= :low AND {entry} < :high AND born <= :time"
 _PRUNE = [
     f"DELETE FROM {table} WHERE ({row}) IN (SELECT {row} FROM {table} WHERE died < ? LIMIT ?)"
     for table, row in [("versions", "rowid"), ("dead_entries", "died, entry")]
@@ -62,16 +60,28 @@ class Snapshot:
 
     def scan(self, low: bytes, high: bytes, *, reverse: bool) -> Iterator[tuple[bytes, int, bytes]]:
         """The entries from `low` to just before `high`, with their key's size and their result."""
-        sql = _SCAN.format(table="entries", entry="entry")
-        if self.time < self._clock:
-            # While few entries have died since the snapshot, sorting those beats walking an hour's
-            # dead in order. A unary plus keeps SQLite off that column's index.
-            entry, died = ("+entry", "died") if self._few_deaths() else ("entry", "+died")
-            sql += f"UNION ALL {_SCAN.format(table='dead_entries', entry=entry)} AND {died} > :time"
-        sql += " ORDER BY entry DESC" if reverse else " ORDER BY entry"
+        sql = self._select(_ENTRY_WITH_RESULT) + f" ORDER BY entry {'DESC' if reverse else 'ASC'}"
         scan = self._connection.execute(sql, {"low": low, "high": high, "time": self.time})
         self._scans.append(scan)
         return scan
+
+    def count(self, low: bytes, high: bytes, up_to: int) -> int:
+        """How many entries `scan` would give. It reads no entity."""
+        sql = f"SELECT count(*) FROM ({self._select('1')} LIMIT :up_to)"
+        arguments = {"low": low, "high": high, "time": self.time, "up_to": up_to}
+        return int(self._connection.execute(sql, arguments).fetchone()[0])
+
+    def _select(self, columns: str) -> str:
+        """SQL for the entries between :low and :high that existed at :time."""
+        sql = f"SELECT {columns} FROM entries WHERE {_IN_RANGE.format(entry='entry')}"
+        if self.time < self._clock:
+            # Entries that have died since the snapshot count too. If they are few, find them by
+            # time of death. If not, find them by range. A unary plus stops SQLite from using the
+            # index on that column.
+            entry, died = ("+entry", "died") if self._few_deaths() else ("entry", "+died")
+            sql += f" UNION ALL SELECT {columns} FROM dead_entries"
+            sql += f" WHERE {_IN_RANGE.format(entry=entry)} AND {died} > :time"
+        return sql
 
     def _few_deaths(self) -> bool:
         sql = "SELECT 1 FROM dead_entries WHERE died > ? LIMIT 1 OFFSET ?"

@@ -10,6 +10,7 @@ from google.cloud.datastore_v1 import types
 from tests.support import PROJECT
 
 KEY = "__key__"
+COUNT = {"count": {}}
 OPERATORS = {
     "=": "EQUAL",
     "<": "LESS_THAN",
@@ -65,8 +66,26 @@ class Datastore:
         found = self.lookup(id, **read_options).found
         return dict(helpers.entity_from_protobuf(found[0].entity)) if found else None
 
-    def query(self, *filters, order=(), select=(), limit=None, kind="Row", read=None, **fields):
-        """One batch. A filter is (name, operator, value), and "-name" orders downwards."""
+    def query(self, *filters, read=None, **options):
+        """One batch of a query."""
+        query = self._query(*filters, **options)
+        return self.call(
+            "RunQuery", partition_id=self.partition, query=query, read_options=read
+        ).batch
+
+    def aggregation_batch(self, aggregations, *filters, read=None, **options):
+        query = {"nested_query": self._query(*filters, **options), "aggregations": aggregations}
+        request = {"partition_id": self.partition, "aggregation_query": query, "read_options": read}
+        return self.call("RunAggregationQuery", **request).batch
+
+    def aggregate(self, aggregations, *filters, **options):
+        """The value of each aggregation, in order."""
+        (result,) = self.aggregation_batch(aggregations, *filters, **options).aggregation_results
+        values = result.aggregate_properties
+        return [helpers._get_value_from_value_pb(values[alias]) for alias in sorted(values)]
+
+    def _query(self, *filters, order=(), select=(), limit=None, kind="Row", **fields):
+        """A filter is (name, operator, value), and "-name" orders downwards."""
         if filters:
             conditions = [
                 {"property": {"name": name}, "op": OPERATORS.get(op, op), "value": value(operand)}
@@ -84,11 +103,22 @@ class Datastore:
         fields["projection"] = [{"property": {"name": name}} for name in select]
         fields["limit"] = None if limit is None else {"value": limit}
         fields["kind"] = [{"name": kind}] if kind else []
-        request = {"partition_id": self.partition, "query": fields, "read_options": read}
-        return self.call("RunQuery", **request).batch
+        return fields
 
     def ids(self, *filters, **options):
         return ids_of(self.query(*filters, **options))
+
+
+def count_up_to(bound):
+    return {"count": {"up_to": {"value": bound}}}
+
+
+def total(name):
+    return {"sum": {"property": {"name": name}}}
+
+
+def average(name):
+    return {"avg": {"property": {"name": name}}}
 
 
 def ids_of(batch):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.localstore.rpc import KEY, Datastore, refused, unindexed
+from tests.localstore.rpc import COUNT, KEY, Datastore, refused, unindexed
 
 MEGABYTE = unindexed(bytes(10**6))
 
@@ -21,6 +21,7 @@ MEGABYTE = unindexed(bytes(10**6))
         (lambda db, n: db.put_all({i + 1: {"v": MEGABYTE} for i in range(n)}), 10, "The commit"),
         (lambda db, n: db.lookup(*range(1, n + 1)), 1000, "1,001 keys"),
         (lambda db, n: db.query(("v", "IN", list(range(n)))), 30, "1 to 30 values"),
+        (lambda db, n: db.aggregate([COUNT] * n), 5, "1 to 5 aggregations"),
     ],
 )
 def test_limits(local, call, limit, words):
@@ -58,7 +59,6 @@ def test_bad_requests(local, call, words):
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda db: db.call("RunAggregationQuery"), "RunAggregationQuery"),
         (lambda db: db.call("ReserveIds"), "ReserveIds"),
         (lambda db: db.call("RunQuery", gql_query={}), "gql_query"),
         (lambda db: db.lookup(1, new_transaction={}), "new_transaction"),
