@@ -121,6 +121,17 @@ def average(name):
     return {"avg": {"property": {"name": name}}}
 
 
+def pages(db, *filters, **options):
+    """Follow the cursors to the end, and give each batch's ids."""
+    cursor = b""
+    while True:
+        batch = db.query(*filters, start_cursor=cursor, **options)
+        yield ids_of(batch)
+        if batch.more_results == batch.NO_MORE_RESULTS or not batch.entity_results:
+            return
+        cursor = batch.end_cursor
+
+
 def ids_of(batch):
     ends = [result.entity.key.path[-1] for result in batch.entity_results]
     return [end.name or end.id for end in ends]

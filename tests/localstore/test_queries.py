@@ -6,21 +6,10 @@ import random
 
 import pytest
 
-from tests.localstore.rpc import KEY, ids_of, refused, unindexed
+from tests.localstore.rpc import KEY, ids_of, pages, refused, unindexed
 
 COMPARE = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 NOON = datetime.datetime(2020, 1, 1, 12, tzinfo=datetime.UTC)
-
-
-def pages(db, *filters, **options):
-    """Follow the cursors to the end, and give each batch's ids."""
-    cursor = b""
-    while True:
-        batch = db.query(*filters, start_cursor=cursor, **options)
-        yield ids_of(batch)
-        if batch.more_results == batch.NO_MORE_RESULTS or not batch.entity_results:
-            return
-        cursor = batch.end_cursor
 
 
 @pytest.mark.parametrize(
@@ -69,6 +58,19 @@ def test_unindexed_and_absent_values_do_not_match(db):
     db.put_all({id: {"v": value} for id, value in rows.items()} | {"absent": {}})
     assert db.ids(("v", "=", "x")) == ["in"]
     assert db.ids(order=["v"]) == ["in", "part"]
+
+
+@pytest.mark.parametrize("select", [[], [KEY]])
+def test_in_gives_an_entity_once_however_many_of_its_values_match(db, select):
+    db.put_all(
+        {1: {"v": ["a", "b", "c"]}, 2: {"v": ["b", "b"]}, 3: {"v": ["c", "a"]}, 4: {"v": "d"}}
+    )
+    matching = ("v", "IN", ["a", "b", "c"])
+    assert db.ids(matching, select=select) == [1, 2, 3]
+    assert [id for page in pages(db, matching, select=select, limit=1) for id in page] == [1, 2, 3]
+    read = {"transaction": db.begin()}
+    assert db.ids(matching, select=select, read=read) == [1, 2, 3]
+    db.call("Rollback", **read)
 
 
 def test_keys_only_results_have_versions(db):

@@ -2,11 +2,12 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import grpc
 import pytest
 
-from tests.localstore.rpc import ids_of, refused
+from tests.localstore.rpc import COUNT, KEY, Datastore, count_up_to, ids_of, pages, refused, total
 
 
 def test_a_snapshot_outlasts_later_commits(db):
@@ -87,6 +88,112 @@ def test_a_change_to_what_was_read_aborts(local, rival):
         local.commit({"upsert": local.entity("result")}, transaction=transaction)
     local.call("Rollback", transaction=transaction)
     assert local.get("result") is None
+
+
+def rows_read(*filters, **options):
+    return lambda db, read: db.ids(*filters, read=read, **options)
+
+
+def aggregated(aggregation, *filters):
+    return lambda db, read: db.aggregate([aggregation], *filters, read=read)
+
+
+def commit_after(db, reader, rival):
+    """Have `reader` query in a transaction, let `rival` commit, and commit the transaction."""
+    db.put_all({id: {"n": id, "tags": ["in", "also"]} for id in (10, 20, 30)})
+    db.put(90, n=90, tags=["out"])
+    transaction = db.begin()
+    reader(db, {"transaction": transaction})
+    rival(db)
+    db.commit({"upsert": db.entity(db.key(1, kind="Result"))}, transaction=transaction)
+
+
+def two_pages(db, read):
+    first = db.query(("n", "<", 50), limit=1, read=read)
+    db.query(("n", "<", 50), start_cursor=first.end_cursor, read=read)
+
+
+# Each of these reads rows 10, 20 and 30, and not 90.
+READERS = {
+    "equality": rows_read(("tags", "=", "in")),
+    "in": rows_read(("tags", "IN", ["in", "also", "unused"])),
+    "range": rows_read(("n", ">", 5), ("n", "<", 50)),
+    "key range": rows_read((KEY, "<", Datastore(None, project="").key(50))),
+    "keys only": rows_read(("tags", "=", "in"), select=[KEY]),
+    "projection": rows_read(("n", "<", 50), select=["n"]),
+    "two pages": two_pages,
+    "sum": aggregated(total("n"), ("tags", "=", "in")),
+    "count": aggregated(COUNT, ("n", "<", 50)),
+}
+RIVALS = {
+    "changes": lambda db: db.put(20, n=21, tags=["in"]),
+    "adds first": lambda db: db.put(7, n=7, tags=["in"]),
+    "adds between": lambda db: db.put(15, n=15, tags=["in"]),
+    "adds last": lambda db: db.put(40, n=40, tags=["in"]),
+    "deletes": lambda db: db.delete(30),
+}
+
+
+@pytest.mark.parametrize(
+    ("reader", "rival"), [pair for pair in product(READERS, RIVALS) if pair != ("count", "changes")]
+)
+def test_a_change_to_a_querys_results_aborts(local, reader, rival):
+    with refused("ABORTED"):
+        commit_after(local, READERS[reader], RIVALS[rival])
+    assert local.ids(kind="Result") == []
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_writes_outside_a_querys_results_do_not_abort(local, reader):
+    def rival(db):
+        db.put(91, n=91, tags=["out"])
+        db.delete(90)
+        db.put(db.key(20, kind="Other"), n=20, tags=["in"])
+        Datastore(db.channel, "elsewhere").put(20, n=20, tags=["in"])
+        db.put(20, n=20, tags=["in", "also"])  # As it was.
+
+    commit_after(local, READERS[reader], rival)
+    assert local.ids(kind="Result") == [1]
+
+
+@pytest.mark.parametrize(
+    ("reader", "rival"),
+    [
+        (READERS["count"], RIVALS["changes"]),
+        (aggregated(count_up_to(2), ("n", "<", 50)), RIVALS["adds last"]),
+        (rows_read(("n", "<", 50), limit=1), RIVALS["deletes"]),
+    ],
+)
+def test_a_write_that_leaves_the_answer_as_it_was_does_not_abort(local, reader, rival):
+    commit_after(local, reader, rival)
+    assert local.ids(kind="Result") == [1]
+
+
+def test_a_row_that_enters_an_empty_result_aborts(local):
+    with refused("ABORTED"):
+        commit_after(local, rows_read(("tags", "=", "new")), lambda db: db.put(90, tags=["new"]))
+
+
+@pytest.mark.parametrize("changed", [1, 1500])
+def test_a_change_in_any_batch_of_a_long_query_aborts(local, changed):
+    local.put_all({id: {} for id in range(1, 1501)})
+    transaction = local.begin()
+    assert len(list(pages(local, read={"transaction": transaction}))) > 1
+    local.put(changed, n=1)
+    with refused("ABORTED"):
+        local.commit({"upsert": local.entity("result")}, transaction=transaction)
+
+
+def test_every_reply_in_a_transaction_carries_its_snapshots_time(local):
+    read = {"transaction": local.begin()}
+    first = local.query(read=read).read_time
+    assert local.put("a") > first.ToMicroseconds()
+    later = [
+        local.lookup("a", **read),
+        local.query(read=read),
+        local.aggregation_batch([COUNT], read=read),
+    ]
+    assert [reply.read_time for reply in later] == [first] * 3
 
 
 def test_racing_transfers_lose_nothing_and_readers_see_them_whole(local):
