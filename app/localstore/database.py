@@ -9,6 +9,7 @@ import fcntl
 import sqlite3
 import threading
 import time
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -99,9 +100,11 @@ class Database:
                 fcntl.lockf(self._lock_file, fcntl.LOCK_UN)
 
     def _connect(self) -> sqlite3.Connection:
-        return sqlite3.connect(
+        connection = sqlite3.connect(
             self._path, timeout=60, isolation_level=None, check_same_thread=False
         )
+        connection.create_function("crc32", 1, zlib.crc32, deterministic=True)
+        return connection
 
     def _prepare(self) -> None:
         (found,) = self._writer.execute("PRAGMA user_version").fetchone()

@@ -14,13 +14,15 @@ from .errors import invalid
 from .messages import Message
 
 KEY = "__key__"
+SCATTER = "__scatter__"
+DIGEST_BYTES = 8
 LAST = b"\xff"  # Sorts after the first byte of any value, key or path element.
 
 
 @functools.lru_cache(maxsize=1024)
 def digest(*names: str) -> bytes:
     """Eight bytes that stand for `names`."""
-    return hashlib.blake2b(b"".join(map(_text, names)), digest_size=8).digest()
+    return hashlib.blake2b(b"".join(map(_text, names)), digest_size=DIGEST_BYTES).digest()
 
 
 def encode_key(key: Message) -> bytes:

@@ -19,7 +19,7 @@ TRANSACTION_SECONDS = 270
 TRANSACTION_IDLE_SECONDS = 60
 
 _namespace = re.compile(r"[0-9A-Za-z._-]{0,100}").fullmatch
-_reserved = re.compile(r"__.*__", re.DOTALL).fullmatch
+is_reserved = re.compile(r"__.*__", re.DOTALL).fullmatch
 
 
 def check_size(what: str, size: int, limit: int, unit: str = "bytes") -> None:
@@ -30,7 +30,7 @@ def check_size(what: str, size: int, limit: int, unit: str = "bytes") -> None:
 def check_key(key: Message, *, writing: bool) -> None:
     """Check a complete key. Reserved kinds and names may be read, but not written."""
     namespace = key.partition_id.namespace_id
-    if not _namespace(namespace) or (writing and _reserved(namespace)):
+    if not _namespace(namespace) or (writing and is_reserved(namespace)):
         raise invalid(f"The namespace {namespace!r} is malformed or reserved.")
     if not key.path:
         raise invalid("A key's path is empty.")
@@ -83,5 +83,5 @@ def check_name(what: str, name: str, *, writing: bool) -> None:
     if not name:
         raise invalid(f"The {what} is empty.")
     check_size(f"The {what}", len(name.encode()), NAME_BYTES)
-    if writing and _reserved(name):
+    if writing and is_reserved(name):
         raise invalid(f"The {what} {name!r} is reserved.")

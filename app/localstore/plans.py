@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from . import limits
-from .encoding import KEY, LAST, digest, encode_key, encode_value
+from . import limits, metadata
+from .encoding import KEY, LAST, SCATTER, digest, encode_key, encode_value
 from .errors import invalid, unimplemented
 from .messages import Message, Partition, partition_of, refuse_fields
 
@@ -35,6 +35,10 @@ class Plan:
     keys: Span = field(default_factory=Span)
     equalities: list[tuple[str, set[bytes]]] = field(default_factory=list)  # Any value of each.
 
+    @property
+    def is_metadata(self) -> bool:
+        return self.kind in (metadata.NAMESPACES, metadata.KINDS)
+
     def index(self, name: str) -> bytes:
         """The bytes that start every index entry of the property `name`."""
         return digest(*self.partition, self.kind, name)
@@ -43,8 +47,8 @@ class Plan:
 def plan_query(request: Message, query: Message) -> Plan:
     refuse_fields(request, "gql_query", "property_mask", "explain_options")
     refuse_fields(query, "distinct_on", "find_nearest")
-    if len(query.kind) != 1 or query.kind[0].name.startswith("__"):
-        raise unimplemented("queries without a kind, or for metadata")
+    if len(query.kind) != 1:
+        raise unimplemented("queries without a kind")
     if query.offset < 0 or query.limit.value < 0:
         raise invalid("A query's limit and offset cannot be negative.")
     plan = Plan(
@@ -54,6 +58,7 @@ def plan_query(request: Message, query: Message) -> Plan:
     )
     ranged = {_add_filter(plan, each, request) for each in _conjuncts(query.filter)} - {KEY}
     _add_order(plan, query, ranged)
+    _check_special_names(plan, ranged)
     return plan
 
 
@@ -124,3 +129,14 @@ def _add_order(plan: Plan, query: Message, ranged: set[str]) -> None:
         raise invalid("A property with an equality filter cannot be projected.")
     if plan.order != KEY and plan.order in dict(plan.equalities):
         raise unimplemented("a range or order on a property that also has an equality or IN filter")
+
+
+def _check_special_names(plan: Plan, ranged: set[str]) -> None:
+    """Metadata and the scatter sample have keys, but no properties to filter or project."""
+    if limits.is_reserved(plan.kind) and not plan.is_metadata:
+        raise unimplemented(f"queries of the kind {plan.kind}")
+    uses_properties = ranged or {*plan.projection, *dict(plan.equalities)} - {KEY}
+    if plan.is_metadata and (uses_properties or plan.order != KEY):
+        raise unimplemented(f"metadata queries on anything but {KEY}")
+    if plan.order == SCATTER and (uses_properties or plan.descending or plan.keys_descending):
+        raise unimplemented(f"{SCATTER} in descending order, or with other properties")

@@ -7,7 +7,8 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import NamedTuple
 
-from .encoding import KEY, LAST, digest, encode_value, indexed_values
+from . import metadata
+from .encoding import KEY, LAST, SCATTER, digest, encode_key, encode_value, indexed_values
 from .errors import invalid, unimplemented
 from .messages import EntityResult, Message
 from .plans import Plan, Span
@@ -76,7 +77,7 @@ def count(snapshot: Snapshot, plan: Plan, query: Message, up_to: int) -> int:
 
 def _sole_range(plan: Plan) -> tuple[bytes, Span] | None:
     """The prefix and span of the index entries that match, if no filter is left to test."""
-    if set(plan.projection) - {KEY, plan.order}:
+    if plan.is_metadata or plan.order == SCATTER or set(plan.projection) - {KEY, plan.order}:
         return None
     match plan.equalities:
         case [] if plan.order == KEY:
@@ -113,6 +114,8 @@ def _follows(plan: Plan, row: Row, other: Row) -> bool:
 def _matches(
     snapshot: Snapshot, plan: Plan, start: Row | None, *, once_each: bool
 ) -> Iterator[Row]:
+    if plan.is_metadata or plan.order == SCATTER:
+        return _without_an_index(snapshot, plan, start)
     equalities = list(plan.equalities)
     if plan.order == KEY:
         name, values = next((each for each in equalities if each[0] != KEY), (KEY, {b""}))
@@ -124,6 +127,23 @@ def _matches(
     if equalities or plan.order != KEY or set(plan.projection) - {KEY}:
         return (row for row in rows if _passes(plan, equalities, row, once_each=once_each))
     return rows
+
+
+def _without_an_index(snapshot: Snapshot, plan: Plan, start: Row | None) -> Iterator[Row]:
+    """Metadata and the scatter sample are small, so each batch works them out and sorts them."""
+    if plan.is_metadata:
+        results = metadata.results(snapshot, plan.partition, plan.kind)
+        rows = [Row(b"", encode_key(each.entity.key), each.SerializeToString()) for each in results]
+    else:
+        index = plan.index(KEY)
+        sample = snapshot.sample(index + plan.keys.low, index + plan.keys.high)
+        rows = [
+            Row(rank.to_bytes(4), entry[-size:], result) for rank, entry, size, result in sample
+        ]
+    for row in sorted(rows, reverse=plan.descending):
+        wanted = row.key in plan.keys and all(row.key in keys for _, keys in plan.equalities)
+        if wanted and (not start or _follows(plan, row, start)):
+            yield row
 
 
 def _in_key_order(

@@ -6,7 +6,7 @@ Dead index entries move to a table of their own, so a query of the present never
 import sqlite3
 from collections.abc import Iterator
 
-from .encoding import index_entries
+from .encoding import DIGEST_BYTES, LAST, index_entries
 from .messages import EntityResult, Message
 
 SCHEMA = """
@@ -37,6 +37,7 @@ _PRUNE = [
 ]
 _SPARE_PRUNING = 200
 _FEW_DEATHS = 10_000
+_SAMPLE_ONE_IN = 256
 
 
 class Snapshot:
@@ -71,16 +72,34 @@ class Snapshot:
         arguments = {"low": low, "high": high, "time": self.time, "up_to": up_to}
         return int(self._connection.execute(sql, arguments).fetchone()[0])
 
-    def _select(self, columns: str) -> str:
+    def sample(self, low: bytes, high: bytes) -> list[tuple[int, bytes, int, bytes]]:
+        """Those of `scan`'s rows whose entry has a small checksum, each after that checksum."""
+        small = f"crc32(entry) < {2**32 // _SAMPLE_ONE_IN}"
+        sql = self._select(f"crc32(entry), {_ENTRY_WITH_RESULT}", where=small)
+        return self._connection.execute(
+            sql, {"low": low, "high": high, "time": self.time}
+        ).fetchall()
+
+    def one_key_of_each_kind(self) -> Iterator[Message]:
+        """A key of each kind in each partition, found by hopping from one index to the next."""
+        sql = self._select(_ENTRY_WITH_RESULT) + " ORDER BY entry LIMIT 1"
+        arguments = {"low": b"", "high": LAST * (DIGEST_BYTES + 1), "time": self.time}
+        while first := self._connection.execute(sql, arguments).fetchone():
+            entry, key_size, result = first
+            if len(entry) == DIGEST_BYTES + key_size:  # Only a kind's list of keys has no values.
+                yield EntityResult.FromString(result).entity.key
+            arguments["low"] = entry[:DIGEST_BYTES] + LAST
+
+    def _select(self, columns: str, where: str = "TRUE") -> str:
         """SQL for the entries between :low and :high that existed at :time."""
-        sql = f"SELECT {columns} FROM entries WHERE {_IN_RANGE.format(entry='entry')}"
+        sql = f"SELECT {columns} FROM entries WHERE {_IN_RANGE.format(entry='entry')} AND {where}"
         if self.time < self._clock:
             # Entries that have died since the snapshot count too. If they are few, find them by
             # time of death. If not, find them by range. A unary plus stops SQLite from using the
             # index on that column.
             entry, died = ("+entry", "died") if self._few_deaths() else ("entry", "+died")
             sql += f" UNION ALL SELECT {columns} FROM dead_entries"
-            sql += f" WHERE {_IN_RANGE.format(entry=entry)} AND {died} > :time"
+            sql += f" WHERE {_IN_RANGE.format(entry=entry)} AND {died} > :time AND {where}"
         return sql
 
     def _few_deaths(self) -> bool:
