@@ -1,7 +1,8 @@
 """The SQLite file: its format, its connections, and the clock that orders reads and commits.
 
-The clock counts microseconds and only moves under the write lock. A commit is stamped past it and
-a snapshot at or before it, so no later commit, from any process, can change a snapshot.
+The clock is the time of the last commit, in microseconds. It is stored in the file and moves only
+under the write lock. A new commit's time is always later than the clock, and a snapshot's time is
+never later, so no commit, from any process, can change a snapshot that has been read.
 """
 
 import contextlib
@@ -29,6 +30,8 @@ def now() -> int:
 
 
 class Database:
+    """The file in `folder`, open for one writer and any number of readers at a time."""
+
     def __init__(self, folder: Path) -> None:
         self._path = folder / FILE_NAME
         self._thread_lock = threading.Lock()
@@ -69,8 +72,10 @@ class Database:
                 _check_read_time(read_time, max(now(), clock))
             if clock < (now() - SECOND if read_time is None else read_time):
                 connection.rollback()
+                # The clock is behind the time wanted, because nothing was written lately. An
+                # empty commit brings it up to date.
                 with self.write():
-                    pass  # An empty commit brings the clock of a quiet store up to date.
+                    pass
                 connection.execute("BEGIN")
                 clock = _clock(connection)
             snapshot = Snapshot(connection, clock if read_time is None else read_time, clock)
@@ -91,7 +96,7 @@ class Database:
 
     @contextlib.contextmanager
     def _write_lock(self) -> Iterator[None]:
-        """Writers queue here because SQLite's own lock is polled, which lets a process starve."""
+        """Make writers queue. SQLite polls for its own lock, so one process could wait forever."""
         with self._thread_lock:
             fcntl.lockf(self._lock_file, fcntl.LOCK_EX)
             try:

@@ -1,6 +1,6 @@
 """Keys and values as bytes that sort in Datastore's order. These bytes are the file's format.
 
-No value's bytes start with another's, so an index entry is a plain concatenation:
+One encoded value is never a prefix of another, so an index entry needs no separators:
 
     index (a digest of partition, kind and property) + value + key
 """
@@ -26,7 +26,7 @@ def digest(*names: str) -> bytes:
 
 
 def encode_key(key: Message) -> bytes:
-    """An ancestor's bytes start those of its descendants."""
+    """An ancestor's bytes are a prefix of its descendants', so those form one range."""
     return b"\x00" + digest(*_partition(key)) + _path(key)
 
 
@@ -72,7 +72,10 @@ def indexed_values(entity: Message, prefix: str = "") -> Iterator[tuple[str, Mes
 
 
 def index_entries(entity: Message) -> set[bytes]:
-    """The entity's entries, less the key that ends each. The one for KEY lists it in its kind."""
+    """The entity's index entries, without the key that ends each.
+
+    There is one for each indexed value, and one with no value in the index of its kind's keys.
+    """
     kind = (*_partition(entity.key), entity.key.path[-1].kind)
     entries = {digest(*kind, name) + encode_value(value) for name, value in indexed_values(entity)}
     return entries | {digest(*kind, KEY)}
@@ -96,6 +99,7 @@ def _text(text: str) -> bytes:
 
 
 def _bytes(data: bytes) -> bytes:
+    """Escape zero bytes and add an end mark, which sorts before any further byte."""
     return data.replace(b"\x00", b"\x00\xff") + b"\x00\x01"
 
 
@@ -104,5 +108,6 @@ def _integer(number: int) -> bytes:
 
 
 def _double(number: float) -> bytes:
+    """A negative double's bits grow as it falls, so their order is reversed."""
     (bits,) = struct.unpack(">q", struct.pack(">d", number))
     return _integer(bits if bits >= 0 else -1 - bits % 2**63)

@@ -1,4 +1,4 @@
-"""How the store says no."""
+"""The errors that the store raises, and the gRPC statuses that it answers with."""
 
 from grpc import StatusCode
 

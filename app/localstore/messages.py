@@ -14,6 +14,8 @@ QueryResultBatch = types.QueryResultBatch.pb()
 
 
 class Partition(NamedTuple):
+    """Where an entity lives. A query sees one partition."""
+
     project: str
     database: str
     namespace: str

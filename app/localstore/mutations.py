@@ -10,8 +10,9 @@ from .tables import Writer
 
 
 def apply(writer: Writer, request: Message, response: Message) -> None:
-    stored: dict[bytes, Message | None] = {}
-    current: dict[bytes, Message | None] = {}
+    """Check a commit's mutations in order, and hand `writer` the net change to each entity."""
+    stored: dict[bytes, Message | None] = {}  # Before the commit.
+    current: dict[bytes, Message | None] = {}  # After the mutations so far.
     for mutation in request.mutations:
         outcome = response.mutation_results.add()
         key = _checked_key(writer, request, mutation, outcome)
@@ -67,6 +68,7 @@ def _check_repeat(request: Message, mutation: Message, earlier: Message | None) 
 
 
 def _conflicts(mutation: Message, old: Message | None) -> bool:
+    """Whether to skip a mutation whose base version is stale. With FAIL, the commit fails."""
     version = old.version if old else 0
     if not mutation.HasField("base_version") or mutation.base_version == version:
         return False

@@ -25,15 +25,18 @@ class Span:
 
 @dataclass
 class Plan:
+    """What a query asks for, with its values and keys encoded as they are in the indexes."""
+
     partition: Partition
     kind: str
     projection: list[str]
     order: str = KEY  # Results are sorted by this property, then by key.
     descending: bool = False
     keys_descending: bool = False
-    values: Span = field(default_factory=Span)  # Of the `order` property.
+    values: Span = field(default_factory=Span)  # The range allowed for the `order` property.
     keys: Span = field(default_factory=Span)
-    equalities: list[tuple[str, set[bytes]]] = field(default_factory=list)  # Any value of each.
+    # For each = or IN filter, a property and the values of which it must hold at least one.
+    equalities: list[tuple[str, set[bytes]]] = field(default_factory=list)
 
     @property
     def is_metadata(self) -> bool:
@@ -74,7 +77,7 @@ def _conjuncts(node: Message) -> Iterator[Message]:
 
 
 def _add_filter(plan: Plan, condition: Message, request: Message) -> str:
-    """Narrow the plan. Gives the property that the results must be sorted by, KEY for any."""
+    """Narrow the plan, and give the property whose index the filter needs, or KEY for any."""
     name: str = condition.property.name
     operator = condition.Operator.Name(condition.op)
     operands = condition.value.array_value.values if operator == "IN" else [condition.value]
@@ -82,7 +85,7 @@ def _add_filter(plan: Plan, condition: Message, request: Message) -> str:
         raise invalid(f"An IN filter needs a list of 1 to {limits.IN_VALUES} values.")
     values = [_key(plan, each, request) if name == KEY else encode_value(each) for each in operands]
     span, value = plan.keys if name == KEY else plan.values, values[0]
-    # The least bound that lies past the value, whichever key follows it in an entry.
+    # A bound above every index entry that has this value, and below those of larger values.
     past = value + (b"\x00" if name == KEY else LAST)
     match operator:
         case "EQUAL" | "IN":
@@ -113,6 +116,7 @@ def _key(plan: Plan, value: Message, request: Message) -> bytes:
 
 
 def _add_order(plan: Plan, query: Message, ranged: set[str]) -> None:
+    """Choose the order. `ranged` holds the properties that have a range filter."""
     equal = {name for name, values in plan.equalities if len(values) == 1} - ranged - {KEY}
     orders = [
         (order.property.name, order.direction == order.DESCENDING)

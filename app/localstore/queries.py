@@ -20,6 +20,8 @@ FROM_INDEX = 18  # The `meaning` of a timestamp that a projection gives as micro
 
 
 class Row(NamedTuple):
+    """One match: the value that it sorts by, its key, and its serialized EntityResult."""
+
     value: bytes  # Empty when the query is in key order.
     key: bytes
     result: bytes = b""
@@ -170,7 +172,7 @@ def _in_value_order(snapshot: Snapshot, plan: Plan, start: Row | None) -> Iterat
     elif start:
         span.narrow(low=start.value + (b"" if plan.keys_descending else start.key))
     rows = _scan(snapshot, index, span, reverse=plan.descending)
-    if plan.descending != plan.keys_descending:
+    if plan.descending != plan.keys_descending:  # The scan gives equal values' keys backwards.
         ties = itertools.groupby(rows, attrgetter("value"))
         rows = (row for _, tied in ties for row in reversed(list(tied)))
     return itertools.dropwhile(lambda row: start and not _follows(plan, row, start), rows)
@@ -198,7 +200,7 @@ def _passes(
         return False
     if plan.order == KEY or not once_each:
         return True
-    # An entity with a list has an entry for each value, and is returned at the first.
+    # A list has an index entry for each value. Return its entity only at the first one in range.
     first = max if plan.descending else min
     return row.value == first(v for v in held[plan.order] if v in plan.values)
 

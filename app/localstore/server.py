@@ -1,6 +1,7 @@
 """The service on a loopback gRPC port."""
 
 import contextlib
+import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +16,8 @@ from .errors import Refusal, unimplemented
 from .messages import Message
 from .service import Service
 from .threads import DaemonThreads
+
+log = logging.getLogger("gcounter.localstore")
 
 THREADS = 32  # Enough that reads do not wait behind writers, who queue for one lock.
 OPTIONS = [
@@ -44,7 +47,8 @@ class Store:
 
 def serve(folder: str | os.PathLike[str]) -> contextlib.AbstractContextManager[Store]:
     """Serve the store in `folder`, creating it if need be. Other processes may serve it too."""
-    # Not a generator, whose cleanup would run as the interpreter exits and wait on dead threads.
+    # With @contextmanager, a store left open would be closed as the interpreter exits, and would
+    # wait forever for daemon threads that have already stopped.
     return contextlib.closing(Store(Path(folder).absolute()))
 
 
@@ -79,6 +83,9 @@ def _method(
             call(request, response)
         except Refusal as refusal:
             context.abort(refusal.code, str(refusal))
+        except Exception as error:
+            log.exception("The local store failed to answer %s.", name)
+            context.abort(grpc.StatusCode.UNKNOWN, f"The local store failed: {error}")
         return response
 
     return grpc.unary_unary_rpc_method_handler(

@@ -13,6 +13,8 @@ from .transactions import Transaction, Transactions
 
 
 class Service:
+    """Datastore's API over one database file."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._transactions = Transactions()
@@ -75,7 +77,8 @@ class Service:
             raise invalid("A read-only transaction cannot write.")
         limits.check_size("The commit", request.ByteSize(), limits.COMMIT_BYTES)
         with self._database.write() as writer:
-            if request.mutations:  # Without writes, it is serialized at its snapshot.
+            # A transaction that writes nothing saw one consistent snapshot, so it cannot conflict.
+            if request.mutations:
                 transaction.validate(writer)
             mutations.apply(writer, request, response)
         response.commit_time.FromMicroseconds(writer.time)

@@ -1,6 +1,6 @@
 """Entities and index entries through time. A row exists from `born` until just before `died`.
 
-Dead index entries move to a table of their own, so a query of the present never steps over them.
+When an index entry is removed it moves to `dead_entries`, which only reads of the past consult.
 """
 
 import sqlite3
@@ -50,7 +50,7 @@ class Snapshot:
         self._scans: list[sqlite3.Cursor] = []
 
     def close(self) -> None:
-        """An unfinished scan would hold its connection in the past, even after a rollback."""
+        """Close the scans. SQLite shows old data to a connection for as long as one is open."""
         for scan in self._scans:
             scan.close()
 
@@ -127,7 +127,8 @@ class Writer(Snapshot):
         changed = self._connection.total_changes
         for key, old, new in self._changes:
             self._replace(key, old, new)
-        # Forgetting more rows than it writes keeps the file bounded, with no long pause.
+        # Each commit may delete a few more expired rows than it wrote. So the file stays bounded,
+        # and no one commit has to clear a large backlog.
         quota = self._connection.total_changes - changed + _SPARE_PRUNING
         for sql in _PRUNE:
             self._connection.execute(sql, (horizon, quota))

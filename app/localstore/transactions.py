@@ -17,6 +17,8 @@ Read = Callable[[Snapshot], object]
 
 @dataclass
 class Transaction:
+    """A snapshot's time, and each read made from it with a summary of what that read saw."""
+
     read_only: bool = False
     read_time: int | None = None  # Set by the first read.
     reads: list[tuple[Read, object]] = field(default_factory=list)
@@ -25,6 +27,7 @@ class Transaction:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     def validate(self, present: Snapshot) -> None:
+        """Repeat every read on the present data, and abort if any answer differs."""
         if any(read(present) != seen for read, seen in self.reads):
             raise Refusal(
                 StatusCode.ABORTED, "Another commit changed what this transaction read. Try again."

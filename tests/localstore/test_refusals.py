@@ -1,7 +1,11 @@
 """Datastore's documented limits, and what the local store does not serve."""
 
+import contextlib
+import sqlite3
+
 import pytest
 
+from app.localstore.database import FILE_NAME
 from tests.localstore.rpc import COUNT, KEY, Datastore, refused, unindexed
 
 MEGABYTE = unindexed(bytes(10**6))
@@ -119,3 +123,11 @@ def test_a_value_may_be_a_key_of_another_database(db, namespace):
     key = Datastore(None, namespace, database="other").key(1)
     db.put("a", link=key)
     assert db.ids(("link", "=", key)) == ["a"]
+
+
+def test_a_failure_of_the_file_is_answered_and_logged(local, tmp_path, caplog):
+    with contextlib.closing(sqlite3.connect(tmp_path / FILE_NAME)) as file:
+        file.execute("DROP TABLE versions")
+    with refused("UNKNOWN", "no such table"):
+        local.get(1)
+    assert [record.name for record in caplog.records if record.exc_info] == ["gcounter.localstore"]
