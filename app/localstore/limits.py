@@ -1,4 +1,4 @@
-"""Datastore's documented limits. Google's emulator enforces few of them."""
+"""Datastore's limits. Google's emulator enforces few of them."""
 
 import re
 
@@ -14,6 +14,8 @@ KEY_BYTES = 6 * 2**10
 LOOKUP_KEYS = 1_000
 MAX_INTEGER = 2**63 - 1
 NAME_BYTES = 1_500
+REPLY_BYTES = 4_000_000  # With its framing, still under gRPC's default limit of 4 MiB.
+REPLY_ROWS = 300
 SNAPSHOT_SECONDS = 3_600
 TRANSACTION_SECONDS = 270
 TRANSACTION_IDLE_SECONDS = 60
@@ -25,6 +27,11 @@ is_reserved = re.compile(r"__.*__", re.DOTALL).fullmatch
 def check_size(what: str, size: int, limit: int, unit: str = "bytes") -> None:
     if size > limit:
         raise invalid(f"{what} has {size:,} {unit}, and the limit is {limit:,}.")
+
+
+def reply_is_overfull(rows: int, size: int) -> bool:
+    """Whether a reply's last row must wait for the next call. The first row always fits."""
+    return rows > REPLY_ROWS or (rows > 1 and size > REPLY_BYTES)
 
 
 def check_key(key: Message, *, writing: bool) -> None:

@@ -7,15 +7,13 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import NamedTuple
 
-from . import metadata
+from . import limits, metadata
 from .encoding import KEY, LAST, SCATTER, digest, encode_key, encode_value, indexed_values
 from .errors import invalid, unimplemented
 from .messages import EntityResult, Message
 from .plans import Plan, Span
 from .tables import Snapshot
 
-BATCH_ROWS = 1_000
-BATCH_BYTES = 2 * 2**20  # With one more entity, still under gRPC's default limit of 4 MiB.
 FROM_INDEX = 18  # The `meaning` of a timestamp that a projection gives as microseconds.
 
 
@@ -47,15 +45,16 @@ def run(snapshot: Snapshot, plan: Plan, query: Message, batch: Message) -> None:
         elif len(results) == limit:
             batch.more_results = batch.MORE_RESULTS_AFTER_LIMIT
             break
-        elif len(results) == BATCH_ROWS or size >= BATCH_BYTES:
-            batch.more_results = batch.NOT_FINISHED
-            break
         else:
             result = results.add(cursor=cursor)
             result.MergeFromString(row.result)
             if plan.projection:
                 _project(result.entity, plan.projection)
             size += len(cursor) + (result.ByteSize() if plan.projection else len(row.result))
+            if limits.reply_is_overfull(len(results), size):
+                del results[-1]
+                batch.more_results = batch.NOT_FINISHED
+                break
         batch.end_cursor = cursor
 
 

@@ -28,12 +28,18 @@ class Service:
         keys = {encode_key(key): key for key in request.keys}
 
         def read(snapshot: Snapshot, reply: Message) -> object:
-            for encoded, key in keys.items():
-                if result := snapshot.get(encoded):
+            size = request.ByteSize()  # Room for the keys that come back missing or deferred.
+            for answered, (encoded, key) in enumerate(keys.items()):
+                result = snapshot.get(encoded)
+                size += result.ByteSize() if result else 0
+                if limits.reply_is_overfull(answered + 1, size):
+                    reply.deferred.extend(list(keys.values())[answered:])
+                    break
+                if result:
                     reply.found.append(result)
                 else:
                     reply.missing.add(version=snapshot.time).entity.key.CopyFrom(key)
-            return _versions(reply.found)
+            return _versions(reply.found), len(reply.missing)
 
         self._read(request.read_options, read, response)
 

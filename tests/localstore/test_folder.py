@@ -15,7 +15,7 @@ import pytest
 
 from app import localstore
 from app.localstore.database import FILE_NAME
-from tests.localstore.rpc import KEY, connected
+from tests.localstore.rpc import KEY, connected, pages
 
 ROOT = Path(__file__).parents[2]
 SERVER = """
@@ -91,7 +91,7 @@ def test_two_processes_share_a_folder(tmp_path, local):
     with other_process(tmp_path) as (_, other), ThreadPoolExecutor(16) as pool:
         times, seen, added, ids = zip(*pool.map(add, [local, other] * 150), strict=True)
         assert local.get("total") == other.get("total") == {"n": sum(added)}
-        assert other.ids() == [*sorted(ids), "total"]
+        assert [id for page in pages(other) for id in page] == [*sorted(ids), "total"]
     assert [local.get("total", read_time=time)["n"] for time in times] == list(seen)
 
 

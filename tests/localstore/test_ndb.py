@@ -83,3 +83,13 @@ def test_transaction_commits_or_rolls_back(books):
     with pytest.raises(ZeroDivisionError):
         ndb.transaction(lambda: grow(lambda: 1 / 0))
     assert books[0].key.get().pages == 1
+
+
+def test_more_entities_than_one_reply_holds():
+    keys = ndb.put_multi([StoredBook(id=n, pages=n) for n in range(1, 701)])
+
+    def read():
+        books = [*ndb.get_multi(keys), *StoredBook.query().fetch()]
+        return [book.pages for book in books]
+
+    assert read() == ndb.transaction(read) == list(range(1, 701)) * 2

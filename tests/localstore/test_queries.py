@@ -152,9 +152,29 @@ def test_an_entity_sorts_by_the_first_of_its_values_in_range(local):
     assert local.ids(("v", "<", 9), order=["-v"]) == [3, 2, 1]
 
 
-@pytest.mark.parametrize(("rows", "size", "batches"), [(1001, 1, [1000, 1]), (4, 10**6, [3, 1])])
+@pytest.mark.parametrize(
+    ("rows", "size", "batches"), [(601, 1, [300, 300, 1]), (5, 990_000, [4, 1])]
+)
 def test_big_results_come_in_batches(local, rows, size, batches):
     local.put_all({id + 1: {"data": unindexed(bytes(size))} for id in range(rows)})
     batch = local.query()
     assert batch.more_results == batch.NOT_FINISHED
     assert [len(page) for page in pages(local)] == batches
+
+
+def test_a_batch_that_holds_the_last_row_is_finished(local):
+    local.put_all({id: {} for id in range(1, 302)})
+    batch = local.query(limit=300)
+    assert batch.more_results == batch.MORE_RESULTS_AFTER_LIMIT
+    assert local.query(offset=1).more_results == batch.NO_MORE_RESULTS
+
+
+@pytest.mark.parametrize(
+    ("rows", "size", "expected"), [(200, 1, (200, 100, 100)), (5, 990_000, (4, 0, 396))]
+)
+def test_a_big_lookup_defers_the_rest_of_its_keys(local, rows, size, expected):
+    local.put_all({id + 1: {"data": unindexed(bytes(size))} for id in range(rows)})
+    reply = local.lookup(*range(1, 401))
+    assert (len(reply.found), len(reply.missing), len(reply.deferred)) == expected
+    keys = [result.entity.key for result in (*reply.found, *reply.missing)] + list(reply.deferred)
+    assert sorted(key.path[0].id for key in keys) == list(range(1, 401))
