@@ -1,8 +1,18 @@
 """Exact, live counts for Google Cloud Datastore, declared on NDB models."""
 
 from ._counter import Counter
-from ._declaring.counts import tracked_models
-from ._declaring.slugs import slugify
+from ._declare import models as _base_classes
+from ._declare.models import CountedModel, Model
+from ._declare.properties import (
+    BooleanProperty,
+    ComputedProperty,
+    DateProperty,
+    DateTimeProperty,
+    IntegerProperty,
+    KeyProperty,
+    StringProperty,
+    SumProperty,
+)
 from ._errors import (
     Contention,
     InvalidArgument,
@@ -13,28 +23,21 @@ from ._errors import (
     StoreUnavailable,
     UnreadableRow,
 )
-from ._models import CountedModel, Model
+from ._names import lineage, parent_of
+from ._ndb.blocks import record_actions, time_limit
+from ._ndb.wire import Partition
 from ._progress import Progress
-from ._properties import (
-    BooleanProperty,
-    ComputedProperty,
-    DateProperty,
-    DateTimeProperty,
-    IntegerProperty,
-    KeyProperty,
-    StringProperty,
-    SumProperty,
-)
-from ._recount import Drift, recount
-from ._storing import interception
-from ._storing.attempts import record_actions
-from ._storing.backlog import Backlog, backlog, on_shard
-from ._storing.folding import fold
-from ._storing.history import Point
-from ._storing.pages import Child, Page
-from ._storing.retries import time_limit
-from ._storing.rows import REUSE_SECONDS
-from ._wire import Partition
+from ._read.children import Children
+from ._read.pages import Child, Page
+from ._rows.history import Point
+from ._rows.shards import REUSE_SECONDS
+from ._rules.counts import tracked_models
+from ._rules.slugs import slugify
+from ._upkeep.backlog import Backlog, backlog
+from ._upkeep.folding import fold
+from ._upkeep.recount import Drift, recount
+from ._write import interception as _interception
+from ._write.aftercare import on_shard
 
 __all__ = [  # noqa: RUF022
     # Declaring
@@ -42,7 +45,8 @@ __all__ = [  # noqa: RUF022
     "BooleanProperty", "IntegerProperty", "SumProperty", "StringProperty", "KeyProperty",
     "DateProperty", "DateTimeProperty", "ComputedProperty",
     # Reading and changing
-    "Counter", "Page", "Child", "Point", "record_actions", "time_limit",
+    "Counter", "Page", "Child", "Children", "Point", "parent_of", "lineage",
+    "record_actions", "time_limit",
     # Upkeep
     "fold", "backlog", "Backlog", "on_shard", "Partition", "REUSE_SECONDS",
     "recount", "Drift", "Progress",
@@ -51,4 +55,5 @@ __all__ = [  # noqa: RUF022
     "StoreUnavailable", "Contention", "OutcomeUnknown", "UnreadableRow",
 ]  # fmt: skip
 
-interception.install()
+_interception.install()
+_base_classes.install()

@@ -1,49 +1,83 @@
 """`Counter`: reading and changing counters by name."""
 
-import time
 from collections.abc import Iterable, Mapping
-from typing import Literal
+from typing import Final, Literal, cast
 
-from . import _seam
+from google.cloud import ndb
+
 from ._errors import InvalidArgument
-from ._names import check_actions, check_text
-from ._storing import commits, pages, transactions
-from ._storing.batches import Change
-from ._storing.branches import Branch, read_totals
-from ._storing.history import PERIODS, Point
-from ._storing.pages import Page
-from ._storing.rpc import Snapshot
+from ._names import check_actions, check_choice, check_name, check_text
+from ._ndb import contexts, tasklets
+from ._read import pages, values
+from ._read.children import Children
+from ._read.pages import Listing, Order, Page
+from ._rows.history import PERIODS, Point
+from ._write import changes
+from ._write.batches import Change
+
+Period = Literal["minute", "hour", "day"]
 
 
 class Counter:
     """The counters of the context's namespace.
 
-    Reads never write. They see committed values, also when called inside a transaction.
+    Reads never write. Inside a transaction, changes and exact reads join it. Each call has an
+    `_async` twin that takes the same arguments and returns an NDB future.
     """
+
+    ORDERS: Final = pages.ORDERS
+    PAGE_LIMIT: Final = pages.MAX_LIMIT
+
+    # Values
 
     @staticmethod
     def get_count(name: str, exact: bool = True) -> int:
         """A counter's value. With `exact=False`, its total as of the last fold."""
-        check_text(name)
-        if exact:
-            return Branch(name).counts([name])[name]
-        return read_totals(Snapshot(_seam.here()), [name])[name].count
+        return cast(int, Counter.get_count_async(name, exact).result())
+
+    @staticmethod
+    def get_count_async(name: str, exact: bool = True) -> ndb.Future:
+        check_name(name)
+        return tasklets.start(values.count(name, exact=exact))
 
     @staticmethod
     def get_counts(names: Iterable[str]) -> dict[str, int]:
         """The exact values of several counters, from one snapshot."""
+        return cast(dict[str, int], Counter.get_counts_async(names).result())
+
+    @staticmethod
+    def get_counts_async(names: Iterable[str]) -> ndb.Future:
         if isinstance(names, str | bytes) or not isinstance(names, Iterable):
             raise InvalidArgument("get_counts takes a list of names. For one name, use get_count.")
         names = list(names)
         for name in names:
-            check_text(name)
-        return Branch.around(names).counts(names) if names else {}
+            check_name(name)
+        return tasklets.start(values.counts(names))
+
+    @staticmethod
+    def history(name: str, period: Period, *, of: Literal["count", "sum"] = "count") -> list[Point]:
+        """The value in each of the last 60 minutes, 48 hours or 90 days, oldest first.
+
+        The last point is the exact value now. `of="sum"` follows the sum of the children.
+        """
+        return cast(list[Point], Counter.history_async(name, period, of=of).result())
+
+    @staticmethod
+    def history_async(
+        name: str, period: Period, *, of: Literal["count", "sum"] = "count"
+    ) -> ndb.Future:
+        check_choice("period", period, PERIODS)
+        check_choice("of", of, ["count", "sum"])
+        check_name(name, shortest=0 if of == "sum" else 1)
+        return tasklets.start(values.history(name, period, of))
+
+    # Children
 
     @staticmethod
     def children(
         parent: str = "",
         *,
-        order: Literal["count", "name"] = "count",
+        order: Order = "count",
         prefix: str = "",
         limit: int = 50,
         cursor: str | None = None,
@@ -52,62 +86,92 @@ class Counter:
 
         `prefix` keeps the children whose last segment starts with it.
         """
-        check_text(parent, "A parent", shortest=0)
-        check_text(prefix, "A prefix", shortest=0)
-        _check_choice("order", order, pages.ORDERS)
-        if type(limit) is not int or not 1 <= limit <= pages.MAX_LIMIT:
-            raise InvalidArgument(f"limit must be an int from 1 to {pages.MAX_LIMIT:,}.")
-        return pages.read(parent, order, prefix, limit, cursor)
+        page = Counter.children_async(
+            parent, order=order, prefix=prefix, limit=limit, cursor=cursor
+        )
+        return cast(Page, page.result())
 
     @staticmethod
-    def history(
-        name: str,
-        period: Literal["minute", "hour", "day"],
+    def children_async(
+        parent: str = "",
         *,
-        of: Literal["count", "sum"] = "count",
-    ) -> list[Point]:
-        """The value in each of the last 60 minutes, 48 hours or 90 days, oldest first.
+        order: Order = "count",
+        prefix: str = "",
+        limit: int = 50,
+        cursor: str | None = None,
+    ) -> ndb.Future:
+        listing = _listing(parent, order, prefix)
+        pages.check_limit(limit)
+        return tasklets.start(pages.read(listing, limit, cursor))
 
-        The last point is the exact value now. `of="sum"` follows the sum of the children.
-        """
-        _check_choice("period", period, PERIODS)
-        _check_choice("of", of, ["count", "sum"])
-        check_text(name, shortest=0 if of == "sum" else 1)
-        total = Branch(name).top_values()
-        return (total.own if of == "count" else total.below).points(period, time.time())
+    @staticmethod
+    def iter_children(
+        parent: str = "", *, order: Order = "count", prefix: str = "", limit: int | None = None
+    ) -> Children:
+        """All the children that `children` would page through, or the first `limit` of them."""
+        first_page = Counter.iter_children_async(parent, order=order, prefix=prefix, limit=limit)
+        return cast(Children, first_page.result())
+
+    @staticmethod
+    def iter_children_async(
+        parent: str = "", *, order: Order = "count", prefix: str = "", limit: int | None = None
+    ) -> ndb.Future:
+        listing = _listing(parent, order, prefix)
+        if limit is not None and (type(limit) is not int or limit < 1):
+            raise InvalidArgument("limit must be an int of 1 or more, or None for all.")
+        return tasklets.start(Children.read(listing, limit))
+
+    # Changes
 
     @staticmethod
     def apply(actions: Mapping[str, int], *, idempotency_key: str | None = None) -> None:
-        """Change several counters, all or nothing. Inside a transaction, this joins it.
+        """Change several counters, all or nothing.
 
         Calls with the same `idempotency_key` and the same names count once, for 7 days or more.
         """
+        Counter.apply_async(actions, idempotency_key=idempotency_key).check_success()
+
+    @staticmethod
+    def apply_async(
+        actions: Mapping[str, int], *, idempotency_key: str | None = None
+    ) -> ndb.Future:
         check_actions(actions)
         if idempotency_key is not None:
             check_text(idempotency_key, "An idempotency_key")
-        change = Change(_seam.here(), dict(actions), idempotency_key)
-        if not any(actions.values()):
-            return
-        if transaction := transactions.current():
-            transaction.changes.append(change)
-        else:
-            _seam.run(commits.apply(change))
+        change = Change(contexts.current_partition(), dict(actions), idempotency_key)
+        return changes.apply(change) if any(actions.values()) else tasklets.finished()
 
     @staticmethod
     def change_counter(name: str, delta: int, *, idempotency_key: str | None = None) -> None:
         """Add `delta` to a counter. See `apply`."""
-        check_text(name)
-        Counter.apply({name: delta}, idempotency_key=idempotency_key)
+        Counter.change_counter_async(name, delta, idempotency_key=idempotency_key).check_success()
+
+    @staticmethod
+    def change_counter_async(
+        name: str, delta: int, *, idempotency_key: str | None = None
+    ) -> ndb.Future:
+        check_name(name)
+        return Counter.apply_async({name: delta}, idempotency_key=idempotency_key)
 
     @staticmethod
     def incr(name: str) -> None:
         Counter.change_counter(name, 1)
 
     @staticmethod
+    def incr_async(name: str) -> ndb.Future:
+        return Counter.change_counter_async(name, 1)
+
+    @staticmethod
     def decr(name: str) -> None:
         Counter.change_counter(name, -1)
 
+    @staticmethod
+    def decr_async(name: str) -> ndb.Future:
+        return Counter.change_counter_async(name, -1)
 
-def _check_choice(option: str, value: object, choices: Iterable[str]) -> None:
-    if value not in list(choices):
-        raise InvalidArgument(f"{option} must be {' or '.join(map(repr, choices))}, not {value!r}.")
+
+def _listing(parent: str, order: str, prefix: str) -> Listing:
+    check_name(parent, "A parent", shortest=0)
+    check_text(prefix, "A prefix", shortest=0)
+    check_choice("order", order, pages.ORDERS)
+    return Listing(parent, order, prefix)

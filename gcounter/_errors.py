@@ -12,7 +12,7 @@ class ModelTrackingNotSaved(ModelTrackingError):
 
 
 class InvalidArgument(ModelTrackingError, ValueError, TypeError):
-    """A name, delta or option cannot be used. Nothing was written."""
+    """A name, delta, option or new value cannot be used. Nothing was written."""
 
 
 class SnapshotExpired(ModelTrackingError):

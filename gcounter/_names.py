@@ -1,7 +1,7 @@
 """Counter names, the tree that their colons make, and actions on them."""
 
 import reprlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from ._errors import InvalidArgument
 
@@ -10,14 +10,17 @@ Actions = dict[str, int]
 ROOT = ""
 MAX_NAME_BYTES = 1000
 MAX_DELTA_DIGITS = 40
+AGGREGATES = "%Aggregates"
+"""The top name that aggregates keep their counters under. No template or slug can spell it."""
 
 
 def parent_of(name: str) -> str:
+    """The name one level up. For a top-level name that is `""`, the root."""
     return name.rpartition(":")[0]
 
 
 def lineage(name: str, top: str = ROOT) -> Iterator[str]:
-    """The name and its ancestors, up to and including `top`."""
+    """The name and its ancestors, nearest first, up to and including `top`."""
     while name != top:
         yield name
         name = parent_of(name)
@@ -26,6 +29,10 @@ def lineage(name: str, top: str = ROOT) -> Iterator[str]:
 
 def is_within(name: str, top: str) -> bool:
     return top in (ROOT, name) or name.startswith(top + ":")
+
+
+def without_aggregates(actions: Actions) -> Actions:
+    return {name: delta for name, delta in actions.items() if not is_within(name, AGGREGATES)}
 
 
 def add(into: Actions, actions: Mapping[str, int], sign: int = 1) -> Actions:
@@ -43,7 +50,7 @@ def check_str(text: object, what: str) -> None:
         raise InvalidArgument(f"{what} must be a str, not {reprlib.repr(text)}.")
 
 
-def check_text(text: str, what: str = "A counter name", *, shortest: int = 1) -> None:
+def check_text(text: str, what: str, *, shortest: int = 1) -> None:
     check_str(text, what)
     try:
         size = len(text.encode())
@@ -56,11 +63,22 @@ def check_text(text: str, what: str = "A counter name", *, shortest: int = 1) ->
         )
 
 
+def check_name(name: str, what: str = "A counter name", *, shortest: int = 1) -> None:
+    check_text(name, what, shortest=shortest)
+    if is_within(name, AGGREGATES):
+        raise InvalidArgument(f"{what} cannot be at or below {AGGREGATES!r}, which is reserved.")
+
+
+def check_choice(option: str, value: object, choices: Iterable[str]) -> None:
+    if value not in list(choices):
+        raise InvalidArgument(f"{option} must be {' or '.join(map(repr, choices))}, not {value!r}.")
+
+
 def check_actions(actions: Mapping[str, int]) -> None:
     if not isinstance(actions, Mapping):
         raise InvalidArgument(f"Actions must map names to deltas, not {reprlib.repr(actions)}.")
     for name, delta in actions.items():
-        check_text(name)
+        check_name(name)
         if not isinstance(delta, int) or isinstance(delta, bool):
             raise InvalidArgument(f"The delta of {name!r} must be an int: {reprlib.repr(delta)}.")
         if abs(delta) >= 10**MAX_DELTA_DIGITS:

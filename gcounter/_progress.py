@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 
 class Progress(NamedTuple):
+    """How far one stage of a fold or a recount has come."""
+
     stage: str
     done: int
     total: int | None

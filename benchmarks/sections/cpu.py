@@ -11,9 +11,8 @@ from collections.abc import Callable, Iterator
 from unittest import mock
 
 from google.cloud import ndb
-from google.cloud.ndb import _datastore_api, model
 
-from gcounter import _seam
+from gcounter._ndb import patches
 
 from .. import inputs, stores
 from ..report import Row
@@ -70,8 +69,7 @@ def _seconds(
 
 @contextlib.contextmanager
 def _without_gcounter() -> Iterator[None]:
-    with (
-        mock.patch.object(_datastore_api, "make_call", _seam._make_call),
-        mock.patch.object(model, "_entity_from_ds_entity", _seam._from_values),
-    ):
+    with contextlib.ExitStack() as stack:
+        for (owner, name), original in patches.originals.items():
+            stack.enter_context(mock.patch.object(owner, name, original))
         yield

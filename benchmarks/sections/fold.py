@@ -9,7 +9,8 @@ import itertools
 from collections.abc import Callable, Iterator
 
 import gcounter
-from gcounter._storing import rows, shards
+from gcounter._rows import layout
+from gcounter._rows.drafts import split
 
 from .. import bare, inputs, stores
 from ..report import Row, listing
@@ -38,7 +39,7 @@ def run(scale: Scale) -> Iterator[Row]:
 def _rate(clear: Callable[[], object], data: inputs.Input, link: str, size: int) -> float:
     client = stores.connect(link)
     partition = gcounter.Partition(client.project, "", client.namespace)
-    drafts = (draft for one in data.records[:size] for draft in shards.split(data.tally([one])))
+    drafts = (draft for one in data.records[:size] for draft in split(data.tally([one])))
     with stores.request(client):
         for batch in bare.batches(draft.mutation(partition) for draft in drafts):
             bare.commit(batch).check_success()
@@ -49,5 +50,5 @@ def _rate(clear: Callable[[], object], data: inputs.Input, link: str, size: int)
 
 
 def _query_and_delete() -> None:
-    for batch in bare.batches(bare.scan(rows.KIND)):
+    for batch in bare.batches(bare.scan(layout.KIND)):
         bare.commit(bare.new_mutation(delete=entity.key) for entity in batch).check_success()

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from google.cloud import ndb
 
 import gcounter
-from gcounter._storing.rpc import QUERY_ROWS
+from gcounter._ndb.snapshots import QUERY_ROWS
 
 from .. import bare, inputs, stores
 from ..contenders import Counted

@@ -37,7 +37,7 @@ def test_two_stale_copies_leave_once(web, steps, count):
 
 
 def test_the_stale_copies_show_whether_the_store_enforces_guards(web, steps, monkeypatch):
-    monkeypatch.setattr("gcounter._storing.rpc.guard", lambda mutation, version: mutation)
+    monkeypatch.setattr("gcounter._ndb.rpc.guard", lambda mutation, version: mutation)
     assert steps(run(web, "stale-copies"))[1:] == [["−1 confirmed_email"]] * 2
 
 

@@ -1,10 +1,11 @@
+import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
 
-from gcounter._storing import backlog, receipts, retries, rows, shards
+from gcounter.testing import fresh_process
 from tests.support import connect
 from tests.support.faults import brisk_transactions
 from tests.support.tap import Tap
@@ -14,16 +15,17 @@ pytest.register_assert_rewrite("tests.exactness.oracle")
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(retries._jitter, "uniform", lambda low, high: min(high, 0.005))
-    with brisk_transactions():
+    real_uniform = random.Random.uniform
+    monkeypatch.setattr(random.SystemRandom, "uniform", lambda *a: min(real_uniform(*a), 0.005))
+    with fresh_process(), brisk_transactions():
         yield
 
 
 @pytest.fixture
-def tap(client, context, monkeypatch):
+def tap(client, context):
     """One request's line to the store, free of the backlog checks that writers make by lot."""
-    monkeypatch.setattr(backlog, "CHECK_ONE_IN", 2**64)
-    return Tap(client)
+    with fresh_process(writers_fold=False):
+        yield Tap(client)
 
 
 @pytest.fixture
@@ -40,9 +42,8 @@ def elsewhere(namespace):
 
 
 @pytest.fixture
-def clock(monkeypatch):
+def clock():
     """The clock that ages shards and receipts. It stands still until a test moves `now`."""
-    clock = SimpleNamespace(now=float(int(time.time())), time=lambda: clock.now)
-    for module in (receipts, rows, shards):
-        monkeypatch.setattr(module, "time", clock)
-    return clock
+    clock = SimpleNamespace(now=float(int(time.time())))
+    with fresh_process(clock=lambda: clock.now):
+        yield clock

@@ -13,8 +13,8 @@ import traceback
 from google.cloud import ndb
 
 import gcounter
-from gcounter import _recount
-from gcounter._storing import shards
+from gcounter._rows import drafts
+from gcounter._upkeep import recount as recounting
 from tests.exactness.models import RacedItem
 from tests.support import connect
 from tests.support.tap import Tap
@@ -29,7 +29,7 @@ def write():
 
 
 def recount():
-    _recount._SHARDS_A_COMMIT, shards.MAX_SIZE = 1, 5  # So that it takes two commits.
+    recounting._SHARDS_A_COMMIT, drafts.MAX_SIZE = 1, 5  # So that it takes two commits.
     gcounter.recount(RacedItem, fix=True)
 
 

@@ -1,8 +1,7 @@
 """The backlog stays bounded, and a fold gets through it whatever it holds."""
 
+import contextlib
 import json
-import random
-from types import SimpleNamespace
 
 import pytest
 from google.cloud import ndb
@@ -10,8 +9,10 @@ from google.cloud.datastore_v1.types import CommitRequest
 
 import gcounter
 from gcounter import Counter
-from gcounter._storing import backlog, folding, rows
-from gcounter._storing.shards import Draft, open_shards
+from gcounter._rows import layout
+from gcounter._rows.drafts import Draft
+from gcounter._upkeep import folding
+from gcounter.testing import fresh_process
 from tests.exactness.models import RacedItem, put_raw
 from tests.exactness.oracle import listed_counts
 from tests.support.faults import lose_request, on
@@ -21,7 +22,7 @@ MIB = 2**20
 
 
 @pytest.fixture
-def watch(client, context, monkeypatch):
+def watch(client, context):
     """Follows the number of shards by the commits that add and delete them."""
     tap, shards, sizes = Tap(client), set(), [0]
 
@@ -34,8 +35,8 @@ def watch(client, context, monkeypatch):
         return reply
 
     tap.intercept = intercept
-    monkeypatch.setattr(backlog, "secrets", SimpleNamespace(randbelow=random.Random(1).randrange))
-    return sizes
+    with fresh_process(seed=1):
+        yield sizes
 
 
 def broken_queue(partition):
@@ -48,9 +49,8 @@ def test_writers_keep_the_backlog_bounded(watch, clock, request, caplog, process
     if hook:
         request.addfinalizer(gcounter.on_shard(hook))
     for _ in range(400):
-        if processes == "many":
-            open_shards._reset()  # It is all that a process remembers of its saves.
-        RacedItem(confirmed=True).put()
+        with fresh_process() if processes == "many" else contextlib.nullcontext():
+            RacedItem(confirmed=True).put()
         clock.now += 0.1 if processes == "many" else 3
     assert max(watch) < 250
     assert gcounter.backlog().shards == watch[-1]
@@ -58,17 +58,18 @@ def test_writers_keep_the_backlog_bounded(watch, clock, request, caplog, process
 
 
 def test_commits_that_open_many_shards_keep_it_bounded_too(watch, monkeypatch):
-    monkeypatch.setattr("gcounter._storing.shards.MAX_SIZE", 3)
+    monkeypatch.setattr("gcounter._rows.drafts.MAX_SIZE", 3)
     for _ in range(20):
         ndb.transaction(lambda: Counter.apply({f"tag:{n}": 1 for n in range(40)}))
     assert max(watch) < 250
     assert Counter.children("tag").sum == 800
 
 
-def test_a_save_succeeds_when_its_writers_fold_fails(tap, monkeypatch, caplog):
-    monkeypatch.setattr(backlog, "CHECK_ONE_IN", 1)
+def test_a_save_succeeds_when_its_writers_fold_fails(tap, caplog):
     tap.intercept = on("run_query", then=lose_request)
-    assert RacedItem(confirmed=True).put()
+    with fresh_process(writers_fold=True, seed=1):
+        for _ in range(40):
+            assert ndb.transaction(RacedItem(confirmed=True).put)
     assert "The save has landed" in caplog.text
 
 
@@ -158,9 +159,11 @@ DAMAGE = {
 @pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize("row", ["shard", "total"])
 def test_an_unreadable_row_blocks_only_itself_and_is_never_guessed_at(tap, caplog, row, damage):
-    name = "shard-0-1-sealed" if row == "shard" else f"total-{rows.digest('geo:us')}"
+    name = "shard-0-1-sealed" if row == "shard" else f"total-{layout.digest('geo:us')}"
     nodes = ["geo:us"] if row == "total" else ["", "geo", "geo:us"]
-    put_raw(rows.KIND, {name: DAMAGE[damage] | {"nodes": [rows.digest(node) for node in nodes]}})
+    put_raw(
+        layout.KIND, {name: DAMAGE[damage] | {"nodes": [layout.digest(node) for node in nodes]}}
+    )
     for co in ("us", "pl"):
         ndb.transaction(RacedItem(co=co).put)
 
@@ -170,6 +173,6 @@ def test_an_unreadable_row_blocks_only_itself_and_is_never_guessed_at(tap, caplo
     with pytest.raises(gcounter.UnreadableRow, match=name):
         Counter.get_count("geo:us")
 
-    ndb.Key(rows.KIND, name).delete()
+    ndb.Key(layout.KIND, name).delete()
     gcounter.fold()
     assert listed_counts() == {"geo:us": 1, "geo:pl": 1}

@@ -310,8 +310,8 @@ def test_commits_that_keep_failing_end_in_a_clear_error(tap, call, fault, error,
 
 
 @pytest.mark.parametrize("call", CALLS | READS)
-def test_a_time_limit_that_has_passed_ends_the_retries(tap, call):
-    tap.intercept = lose_request
-    with gcounter.time_limit(0), pytest.raises(gcounter.StoreUnavailable):
+def test_a_time_limit_that_has_passed_sends_nothing(tap, call):
+    errors = gcounter.StoreUnavailable, api.DeadlineExceeded
+    with gcounter.time_limit(0), pytest.raises(errors, match="time_limit has run out"):
         (CALLS | READS)[call]()
-    assert len(tap.take()) == 1
+    assert tap.take() == []

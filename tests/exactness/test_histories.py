@@ -7,7 +7,6 @@ import collections
 import contextlib
 import os
 import uuid
-from unittest import mock
 
 import hypothesis
 import pytest
@@ -18,7 +17,7 @@ from hypothesis.stateful import run_state_machine_as_test as run_machine
 
 import gcounter
 from gcounter import Counter
-from gcounter._storing import backlog
+from gcounter.testing import fresh_process
 from tests.exactness import oracle
 from tests.exactness.models import RacedItem, RacedPlain, put_raw, run_the_loop
 from tests.support import connect
@@ -208,5 +207,5 @@ def test_every_history_keeps_every_counter_exact(model, store_name):
         phases=[hypothesis.Phase.generate],  # Shrinking against a real store takes minutes.
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    with mock.patch.object(backlog, "CHECK_ONE_IN", 2**64):
+    with fresh_process(writers_fold=False):
         run_machine(lambda: History(model, client, tap), settings=settings)

@@ -78,7 +78,7 @@ def test_a_batch_that_keeps_losing_to_a_hot_key_takes_a_lock(tap, elsewhere):
 def long_correction(tap, monkeypatch):
     """Drift that takes a chain of three commits to correct."""
     monkeypatch.setattr(_recount, "_SHARDS_A_COMMIT", 1)
-    monkeypatch.setattr("gcounter._storing.shards.MAX_SIZE", 5)
+    monkeypatch.setattr("gcounter._rows.drafts.MAX_SIZE", 5)
     put_raw("RacedItem", {"old": {"tags": [f"t{n}" for n in range(9)]}})
 
 

@@ -1,28 +1,18 @@
-import importlib
-import sys
 import time
 from types import SimpleNamespace
 
 import pytest
-from google.cloud import ndb
 
+from gcounter.testing import fresh_process
 from tests.support.tap import Tap
 
 
 @pytest.fixture(autouse=True)
-def own_kinds():
-    """A model that a test defines is forgotten afterwards."""
-    before = dict(ndb.Model._kind_map)
-    yield
-    ndb.Model._kind_map.clear()
-    ndb.Model._kind_map.update(before)
-
-
-@pytest.fixture(autouse=True)
-def no_backlog_checks(monkeypatch):
-    """Writers look at the backlog at random, which would upset the counts of RPCs and shards."""
-    backlog = importlib.import_module("gcounter._storing.backlog")
-    monkeypatch.setattr(backlog, "CHECK_ONE_IN", 2**64)
+def wall_clock():
+    """Each test is a fresh process, whose writers do not upset the counts of RPCs by folding."""
+    clock = SimpleNamespace(stopped_at=None)
+    with fresh_process(clock=lambda: clock.stopped_at or time.time(), writers_fold=False):
+        yield clock
 
 
 @pytest.fixture
@@ -31,13 +21,6 @@ def tap(client):
 
 
 @pytest.fixture
-def set_clock(monkeypatch):
+def set_clock(wall_clock):
     """Stop the library's wall clock at a time. gRPC, NDB and the store keep the real one."""
-
-    def set_clock(now):
-        stopped = SimpleNamespace(**vars(time) | {"time": lambda: now})
-        for name, module in list(sys.modules.items()):
-            if name.startswith("gcounter.") and hasattr(module, "time"):
-                monkeypatch.setattr(module, "time", stopped)
-
-    return set_clock
+    return lambda now: setattr(wall_clock, "stopped_at", now)

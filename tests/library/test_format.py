@@ -7,9 +7,9 @@ from google.cloud import ndb
 from google.protobuf import json_format
 
 import gcounter
-from gcounter import Child, Counter, _seam
-from gcounter._storing import rpc
-from gcounter._wire import new_mutation
+from gcounter import Child, Counter
+from gcounter._ndb import contexts, rpc, tasklets
+from gcounter._ndb.wire import new_mutation
 from tests.library.models import Town, tree
 
 pytestmark = pytest.mark.usefixtures("context")
@@ -19,8 +19,10 @@ def test_format_1(set_clock):
     mutations = []
     for line in (Path(__file__).parent / "format_1.jsonl").read_text("utf-8").splitlines():
         mutations.append(new_mutation())
-        _seam.here().fill(json_format.Parse(line, mutations[-1].upsert).key.partition_id)
-    _seam.run(rpc.commit(_seam.here(), mutations))
+        contexts.current_partition().fill(
+            json_format.Parse(line, mutations[-1].upsert).key.partition_id
+        )
+    tasklets.run(rpc.commit(contexts.current_partition(), mutations))
 
     set_clock(1_800_000_010)
     Counter.change_counter("loc:us", 4, idempotency_key="task-1")  # Its receipt is there.

@@ -4,6 +4,7 @@ import copy
 import pickle
 import shutil
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +15,7 @@ from redis.backoff import ConstantBackoff
 from redis.retry import Retry
 
 import gcounter
-from gcounter import Counter, ModelTrackingError, _seam
+from gcounter import Counter, ModelTrackingError
 from tests.library.models import Town, Village, tree
 from tests.support import connect, require
 
@@ -378,8 +379,15 @@ def test_get_or_insert_takes_ndbs_arguments(context, tap):
         Town.get_or_insert(5)
 
 
-def test_an_ndb_that_is_built_differently_fails_the_import(monkeypatch):
-    _seam.check()
-    monkeypatch.setattr(ndb._datastore_api, "_datastore_commit", lambda: None)
-    with pytest.raises(ImportError, match="cannot count with google-cloud-ndb"):
-        _seam.check()
+@pytest.mark.parametrize(
+    "change",
+    ["ndb._datastore_api._datastore_commit = lambda: None", "ndb.Model._put_async = lambda: None"],
+)
+def test_an_ndb_that_is_built_differently_fails_the_import(change):
+    program = (
+        "from google.cloud import ndb; import google.cloud.ndb._datastore_api\n"
+        f"{change}\n"
+        "import gcounter"
+    )
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "ImportError: gcounter cannot count with google-cloud-ndb" in result.stderr

@@ -5,7 +5,7 @@ from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter
-from gcounter._storing import memory
+from gcounter._write import memory
 from tests.library.models import Town, Village, tree
 
 

@@ -1,0 +1,1 @@
+"""What a user declares: models, their tracked properties, and aggregates."""

@@ -1,0 +1,166 @@
+"""The two base classes, and the places where they join NDB's own put, load and delete."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from google.cloud import ndb
+
+from .._errors import ModelTrackingError, ModelTrackingNotSaved
+from .._names import Actions, without_aggregates
+from .._ndb import models, patches, tasklets
+from .._ndb.models import Values
+from .._ndb.tasklets import Task
+from .._process import process
+from .._rules.counts import check_not_shadowed, rules_of
+from .._rules.rules import Rule
+from .._write import transactions
+from . import computing, expandos, properties, saves, unread
+
+_RACE_RETRIES = 8
+
+
+class Model(ndb.Model):
+    """A model whose caller applies the actions of each put: see `get_counter_actions`."""
+
+    _counter_rules: ClassVar[Sequence[Rule]] = ()
+    _counter_check: ClassVar[saves.PutCheck]
+    _counter_saved: Values | None = None
+    """The values as they were loaded or last put."""
+    _counter_replaced: Values | None = None
+    """The values before the last put. Until there is one, these are the saved values."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **values: Any) -> None: ...
+
+    @property
+    def is_new(self) -> bool:
+        """True until the first put, for an instance that was not loaded."""
+        return self._counter_saved is None
+
+    @property
+    def is_dirty(self) -> bool:
+        """True while any value differs from the saved one, or if new, from its default."""
+        return saves.has_edits(self, self._counter_saved)
+
+    @property
+    def last_counter_actions(self) -> Actions:
+        """What the last put changed, as this instance saw it."""
+        saved, replaced = self._counter_saved, self._counter_replaced
+        if saved is None or saved is replaced:
+            return {}
+        return without_aggregates(saves.actions_between(replaced, saved))
+
+    def get_counter_actions(self) -> Actions:
+        """The actions that the caller still has to apply: those of the last put, once."""
+        if self.is_new or self.is_dirty:
+            state = "was never saved" if self.is_new else "has unsaved edits"
+            raise ModelTrackingNotSaved(f"This {type(self).__name__} {state}. Call put() first.")
+        return unread.take(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return unread.state_for_copy(vars(self))
+
+    def __setstate__(self, state: Any) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        if pickled_by_1_0 := vars(self).pop("_saves", None):
+            vars(self).update(pickled_by_1_0.as_attributes())
+
+    def _prepare_for_put(self) -> None:
+        """NDB calls this after `_pre_put_hook`, and before it takes the values to store."""
+        if self._projection:
+            raise ModelTrackingError(
+                "Putting a projection result would blank its other properties. "
+                "Load the whole entity with key.get() first."
+            )
+        transactions.refuse_after_commit("put")
+        check_not_shadowed(type(self))
+        super()._prepare_for_put()  # type: ignore[no-untyped-call]
+        if self._counter_rules:
+            computing.compute_last(self)
+
+    @classmethod
+    def _get_or_insert_async(_cls, _name: str, /, **arguments: Any) -> Any:
+        """Unlike NDB's, this reads again inside the transaction that inserts."""
+        insert = super()._get_or_insert_async
+        if ndb.in_transaction() or not (_name and isinstance(_name, str)):
+            return insert(_name, **arguments)
+
+        def steps() -> Task[Any]:
+            found = yield models.find(_cls, _name, arguments)
+            if found is not None:
+                return found
+            return (yield ndb.transaction_async(lambda: insert(_name, **arguments), _RACE_RETRIES))
+
+        return tasklets.start(steps())
+
+    get_or_insert_async = _get_or_insert_async
+
+    @classmethod
+    def _get_or_insert(_cls, _name: str, /, **arguments: Any) -> Any:
+        return _cls._get_or_insert_async(_name, **arguments).result()
+
+    get_or_insert = _get_or_insert
+
+    @classmethod
+    def _fix_up_properties(cls) -> None:
+        """NDB's last step in defining a class."""
+        if cls.__module__ == __name__:
+            cls._properties = {}  # Leave the kinds "Model" and "CountedModel" to the user.
+            return
+        with models.registering(cls):
+            super()._fix_up_properties()  # type: ignore[no-untyped-call]
+            cls._counter_rules = properties.declare(cls)
+        cls._counter_check = saves.PutCheck(cls._counter_rules)
+        if cls._counter_rules:
+            process.tracked_kinds.add(models.kind_of(cls))
+        if issubclass(cls, ndb.Expando):
+            expandos.keep_edits(cls)
+
+
+class CountedModel(Model):
+    """A model whose puts and deletes store their actions in the same commit."""
+
+
+def _put(instance: Model, values: Values, send: patches.Send) -> ndb.Future:
+    """Check what NDB is about to store, and have the instance remember it once it is stored."""
+    saved = instance._counter_saved
+    replaced = saved if saved is not None and saved.key == values.key else None
+    instance._counter_check.refuse_uncountable(values, replaced)
+    handover = None if isinstance(instance, CountedModel) else unread.Handover(instance)
+    future = send(handover.withhold(replaced, values) if handover else values)
+
+    def remember() -> None:
+        transactions.assign(instance, _counter_saved=values, _counter_replaced=replaced)
+        if handover:
+            handover.hand_over()
+
+    saves.when_stored(future, instance, values, remember)
+    return future
+
+
+def _loaded(instance: Model, values: Values) -> None:
+    vars(instance).update(_counter_saved=values, _counter_replaced=values)
+    if isinstance(instance, ndb.Expando):
+        expandos.refuse_hidden_fields(instance, values, vars(Model).keys())
+
+
+def _check_delete(key: ndb.Key) -> None:
+    if issubclass(models.by_name.get(key.kind(), object), Model):
+        transactions.refuse_after_commit("delete")
+
+
+def _refuse_nesting(outer: type, attribute: str, inner: type) -> None:
+    if rules_of(inner):
+        raise ModelTrackingError(
+            f"{outer.__name__}.{attribute} holds {inner.__name__}, whose counters cannot count "
+            f"inside another entity. Declare an aggregate on {outer.__name__} instead."
+        )
+
+
+def install() -> None:
+    patches.around_puts(Model, _put)
+    patches.after_load(Model, _loaded)
+    patches.before_delete(_check_delete)
+    patches.before_nesting(_refuse_nesting)
+    patches.postpone_computing(rules_of)

@@ -1,1 +1,0 @@
-"""From declarations to `counts(entity)`. Nothing here makes an RPC."""

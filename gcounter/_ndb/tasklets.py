@@ -1,0 +1,59 @@
+"""Tasks, which are the library's tasklets, and the event loop that runs them."""
+
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar
+
+from google.cloud import ndb
+from google.cloud.ndb import _batch
+
+T = TypeVar("T")
+Task = Generator[ndb.Future, Any, T]
+"""The steps of a tasklet. Tasks call each other with `yield from`, which costs no future."""
+
+
+@ndb.tasklet  # type: ignore[untyped-decorator]
+def _as_tasklet(task: Task[Any]) -> Any:
+    return task
+
+
+def start(task: Task[Any]) -> ndb.Future:
+    """Start a task on the context's event loop, and return its future."""
+    future: ndb.Future = _as_tasklet(task)
+    return future
+
+
+def run(task: Task[T]) -> T:
+    """Start a task and wait for its result."""
+    result: T = start(task).result()
+    return result
+
+
+def finished(result: object = None) -> ndb.Future:
+    future = ndb.Future()
+    future.set_result(result)
+    return future
+
+
+def together(*tasks: Task[T]) -> Task[list[T]]:
+    """Run tasks side by side, and give their results in order."""
+    results = []
+    for future in [start(task) for task in tasks]:
+        results.append((yield future))
+    return results
+
+
+def open_batch(batch_class: Callable[[Any], T], **options: object) -> T:
+    """The batch that NDB will send when its event loop is next idle, as it does with puts."""
+    batch: T = _batch.get_batch(batch_class, options)
+    return batch
+
+
+def run_only(wanted: Callable[[object], bool], *, until: Callable[[], bool]) -> None:
+    """Run the event loop for the tasklets that are `wanted`. All its other work is dropped."""
+    loop = ndb.get_context().eventloop
+    loop.idlers.clear()
+    while not until():
+        if loop.current and not wanted(getattr(loop.current[0][0], "__self__", None)):
+            loop.current.popleft()
+        elif not loop.run1():
+            return

@@ -1,0 +1,52 @@
+"""The values of counters that are asked for by name."""
+
+from collections.abc import Iterable, Sequence
+
+from .._names import is_within, lineage
+from .._ndb import contexts
+from .._ndb.snapshots import Snapshot
+from .._ndb.tasklets import Task
+from .._process import process
+from .._rows.history import Point
+from .._rows.layout import NAMES_A_QUERY
+from .branches import Branch, read_nodes, read_totals
+
+_MOST_QUERIES = 10
+"""A shard is read again by each query that it matches. Past this, one query for all is cheaper."""
+
+
+def exact_counts(snapshot: Snapshot, names: Iterable[str]) -> Task[dict[str, int]]:
+    names = list(dict.fromkeys(names))
+    parts = [names[i : i + NAMES_A_QUERY] for i in range(0, len(names), NAMES_A_QUERY)]
+    # A transaction conflicts with whatever it reads, so it must never read beyond the names.
+    if len(parts) > _MOST_QUERIES and not snapshot.transaction:
+        top = next(top for top in lineage(names[0]) if all(is_within(n, top) for n in names))
+        branch = yield from Branch.read(snapshot, top)
+        return (yield from branch.counts(names))
+    found = yield from snapshot.together([_read_few(snapshot, part) for part in parts])
+    return {name: count for counts in found for name, count in counts.items()}
+
+
+def _read_few(snapshot: Snapshot, names: Sequence[str]) -> Task[dict[str, int]]:
+    totals, shards = yield from read_nodes(snapshot, names)
+    return {
+        name: totals[name].count + sum(shard.deltas.get(name, 0) for shard in shards)
+        for name in names
+    }
+
+
+def counts(names: Iterable[str], *, exact: bool = True) -> Task[dict[str, int]]:
+    """Exact values, or else those of the last fold, which are read outside any transaction."""
+    if exact:
+        return (yield from exact_counts(Snapshot.for_exact_read(), names))
+    totals = yield from read_totals(Snapshot(contexts.current_partition()), names)
+    return {name: total.count for name, total in totals.items()}
+
+
+def count(name: str, *, exact: bool) -> Task[int]:
+    return (yield from counts([name], exact=exact))[name]
+
+
+def history(name: str, period: str, of: str) -> Task[list[Point]]:
+    total = (yield from Branch.read(Snapshot.for_exact_read(), name)).top_values()
+    return (total.own if of == "count" else total.below).points(period, process.clock())

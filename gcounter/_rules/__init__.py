@@ -1,0 +1,1 @@
+"""From a stored entity to the counters that it is in: `counts(entity)`. Nothing here makes RPCs."""

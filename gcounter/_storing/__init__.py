@@ -1,1 +1,0 @@
-"""Shards and totals: how actions are written, read and folded."""

@@ -1,0 +1,54 @@
+"""`Counter.apply`: changes that no entity stands behind. They are batched as NDB batches puts."""
+
+from typing import Any
+
+from google.cloud import ndb
+
+from .._ndb import rpc, tasklets
+from .._ndb.tasklets import Task
+from . import commits, ordering, transactions
+from .batches import Batch, Change
+
+_NAMES_A_COMMIT = 500
+
+
+def apply(change: Change) -> ndb.Future:
+    if transaction := transactions.current():
+        transaction.changes.append(change)
+        return tasklets.finished()
+    # A change without a key is never sent twice, and would take that from a keyed one beside it.
+    keyed = change.idempotency_key is not None
+    return tasklets.open_batch(_Changes, partition=change.partition, keyed=keyed).add(change)
+
+
+class _Changes:
+    """The changes that wait for the event loop to be idle. NDB calls the last two methods."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._request = rpc.new_request("commit", options["partition"])
+        self._waiting: dict[ndb.Future, Change] = {}
+        self._names = 0
+
+    def add(self, change: Change) -> ndb.Future:
+        future = ndb.Future("Counter.apply")
+        self._waiting[future] = change
+        self._names += len(change.actions)
+        return future
+
+    def full(self) -> bool:
+        return self._names >= _NAMES_A_COMMIT
+
+    def idle_callback(self) -> None:
+        batch = Batch(self._request, self._waiting.values())
+        commit: Task[object] = commits.commit(batch)
+        footprint = ordering.Footprint.of_writes(batch.keys.values())
+        ordering.join_line(footprint, commit).add_done_callback(self._report)
+
+    def _report(self, commit: ndb.Future) -> None:
+        for future in self._waiting:
+            if future.done():
+                continue  # Its caller has cancelled it.
+            if error := commit.exception():
+                future.set_exception(error)
+            else:
+                future.set_result(None)

@@ -1,0 +1,131 @@
+"""What happens to NDB's RPCs: commits are counted, and what reads return is remembered.
+
+Model hooks cannot keep counts exact: they run before a transaction commits, and again when it is
+retried. A commit request, though, holds exactly what will be written.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from google.cloud import ndb
+from google.cloud.datastore_v1 import types
+
+from .._errors import OutcomeUnknown
+from .._ndb import contexts, patches, rpc, tasklets
+from .._ndb.patches import Call
+from .._ndb.retries import RPC_SECONDS
+from .._ndb.tasklets import Task
+from .._ndb.wire import Key, Message, bare, identity, key_of, kind_of
+from .._process import process
+from . import commits, memory, ordering, transactions
+from .batches import Batch
+from .memory import Memory
+from .ordering import Footprint
+
+_QUERY_SECONDS = 60.0
+_FULL = int(types.EntityResult.ResultType.FULL)
+
+
+def install() -> None:
+    handlers = {"lookup": _lookup, "run_query": _query, "commit": _commit, "rollback": _rollback}
+    patches.around_calls(lambda call: handlers.get(call.name, _other)(call))
+    patches.before_failed_request_ends(ordering.finish_commits)
+    patches.carry_blocks()
+
+
+def _is_tracked(key: Key) -> bool:
+    return kind_of(key) in process.tracked_kinds
+
+
+def _pass_on(call: Call, default_timeout: float | None = None) -> ndb.Future:
+    return ordering.send_in_turn(call, lambda: rpc.pass_on(call, default_timeout))
+
+
+def _other(call: Call) -> ndb.Future:
+    """Beginning a transaction, or allocating ids. A counted save may be waiting behind either."""
+    return _pass_on(call, RPC_SECONDS)
+
+
+def _lookup(call: Call) -> ndb.Future:
+    def learn(reply: Message, into: Memory) -> None:
+        for results, exists in ((reply.found, True), (reply.missing, False)):
+            for result in results:
+                if _is_tracked(key := result.entity.key):
+                    into.remember(identity(key), result.version, result.entity if exists else None)
+
+    if any(map(_is_tracked, call.request.keys)):
+        return _learn_from(call, RPC_SECONDS, learn)
+    return _pass_on(call)
+
+
+def _query(call: Call) -> ndb.Future:
+    def learn(reply: Message, into: Memory) -> None:
+        # Keys-only and projection results may have a true version, but not the true values.
+        if reply.batch.entity_result_type == _FULL:
+            for result in reply.batch.entity_results:
+                entity = result.entity
+                into.remember(identity(entity.key), result.version, entity)
+
+    if any(kind.name in process.tracked_kinds for kind in call.request.query.kind):
+        return _learn_from(call, _QUERY_SECONDS, learn)
+    return _pass_on(call)
+
+
+def _learn_from(call: Call, timeout: float, learn: Callable[[Message, Memory], None]) -> ndb.Future:
+    # The request says whether a read is part of a transaction. The context does not.
+    transaction = call.request.read_options.transaction
+    into = transactions.with_id(transaction).reads if transaction else memory.of_request()
+
+    def done(future: ndb.Future) -> None:
+        if not future.exception():
+            learn(bare(future.result()), into)
+
+    def send() -> ndb.Future:
+        future = rpc.pass_on(call, timeout)
+        future.add_done_callback(done)
+        return future
+
+    return ordering.send_in_turn(call, send)
+
+
+def _commit(call: Call) -> ndb.Future:
+    request = call.request
+    tracked = any(_is_tracked(key_of(mutation)) for mutation in request.mutations)
+    if request.transaction:
+        contexts.end_transaction(request.transaction)
+        transaction = transactions.with_id(request.transaction)
+        if tracked or transaction.changes:
+            return tasklets.start(_commit_transaction(call, transaction))
+    elif tracked:
+        return ordering.join_line(Footprint.of(call), _commit_alone(call))
+    return _pass_on(call)
+
+
+def _commit_alone(call: Call) -> Task[Any]:
+    reply = yield from commits.commit(Batch(call.request), call.retries, call.timeout)
+    return types.CommitResponse.wrap(reply)
+
+
+def _commit_transaction(call: Call, transaction: transactions.Transaction) -> Task[Any]:
+    batch = Batch(call.request, transaction.changes)
+    known = transaction.reads.recall(batch.keys)
+    try:
+        reply = yield from commits.commit_once(batch, known, call.request.transaction, call.timeout)
+    except OutcomeUnknown:
+        transaction.in_doubt = True
+        raise
+    return types.CommitResponse.wrap(reply)
+
+
+def _rollback(call: Call) -> ndb.Future:
+    transaction = transactions.with_id(call.request.transaction)
+    transaction.roll_back()
+
+    def send() -> ndb.Future:
+        if transaction.in_doubt:
+            # Rolling back a commit that landed fails. NDB would take that error instead of ours,
+            # and run the transaction again.
+            return tasklets.start(rpc.roll_back(call.request))
+        return rpc.pass_on_rollback(call)
+
+    return ordering.send_in_turn(call, send)
