@@ -1,7 +1,10 @@
 """Ways to see what reached the store."""
 
+import functools
+import gc
 import threading
 
+import pytest
 from google.cloud import datastore, ndb
 from google.cloud.datastore import helpers
 from google.cloud.datastore_v1 import types
@@ -26,6 +29,23 @@ class ThreadTap(Tap):
 
 class Failure(Exception):
     """An error of the user's own."""
+
+
+def abandons_tasklets(test):
+    """For a test whose request raises: NDB's unfinished tasklets complain when they are collected.
+
+    Collect them at its end, where that disturbs neither another test nor pytest's report.
+    """
+
+    @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+    @functools.wraps(test)
+    def collecting(**fixtures):
+        try:
+            test(**fixtures)
+        finally:
+            gc.collect()
+
+    return collecting
 
 
 def counts(parent):

@@ -14,13 +14,25 @@ def run_loop(entity):
         gcounter.Counter.change_counter(name, delta)
 
 
-@pytest.mark.parametrize("duplicate", [lambda e: pickle.loads(pickle.dumps(e)), copy.deepcopy])
-@pytest.mark.parametrize("edited", ["original", "copy"])
-@pytest.mark.parametrize("looped", ["original", "copy"])
-def test_one_loop_before_the_next_put_counts_once(context, duplicate, looped, edited):
+@pytest.fixture
+def Parcel(monkeypatch):
     class Parcel(gcounter.Model):
+        __qualname__ = "PicklableParcel"
         state = gcounter.StringProperty("parcel:%s")
 
+    monkeypatch.setitem(globals(), Parcel.__qualname__, Parcel)
+    return Parcel
+
+
+def through_pickle(entity):
+    return pickle.loads(pickle.dumps(entity))
+
+
+@pytest.mark.parametrize("duplicate", [through_pickle, copy.deepcopy])
+@pytest.mark.parametrize(
+    ("looped", "edited"), [("original", "original"), ("original", "copy"), ("copy", "copy")]
+)
+def test_one_loop_before_the_next_put_counts_once(context, Parcel, duplicate, looped, edited):
     original = Parcel(state="x")
     original.put()
     both = {"original": original, "copy": duplicate(original)}

@@ -15,7 +15,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import gcounter
-from tests.parity.helpers import Failure, counts
+from tests.parity.helpers import Failure, abandons_tasklets, counts
 
 COUNTED = ["a", "b"]
 UNTRACKED = "memo"
@@ -246,8 +246,9 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("sort", PROGRAMS)
 @pytest.mark.usefixtures("tap")
+@abandons_tasklets
 @settings(
-    max_examples=30,
+    max_examples=50,
     derandomize=True,
     deadline=None,
     report_multiple_bugs=False,

@@ -4,7 +4,7 @@ import pytest
 from google.cloud import ndb
 
 from gcounter import Counter
-from tests.parity.helpers import Failure, counts
+from tests.parity.helpers import Failure, abandons_tasklets, counts
 
 
 @pytest.fixture
@@ -57,6 +57,7 @@ def test_an_untracked_entity_in_a_counted_batch_keeps_its_order(client, Job, Mem
 
 
 @pytest.mark.parametrize("write", ["put", "delete"])
+@abandons_tasklets
 def test_a_request_that_raises_finishes_the_writes_that_were_sent(client, Job, Memo, key, write):
     with pytest.raises(Failure), client.context():
         Job(key=key, state="running").put_async() if write == "put" else key.delete_async()
@@ -69,6 +70,7 @@ def test_a_request_that_raises_finishes_the_writes_that_were_sent(client, Job, M
         assert counts("job") == dict.fromkeys(expected, 1)
 
 
+@abandons_tasklets
 def test_a_request_that_raises_sends_no_other_write(client, Job, Memo, key):
     with pytest.raises(Failure), client.context():
         Job(key=key, state="running").put_async()
@@ -82,6 +84,7 @@ def test_a_request_that_raises_sends_no_other_write(client, Job, Memo, key):
         assert counts("job") == {"running": 1}
 
 
+@abandons_tasklets
 def test_a_request_that_raises_resumes_no_tasklet(client, Job, Memo, key):
     events = []
 
