@@ -16,6 +16,7 @@ lint: $(DEV_READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 soak: $(DEV_READY)  ## 100,000 operations with 5% faults, which must end with no drift
 	$(BIN)/python -m tests.soak

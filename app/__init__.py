@@ -1,4 +1,4 @@
-"""The gcounter web app: dashboard, API, task route and demo.
+"""The gcounter web app: dashboard, API, task routes and demo.
 
 `create_app()` makes the stand-alone app, and `mount()` adds the dashboard to an app of your own.
 """
@@ -6,15 +6,17 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .factory import create_app, mount
+    from .factory import mount
+    from .standalone import create_app
 
 __all__ = ["create_app", "mount"]
 
 
 def __getattr__(name: str) -> object:
-    """Load the factory on first use: the local store and most commands need no Flask."""
+    """Load Flask on first use of these names: the local store and most commands do without it."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from . import factory
+    from .factory import mount
+    from .standalone import create_app
 
-    return getattr(factory, name)
+    return {"create_app": create_app, "mount": mount}[name]

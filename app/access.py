@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 from flask import abort, request
 from werkzeug import Response
 
-from .queues import FROM_WORKER
 from .settings import on_app_engine
 
 AccessCheck = Callable[[], bool | Response]
@@ -25,19 +24,20 @@ class Access:
     public: bool = False
 
     def is_owner(self) -> bool:
+        """Whether the visitor may do everything. The check runs once in a request."""
         if _IS_OWNER not in request.environ:
-            request.environ[_IS_OWNER] = False  # Stands if the check raises.
+            request.environ[_IS_OWNER] = False  # If the check raises, the error page sees this.
             verdict = (self.check or _is_admin)()
             if isinstance(verdict, Response) and not self.public:
                 abort(verdict)
-            # Not just any true value: ("Forbidden", 403) is one.
+            # Only True will do: a check that returns ("Forbidden", 403) means to refuse.
             request.environ[_IS_OWNER] = verdict is True
         return bool(request.environ[_IS_OWNER])
 
-    def is_queue(self) -> bool:
-        if on_app_engine():
+    def may_run_tasks(self) -> bool:
+        if on_app_engine():  # Its front end strips this header from outside requests.
             return bool(request.headers.get("X-AppEngine-QueueName"))
-        return FROM_WORKER in request.environ or self.is_owner()
+        return self.is_owner()
 
     def refusal(self) -> str:
         """What to tell someone who is turned away."""
@@ -56,7 +56,8 @@ def is_cross_site() -> bool:
 def _is_admin() -> bool:
     if on_app_engine():  # Its front end strips this header from outside requests.
         return request.headers.get("X-AppEngine-User-Is-Admin") == "1"
-    # The host name stops DNS rebinding. A proxy on this machine makes everyone look local.
+    # A local address is not enough. Another site can point its own host name at 127.0.0.1 (DNS
+    # rebinding), and a proxy on this machine gives every visitor a local address.
     return (
         _is_loopback(request.remote_addr)
         and _is_loopback_name(request.host)

@@ -1,5 +1,6 @@
 """Put the parts together: as an app of their own, or inside someone else's."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,47 +12,39 @@ from werkzeug.exceptions import HTTPException
 
 import gcounter
 
-from . import cli, dashboard, tasks
+from . import dashboard, task_routes
 from .access import Access, AccessCheck
-from .guard import guard, leave_context
+from .demo import routes as demo_routes
 from .logs import log_to_cloud
-from .queues import CloudQueue, LocalQueue, Queue
+from .request_hooks import add_request_hooks, leave_context
 from .settings import DEFAULT_QUEUE, Settings, clean, on_app_engine
 from .site import Site
 from .stores import choose_store, store_of
+from .upkeep import attach_upkeep
 
 # templates/ and static/ are inside the installed package, and beside it in a checkout.
 _PACKAGE = Path(__file__).resolve().parent
 _ASSETS = _PACKAGE if _PACKAGE.name == "gcounter_app" else _PACKAGE.parent
 
 
-def create_app(config: Mapping[str, Any] | None = None) -> Flask:
-    """The stand-alone app. `config` overrides the GCOUNTER_ variables of the environment.
-
-    GCOUNTER_ACCESS takes an access check, as `mount` does. GCOUNTER_NAMESPACE, when it is given
-    here, moves the demo to that namespace: for a namespace of real data, turn GCOUNTER_DEMO off.
-    """
-    return build_app(Settings.load(config or {}), config or {})
-
-
 def build_app(settings: Settings, config: Mapping[str, Any]) -> Flask:
+    """The stand-alone app, without its commands."""
     if on_app_engine():
         log_to_cloud()
-    settings.import_models()
+    settings.import_own_models()
     app = Flask(__package__, static_folder=None, template_folder=None)
+    app.logger = logging.getLogger("gcounter.app")  # Flask would name it after this package.
     app.config.update(config)
+    store = choose_store(settings)
     app.extensions["gcounter"] = Site(
-        app=app,
-        datastore=choose_store(settings),
+        store=store,
         namespace=settings.namespace,
         access=Access(config.get("GCOUNTER_ACCESS"), settings.public),
-        queue=_queue(app, settings.queue),
+        upkeep=attach_upkeep(app, store, settings.namespace, settings.queue, task_routes.PREFIX),
         demo=settings.demo,
     )
-    _take_charge(app)
+    _handle_requests(app)
     app.register_blueprint(_blueprint(demo=settings.demo))
-    for command in cli.main.commands.values():
-        app.cli.add_command(command)
     return app
 
 
@@ -65,7 +58,7 @@ def mount(
     public: bool = False,
     queue: str = DEFAULT_QUEUE,
 ) -> None:
-    """Add the dashboard, the API and the task route to `app`, and push fold tasks for its saves.
+    """Add the dashboard, the API and the task routes to `app`, and have its saves folded.
 
     Args:
         client: Gives the project, the database and, by default, the namespace.
@@ -77,24 +70,20 @@ def mount(
     if "gcounter" in app.extensions:
         raise ValueError("gcounter is mounted on this app already.")
     prefix = f"/{url_prefix.strip('/')}".rstrip("/")
+    store = store_of(client)
+    namespace = clean("namespace", (client.namespace or "") if namespace is None else namespace)
+    tasks_prefix = prefix + task_routes.PREFIX
     app.extensions["gcounter"] = Site(
-        app=app,
-        datastore=store_of(client),
-        namespace=clean("namespace", (client.namespace or "") if namespace is None else namespace),
+        store=store,
+        namespace=namespace,
         access=Access(access, public),
-        queue=_queue(app, clean("queue", queue), prefix),
+        upkeep=attach_upkeep(app, store, namespace, clean("queue", queue), tasks_prefix),
     )
     blueprint = _blueprint(demo=False)
-    _take_charge(blueprint)
+    _handle_requests(blueprint)
     app.register_blueprint(blueprint, url_prefix=prefix)
-    got_request_exception.connect(leave_context, app)  # The host's error page comes next.
-
-
-def _queue(app: Flask, name: str, prefix: str = "") -> Queue:
-    path = f"{prefix}{tasks.blueprint.url_prefix}"
-    if on_app_engine():
-        return CloudQueue(name, app.config["APPLICATION_ROOT"].rstrip("/") + path)
-    return LocalQueue(app, path)
+    # After an unexpected error the host's own error page runs, and must get its own context back.
+    got_request_exception.connect(leave_context, app)
 
 
 def _blueprint(*, demo: bool) -> Blueprint:
@@ -104,17 +93,15 @@ def _blueprint(*, demo: bool) -> Blueprint:
         template_folder=_ASSETS / "templates",
         static_folder=_ASSETS / "static",
     )
-    for child in dashboard.pages, dashboard.api, tasks.blueprint:
+    for child in dashboard.pages, dashboard.api_routes, task_routes.blueprint:
         parent.register_blueprint(child)
     if demo:
-        from .demo import blueprint
-
-        parent.register_blueprint(blueprint)
+        parent.register_blueprint(demo_routes.blueprint)
     return parent
 
 
-def _take_charge(scope: Flask | Blueprint) -> None:
-    """Guard the requests of `scope` and show its errors: a whole app, or only our part of one."""
-    guard(scope)
+def _handle_requests(scope: Flask | Blueprint) -> None:
+    """Add our hooks and error pages to `scope`: a whole app, or only our part of one."""
+    add_request_hooks(scope)
     for error in HTTPException, gcounter.ModelTrackingError, GoogleAPIError:
         scope.register_error_handler(error, dashboard.error_page)

@@ -89,13 +89,8 @@ class Settings:
             data=Path(values["data"]).expanduser() if values.get("data") else None,
         )
 
-    def import_models(self) -> None:
-        """Make the models known: the demo's or the owner's, never both.
-
-        In NDB the last class defined for a kind replaces the others throughout the process.
-        """
-        if self.demo:
-            importlib.import_module(".demo", __package__)
+    def import_own_models(self) -> None:
+        """Import the owner's models. There are none while the demo is on."""
         for module in self.models:
             try:
                 importlib.import_module(module)

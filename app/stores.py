@@ -46,7 +46,7 @@ class Store:
                 yield
                 context.eventloop.run()
             finally:
-                context.clear_cache()  # NDB would merge it into the outer context's.
+                context.clear_cache()  # Or NDB would copy its entities into the outer cache.
 
     def close(self) -> None:
         """Stop whatever this store started."""
@@ -62,6 +62,8 @@ class Store:
 
 
 class Emulator(Store):
+    """A Datastore emulator that someone else has started."""
+
     label = "Emulator"
 
     def __init__(self, project: str, database: str, host: str) -> None:
@@ -76,6 +78,8 @@ class Emulator(Store):
 
 
 class LocalStore(Store):
+    """The store in a folder, which this process serves to itself from its first use."""
+
     label = "Local store"
 
     def __init__(self, project: str, database: str, folder: Path) -> None:

@@ -2,8 +2,6 @@
 
 import contextlib
 import json
-import os
-import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -15,7 +13,6 @@ import click
 from ..settings import Settings
 from ..stores import LocalStore, Store, choose_store
 
-_APP = __name__.partition(".")[0]
 _PLACES = {
     "project": "Work in this Google Cloud project instead of the local store.",
     "database": "Work in this database.",
@@ -26,6 +23,8 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 
 class Failure(click.ClickException):
+    """A command could not do its work."""
+
     exit_code = 2  # 1 means drift.
 
 
@@ -69,10 +68,6 @@ class Command(click.Command):
             *(click.Option([f"--{name}"], metavar="ID", help=_PLACES[name]) for name in _PLACES),
         ]
 
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.meta["gcounter.args"] = list(args)
-        return super().parse_args(ctx, args)
-
     def invoke(self, ctx: click.Context) -> None:
         try:
             ctx.params["target"] = _target(ctx)
@@ -84,22 +79,14 @@ class Command(click.Command):
 
 
 def _target(ctx: click.Context) -> Target:
+    """Take the shared options out of the command's parameters, and make a `Target` of them."""
     given = {name: ctx.params.pop(name) for name in _PLACES}
     given["models"] = ",".join(ctx.params.pop("models")) or None
     options = {f"GCOUNTER_{name.upper()}": text for name, text in given.items() if text is not None}
     config = ctx.obj.load_app().config if ctx.obj else {}
     settings = Settings.load(config, options)
-    if not settings.demo and f"{_APP}.demo" in sys.modules:
-        ctx.exit(_run_in_new_process(ctx, config))
     sys.path.append(str(Path.cwd()))  # For --models, as under `python -m`.
     return Target(settings, config)
-
-
-def _run_in_new_process(ctx: click.Context, config: Mapping[str, Any]) -> int:
-    """`flask --app main` loads the demo's models before it reads our options. They must go."""
-    settings = {name: str(value) for name, value in config.items() if name.startswith("GCOUNTER_")}
-    command = [sys.executable, "-m", _APP, str(ctx.info_name), *ctx.meta["gcounter.args"]]
-    return subprocess.call(command, env=os.environ | settings)
 
 
 def echo_json(value: object) -> None:

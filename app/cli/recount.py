@@ -7,6 +7,7 @@ import click
 
 import gcounter
 
+from .. import demo
 from .base import Command, Failure, Target, echo_json, json_option, printable
 from .progress import progress_bars
 
@@ -25,7 +26,9 @@ def recount(target: Target, fix: bool, retired: tuple[str, ...], as_json: bool) 
 
     Exits with 1 if some do and were not fixed.
     """
-    target.settings.import_models()
+    if target.settings.demo:
+        demo.import_models()
+    target.settings.import_own_models()
     models = gcounter.tracked_models()
     if not models and not retired:
         raise Failure("No model declares a counter. Name your models' module with --models.")

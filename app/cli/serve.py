@@ -36,9 +36,9 @@ def serve(target: Target, port: int) -> None:
     app = build_app(target.settings, target.config)
     with _listen(port) as listener, contextlib.closing(app.extensions["gcounter"]) as site:
         with site.context():  # A store that cannot be opened fails here, not on the first page.
-            site.folds.schedule(site.folds.home)  # For the shards that the last run left.
+            site.upkeep.watch()
         server = make_server(HOST, port, app, threaded=True, fd=listener.fileno())
-        click.echo(f"Using {target.describe(site.datastore)}")
+        click.echo(f"Using {target.describe(site.store)}")
         click.echo(f"Serving on http://{HOST}:{listener.getsockname()[1]}/ (Ctrl+C stops it)")
         server.serve_forever()
 

@@ -3,10 +3,11 @@
 import dataclasses
 import time
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import gcounter
 
-from ..site import site
+from ..site import Site, current_site
 from .charts import Chart
 from .nodes import Node, Row, View
 
@@ -15,18 +16,24 @@ CARD_ROWS = 5
 
 
 class Card(NamedTuple):
+    """One top-level name on the overview."""
+
     node: Node
     chart: Chart
+
+
+# Each site's latest overview, under a key of all that it depends on.
+_latest: WeakKeyDictionary[Site, dict[object, tuple[Node, list[Card]]]] = WeakKeyDictionary()
 
 
 def read_cards(view: View) -> tuple[Node, list[Card]]:
     """The root, and a card for each of its children on this page."""
     key = view, gcounter.backlog().stamp, time.time() // 60  # Charts move on with the minute.
-    kept: dict[object, tuple[Node, list[Card]]] = site.extras.get("cards", {})
+    kept = _latest.get(current_site(), {})
     if key not in kept:
-        # By name, because a family has no count of its own to be ranked by.
+        # By name, because a name that is only a prefix has no count of its own to be ranked by.
         root = Node.read(dataclasses.replace(view, order="name"), CARDS)
-        kept = site.extras["cards"] = {key: (root, [_card(row, view) for row in root.rows])}
+        kept = _latest[current_site()] = {key: (root, [_card(row, view) for row in root.rows])}
     return kept[key]
 
 
@@ -37,4 +44,4 @@ def _card(row: Row, overview: View) -> Card:
     else:
         page = gcounter.Page(items=[], cursor=None, bookmark=None, total=0, sum=0, count=row.count)
         node = Node(view, page, "count", "")
-    return Card(node, node.chart())
+    return Card(node, node.read_chart())

@@ -12,6 +12,8 @@ Period = Literal["minute", "hour", "day"]
 
 
 class Span(NamedTuple):
+    """How the chart of one period is worded and ticked."""
+
     label: str
     phrase: str
     point_format: str
@@ -32,11 +34,15 @@ _ABBREVIATE_FROM = 10**6
 
 
 class Tick(NamedTuple):
+    """A label on an axis."""
+
     position: float
     label: str
 
 
 class Dot(NamedTuple):
+    """A point of the line, with what its tooltip shows."""
+
     x: float
     y: float
     time: str
@@ -44,6 +50,8 @@ class Dot(NamedTuple):
 
 
 class Chart:
+    """A counter's history, laid out for an SVG."""
+
     def __init__(self, period: Period, points: Sequence[gcounter.Point]) -> None:
         self.period = period
         self.span = PERIODS[period]
@@ -75,7 +83,7 @@ class Chart:
             for i, time in enumerate(self._times)
             if self.span.is_tick(time)
         ]
-        return [tick for tick in ticks if tick.position < 93]  # The axis ends with its time zone.
+        return [tick for tick in ticks if tick.position < 93]  # Leave room for the label "UTC".
 
     def _x(self, index: int) -> float:
         return round(100 * index / (len(self._values) - 1), 2)
@@ -87,7 +95,8 @@ class Chart:
 
 def _levels(low: int, high: int) -> range:
     """A few round values that span `low` to `high`. Integers throughout, as totals have no cap."""
-    # A flat line needs a scale, and abbreviated labels that are close together would read alike.
+    # Start from 0 if the line is flat, and so has no range of its own, or if the values are so
+    # large that close ones would all be labelled "1.2M".
     if low == high or max(-low, high) >= _ABBREVIATE_FROM:
         low, high = min(low, 0), max(high, 1)
     steps = (factor * 10**power for power in itertools.count() for factor in (1, 2, 5))

@@ -9,10 +9,10 @@ from werkzeug import exceptions as http
 import gcounter
 
 from ..site import site
-from .exports import json_response
+from .api import json_response
 from .live import render
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("gcounter.app")
 
 TITLES = {
     400: "That request does not make sense",
@@ -30,7 +30,7 @@ def error_page(error: Exception) -> Response:
     cause = ""
     if status >= 500 and problem is not error:
         log.error("%s %r failed", request.method, request.path, exc_info=error)
-        cause = "" if site.read_only else str(error)  # It can name hosts and projects.
+        cause = "" if site.read_only else str(error)  # The error may name a host or project.
 
     if request.path.startswith(_api_root()):
         response = json_response({"error": f"{problem.description} {cause}".strip()}, status)

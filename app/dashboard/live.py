@@ -2,8 +2,8 @@
 
 A page carries a stamp in two halves, one for its status line and one for its content, and polls
 its own address with `since=<stamp>`. The answer is 204, the status line alone, or the whole page.
-Stamps are read before what they stand for, so a page can be refreshed needlessly but never stays
-stale.
+A stamp is read before the content that it stands for. So a change between the two reads causes one
+needless refresh, and never a page that stays stale.
 """
 
 import hashlib
@@ -13,31 +13,32 @@ from concurrent.futures import Future
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
+from weakref import WeakKeyDictionary
 
 from flask import Response, render_template, request
 
 import gcounter
 
-from ..site import site
+from ..site import Site, current_site, site
 
 SHARE_SECONDS = 0.5
 
 
-class Pulse:
-    """The backlogs of one moment, read once for all of a process's viewers."""
+class SharedBacklogs:
+    """Reads each name's backlog once, for all the viewers who ask within SHARE_SECONDS."""
 
     def __init__(self) -> None:
-        self._born = time.monotonic()
+        self._created = time.monotonic()
         self._reads: dict[str, Future[gcounter.Backlog]] = {}
 
     @classmethod
-    def current(cls) -> "Pulse":
-        pulse: Pulse | None = site.extras.get("pulse")
-        if pulse is None or time.monotonic() - pulse._born >= SHARE_SECONDS:
-            pulse = site.extras["pulse"] = cls()
-        return pulse
+    def current(cls) -> "SharedBacklogs":
+        shared = _shared_backlogs.get(current_site())
+        if shared is None or time.monotonic() - shared._created >= SHARE_SECONDS:
+            shared = _shared_backlogs[current_site()] = cls()
+        return shared
 
-    def backlog(self, name: str) -> gcounter.Backlog:
+    def read(self, name: str) -> gcounter.Backlog:
         mine: Future[gcounter.Backlog] = Future()
         read = self._reads.setdefault(name, mine)
         if read is mine:
@@ -46,6 +47,9 @@ class Pulse:
             except BaseException as error:  # Those who wait share the failure too.
                 mine.set_exception(error)
         return read.result()
+
+
+_shared_backlogs: WeakKeyDictionary[Site, SharedBacklogs] = WeakKeyDictionary()
 
 
 def render(template: str, **context: Any) -> str:
@@ -64,22 +68,23 @@ def live_page(
     *,
     url: str,
     watch: str = "",
-    extra: object = None,
+    other_state: object = None,
 ) -> Response:
     """Answer a visit or a poll for a page that shows the counters at and below `watch`.
 
     `read` gives the template's context, and is called only if that is needed. `url` is where the
-    page polls, and `extra` is whatever else it depends on.
+    page polls, and `other_state` is whatever else the page depends on.
     """
-    pulse = Pulse.current()
-    backlog, queue = pulse.backlog(""), site.queue.status()
+    backlogs = SharedBacklogs.current()
+    backlog, queue = backlogs.read(""), site.upkeep.queue.status()
+    site.upkeep.notice(backlog)
     seen_status, _, seen_content = request.args.get("since", "").partition(".")
 
-    status_stamp = _digest(backlog.stamp, queue, extra)
+    status_stamp = _digest(backlog.stamp, queue, other_state)
     if status_stamp == seen_status:
         return no_content()
 
-    content_stamp = _digest(pulse.backlog(watch).stamp, extra)
+    content_stamp = _digest(backlogs.read(watch).stamp, other_state)
     since = urlencode({"since": f"{status_stamp}.{content_stamp}"})
     status = {
         "poll_url": f"{url}{'&' if '?' in url else '?'}{since}",

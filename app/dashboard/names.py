@@ -12,7 +12,8 @@ from flask import url_for
 
 import gcounter
 
-# Browsers and servers tidy these away in a path, so such names travel in the query string.
+# Browsers and servers rewrite a path that has "/", "." or a control character as a part of a name,
+# so such names travel in the query string.
 _UNFIT_FOR_PATH = re.compile(r"[/\x00-\x1f\x7f]|^\.{1,2}$")
 _INVISIBLE = re.compile(r"[\x00-\x1f\x7f-\x9f]|^\s|\s$")
 _DATE = re.compile(r"(^|:)(19|20)\d\d([-:]\d\d){0,3}$")
@@ -78,7 +79,7 @@ class Name:
         return url_for(endpoint, path=self.text or None, **query)
 
     def find(self, typed: str) -> "Name | None":
-        """The listed name that `typed` spells: one below this name, or else a full one."""
+        """The existing name that `typed` stands for: one below this name, or else a full one."""
         prefixes = [f"{self.text}:", ""] if self.text else [""]
         spelled = dict.fromkeys([*spellings(typed), *spellings(typed.rstrip(":/ "))])
         if _TYPED_DATE.fullmatch(typed.strip()):
@@ -94,7 +95,11 @@ class Name:
 
 
 def spellings(typed: str) -> Iterator[str]:
-    """What typed text may stand for: itself, its slugs, or a family's own name and then slugs."""
+    """The names that typed text may stand for, likeliest first.
+
+    Later segments are values, so they become slugs. The first is a template's own text, which may
+    be spelled in several ways: `Song Author:Bob Dylan` gives `song_author:bob-dylan`, among others.
+    """
     family, *values = (segment.strip() for segment in typed.split(":"))
     slugs = [gcounter.slugify(value) for value in values]
     slug = gcounter.slugify(family)

@@ -63,6 +63,8 @@ class View:
 
 @dataclass(frozen=True)
 class Row:
+    """One child in a list."""
+
     name: Name
     count: int
     has_children: bool
@@ -72,6 +74,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Node:
+    """A name with a page of its children. Its properties make no RPC, so templates may use them."""
+
     view: View
     page: gcounter.Page
     order: Order
@@ -79,6 +83,8 @@ class Node:
 
     @classmethod
     def read(cls, view: View, limit: int) -> "Node":
+        """Try each spelling of the view's prefix until one matches. Dates go in order of name."""
+
         def listing(order: Order, prefix: str) -> "Node":
             page = gcounter.Counter.children(
                 view.name.text, order=order, prefix=prefix, limit=limit, cursor=view.cursor
@@ -95,7 +101,7 @@ class Node:
 
     @classmethod
     def summary(cls, view: View, limit: int) -> "Node":
-        """The top children. Dates are in their own order only if none is left out."""
+        """The largest children. If they are dates and none is left out, they are sorted by date."""
         node = cls.read(dataclasses.replace(view, order="count"), limit)
         if node.lists_dates and node.page.total <= limit:
             node.page.items.sort(key=lambda child: child.name)
@@ -121,6 +127,7 @@ class Node:
 
     @property
     def figure(self) -> int:
+        """The main number on the node's page or card."""
         return self.page.sum if self.is_family else self.page.count
 
     @property
@@ -149,11 +156,6 @@ class Node:
         return count / whole if 0 < count <= whole else None
 
     @property
-    def near_miss(self) -> Name | None:
-        """The listed name that an unlisted one spells, as `loc:US` does `loc:us`."""
-        return Name("").find(self.name.text)
-
-    @property
     def next_url(self) -> str | None:
         if self.page.bookmark is None:
             return None
@@ -166,7 +168,11 @@ class Node:
             return f"gcounter.Counter.children({self.name.literal}).sum"
         return f"gcounter.Counter.get_count({self.name.literal})"
 
-    def chart(self) -> Chart:
+    def find_near_miss(self) -> Name | None:
+        """If nothing is counted here, the name that was probably meant: `loc:us` for `loc:US`."""
+        return None if self.figure or self.has_children else Name("").find(self.name.text)
+
+    def read_chart(self) -> Chart:
         period = self.view.period or "minute"
         of: Literal["sum", "count"] = "sum" if self.is_family else "count"
         return Chart(period, gcounter.Counter.history(self.name.text, period, of=of))

@@ -7,8 +7,9 @@ from flask import Blueprint, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 import gcounter
+from gcounter.tasks import latest_check
 
-from . import checks
+from ..site import site
 from .cards import read_cards
 from .charts import PERIODS
 from .limits import in_time
@@ -42,7 +43,14 @@ def node(path: str = "") -> ResponseReturnValue:
         return redirect(view.url())
 
     def read() -> dict[str, Any]:
-        return {"view": view, "node": Node.read(view, ROWS), "periods": PERIODS}
+        node = Node.read(view, ROWS)
+        return {
+            "view": view,
+            "node": node,
+            "chart": node.read_chart(),
+            "near_miss": node.find_near_miss(),
+            "periods": PERIODS,
+        }
 
     return live_page("node.html", read, url=view.url(), watch=view.name.text)
 
@@ -59,17 +67,17 @@ def find() -> ResponseReturnValue:
 @pages.get("/check")
 @in_time
 def check() -> ResponseReturnValue:
-    latest = checks.latest()
+    latest = latest_check()
     context = {"check": latest, "models": gcounter.tracked_models(), "Name": Name}
     return live_page(
         "check.html",
         lambda: context,
         url=url_for(".check"),
-        extra=latest and (latest.updated, latest.state),
+        other_state=latest and (latest.updated, latest.state),
     )
 
 
 @pages.post("/check")
 def start_check() -> ResponseReturnValue:
-    checks.start(fix="fix" in request.form)
+    site.upkeep.start_check(fix="fix" in request.form)
     return redirect(url_for(".check"), 303)

@@ -1,5 +1,14 @@
-"""Three counted models with forms, examples and sample data."""
+"""Three counted models with forms, examples and sample data.
 
-from .views import blueprint
+Importing this package or its routes defines no model. NDB keeps one class for each kind in a
+process, so the demo's `User` must stay out of any process that works on an owner's `User`.
+`flask --app main recount --models ...` is one: it makes the app, demo included, before it reads
+its options.
+"""
 
-__all__ = ["blueprint"]
+import importlib
+
+
+def import_models() -> None:
+    """Define the demo's models, once it is certain that this process works on the demo's data."""
+    importlib.import_module(".models", __name__)

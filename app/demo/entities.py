@@ -27,6 +27,8 @@ class Taken(Exception):
 
 @dataclass(frozen=True)
 class Kind:
+    """One of the demo's models, with its form and the counters that its page shows."""
+
     plural: str
     model: type[User | Song | Place]
     form: type[EntityForm]
@@ -53,7 +55,7 @@ class Kind:
     def create(self, values: dict[str, Any], token: str | None) -> Any:
         """Store a new entity. The same token and values a second time raise Taken."""
         id = _digest(repr((token, values))) if token else None
-        # Two requests that both pass this test put the same values under the same key.
+        # No transaction is needed: two requests that race past this check store the same entity.
         if id and self.get(id):
             raise Taken
         return self.model(id=id, **values).put()

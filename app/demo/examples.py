@@ -18,6 +18,8 @@ from .outcomes import Outcome
 
 
 class Example(NamedTuple):
+    """A button on the page of the model that `plural` names."""
+
     plural: str
     title: str
     run: Callable[[Outcome], None]
@@ -47,7 +49,8 @@ def save_two_stale_copies(outcome: Outcome) -> None:
     with outcome.step("Save a confirmed user, and load a copy."):
         key = _new_user(confirmed=True).put()
         stale = _load(key)
-    # Apart from this request, which so learns of that put only when its version guard fails.
+    # Empty context variables give the other put an NDB context of its own, as another request
+    # has. This request then learns of that put only when its own fails the version guard.
     contextvars.Context().run(another_request, ndb.get_context().client)
     unconfirm(stale, "Unconfirm the stale copy and put it.")
     outcome.saved = key

@@ -17,13 +17,13 @@ LONGEST = 200
 MOST_CODECS = 20
 LARGEST = 2**63 - 1  # Datastore's largest integer.
 
-_ONE_HASH_AT_A_TIME = threading.Lock()  # scrypt takes 32 MB, and an F1 has little to spare.
+_ONE_HASH_AT_A_TIME = threading.Lock()  # A hash takes 32 MB, and instances are small.
 _SHORT = Length(max=LONGEST, message=f"Use at most {LONGEST} characters.")
 _COUNT = NumberRange(0, LARGEST, message=f"Use a whole number from 0 to {LARGEST:,}.")
 
 
 class Text(StringField):
-    """Trimmed text; None when it shows nothing, and so would count as unset."""
+    """Trimmed text. Text with nothing visible becomes None, as the counters treat it as unset."""
 
     def process_formdata(self, valuelist: list[Any]) -> None:
         given = valuelist[0].strip() if valuelist else ""
@@ -31,6 +31,8 @@ class Text(StringField):
 
 
 class Checkbox(BooleanField):
+    """Also reads what a script may send for false, such as "0" or "no"."""
+
     def process_formdata(self, valuelist: list[Any]) -> None:
         given = valuelist[0].strip().lower() if valuelist else ""
         self.data = given not in {"", "0", "f", "false", "n", "no", "off"}
@@ -72,12 +74,16 @@ class Words(StringField):
 
 
 class EntityForm(Form):
+    """A form that creates or edits one entity."""
+
     def values(self) -> dict[str, Any]:
         """The properties to set."""
         return dict(self.data)
 
 
 class UserForm(EntityForm):
+    """A user needs a name and an email address."""
+
     uname = Text(
         "User name", [DataRequired("Enter a user name."), _SHORT], render_kw={"autocomplete": "off"}
     )
@@ -119,6 +125,8 @@ class UserForm(EntityForm):
 
 
 class SongForm(EntityForm):
+    """A song needs a title, an author or a codec."""
+
     title = Text("Title", [_SHORT])
     author = Text("Author", [_SHORT])
     codecs = Words("Codecs", description="Such as mp3, aac")
@@ -136,6 +144,8 @@ class SongForm(EntityForm):
 
 
 class PlaceForm(EntityForm):
+    """A place needs a country."""
+
     co = Text(
         "Country", [DataRequired("Enter a country."), _SHORT], render_kw={"placeholder": "e.g. US"}
     )

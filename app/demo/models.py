@@ -6,6 +6,8 @@ import gcounter
 
 
 class User(gcounter.CountedModel):
+    """Counted while a value is true, above zero or set."""
+
     uname = ndb.StringProperty(required=True)
     upass = ndb.TextProperty()
     email = ndb.StringProperty(required=True)
@@ -20,6 +22,8 @@ class User(gcounter.CountedModel):
 
 
 class Song(gcounter.CountedModel):
+    """Counted by author and by codec, with a sum of plays."""
+
     title = ndb.StringProperty()
     author = gcounter.StringProperty(counter_name="song_author:%s")
     codecs = gcounter.StringProperty(counter_name="song_codec:%s", repeated=True)
@@ -28,6 +32,8 @@ class Song(gcounter.CountedModel):
 
 
 class Place(gcounter.CountedModel):
+    """Counted by country, region and city."""
+
     co = gcounter.StringProperty(counter_name="loc:%s")
     reg = gcounter.StringProperty(counter_name="loc:<co>:%s")
     ci = gcounter.StringProperty(counter_name="loc:<co>:<reg>:%s")

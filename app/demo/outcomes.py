@@ -13,12 +13,16 @@ from ..dashboard.names import Name
 
 
 class Step(NamedTuple):
+    """A sentence about what was done, and the actions that it caused."""
+
     text: str
     actions: list[tuple[Name, int]]
 
 
 @dataclass
 class Outcome:
+    """The contents of the page's Actions card."""
+
     steps: list[Step] = field(default_factory=list)
     note: str = ""
     problem: str = ""

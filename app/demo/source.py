@@ -6,7 +6,7 @@ import re
 
 _TOKEN = re.compile(
     r"""(?P<counter>counter_name="[^"]*")
-      | (?P<string>"[^"]*")
+      | (?P<string>(?:"[^"]*")+)
       | (?P<keyword>\b(?:class|lambda|or|True|False|None)\b)
       | (?P<library>\bgcounter\.\w+)
       | (?P<plain>\w+|\s+|.)""",

@@ -3,7 +3,7 @@
 import uuid
 from typing import Any
 
-from flask import Blueprint, Response, abort, redirect, request, url_for
+from flask import Response, abort, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 from google.api_core.exceptions import InvalidArgument
 from google.cloud import ndb
@@ -19,19 +19,13 @@ from .forms import EntityForm
 from .outcomes import Outcome
 from .source import declaration
 
-LIST = f"/demo/<any({', '.join(KINDS)}):plural>"
-ENTITY = f"{LIST}/<string(maxlength=64):id>"
 NAME_TAKEN = "That user name is taken."
 
-blueprint = Blueprint("demo", __name__)
 
-
-@blueprint.get("/demo/")
 def index() -> ResponseReturnValue:
     return redirect(url_for(".show", plural="places"))
 
 
-@blueprint.get(LIST, strict_slashes=False)
 @in_time
 def show(plural: str) -> Response:
     kind = KINDS[plural]
@@ -40,7 +34,6 @@ def show(plural: str) -> Response:
     return _page(kind)
 
 
-@blueprint.post(LIST, strict_slashes=False)
 @in_time
 def create(plural: str) -> Response:
     kind, outcome = KINDS[plural], Outcome()
@@ -59,7 +52,6 @@ def create(plural: str) -> Response:
     return _page(kind, outcome=outcome, form=kind.form())
 
 
-@blueprint.get(ENTITY)
 @in_time
 def edit(plural: str, id: str) -> Response:
     kind = KINDS[plural]
@@ -69,7 +61,6 @@ def edit(plural: str, id: str) -> Response:
     return _page(kind, editing=id, edit_form=kind.form(obj=entity))
 
 
-@blueprint.post(ENTITY)
 @in_time
 def update(plural: str, id: str) -> Response:
     kind, outcome = KINDS[plural], Outcome()
@@ -88,7 +79,6 @@ def update(plural: str, id: str) -> Response:
     return _page(kind, outcome=outcome)
 
 
-@blueprint.post(f"{ENTITY}/delete")
 @in_time
 def delete(plural: str, id: str) -> Response:
     kind, outcome = KINDS[plural], Outcome()
@@ -100,7 +90,6 @@ def delete(plural: str, id: str) -> Response:
     return _page(kind, outcome=outcome)
 
 
-@blueprint.post("/demo/examples/<slug>")
 @in_time
 def example(slug: str) -> Response:
     chosen, outcome = EXAMPLES.get(slug) or abort(404), Outcome()
@@ -108,13 +97,11 @@ def example(slug: str) -> Response:
     return _page(KINDS[chosen.plural], outcome=outcome)
 
 
-@blueprint.post("/demo/sample")
 def load_sample() -> ResponseReturnValue:
     sample.load()
     return redirect(Name("").url(), 303)
 
 
-@blueprint.post("/demo/traffic")
 def traffic() -> ResponseReturnValue:
     sample.traffic()
     if "HX-Request" in request.headers:
@@ -132,7 +119,7 @@ def _gone(kind: Kind, typed: EntityForm | None = None) -> Response:
 def _page(
     kind: Kind, status: int = 200, *, form: EntityForm | None = None, **state: Any
 ) -> Response:
-    """The whole page. Without a `form`, the browser keeps what is being typed in its own."""
+    """The whole page. Unless `form` replaces it, the browser keeps the New form as typed."""
     cursor = request.args.get("cursor") or None
 
     def read() -> dict[str, Any]:

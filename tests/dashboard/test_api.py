@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from app.dashboard import exports
+from app.dashboard import api
 
 PLACES = {"loc:us": 3, "loc:us:ca": 2, "loc:pl": 1, "loc:de": 1}
 
@@ -110,6 +110,6 @@ def test_csv_keeps_text_as_text(web, apply):
 
 
 def test_a_csv_past_the_limit_is_refused_rather_than_cut(web, apply, monkeypatch):
-    monkeypatch.setattr(exports, "MOST_CSV_ROWS", 2)
+    monkeypatch.setattr(api, "MOST_CSV_ROWS", 2)
     apply(PLACES)
     assert "at most 2" in web.get("/api/counters/loc?format=csv", status=400).json["error"]

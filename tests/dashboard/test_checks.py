@@ -3,27 +3,22 @@ from datetime import timedelta
 import pytest
 
 import gcounter
-from app.dashboard import checks
+from gcounter.tasks import _checks
 
 
 @pytest.fixture
 def pushed(app, monkeypatch):
     """Hold back the queue's tasks, for the test to deliver."""
-    payloads = []
-    queue = app.extensions["gcounter"].queue
-    app.extensions["gcounter"].folds.close()
-    monkeypatch.setattr(queue, "push", lambda task, payload: payloads.append(payload) or True)
-    return payloads
+    tasks = []
+    upkeep = app.extensions["gcounter"].upkeep
+    upkeep.close()
+    monkeypatch.setattr(upkeep.queue, "push", lambda task: tasks.append(task.arguments) or True)
+    return tasks
 
 
 @pytest.fixture
-def deliver(app):
-    def deliver(payload):
-        site = app.extensions["gcounter"]
-        with app.test_request_context(method="POST", data=payload), site.context():
-            assert checks.run_check().status_code == 204
-
-    return deliver
+def deliver(web):
+    return lambda arguments: web.post("/tasks/recount", arguments, status=204)
 
 
 def heading(page):
@@ -54,9 +49,9 @@ def test_a_second_click_or_delivery_does_nothing(web, apply, pushed, deliver):
     apply({"loc:us": 4})
     web.post("/check", {"fix": "yes"})
     web.post("/check", {"fix": "yes"})
-    [payload] = pushed
-    deliver(payload)
-    deliver(payload)
+    [arguments] = pushed
+    deliver(arguments)
+    deliver(arguments)
     deliver({"run": "an-earlier-one"})
     assert heading(web.get("/check")) == "Fixed 1 counter"
 
@@ -76,13 +71,13 @@ def test_progress_shows_while_it_runs(app, web, pushed, deliver, monkeypatch):
 
 
 def test_with_no_queue_it_runs_in_the_request(app, web, monkeypatch):
-    monkeypatch.setattr(app.extensions["gcounter"].queue, "push", lambda task, payload: False)
+    monkeypatch.setattr(app.extensions["gcounter"].upkeep.queue, "push", lambda task: False)
     assert heading(web.post("/check").follow()) == "Every counter is right"
 
 
 def test_after_a_lost_task_the_next_try_does_without_the_queue(web, pushed, monkeypatch):
     web.post("/check")
-    monkeypatch.setitem(checks.PATIENCE, "queued", timedelta(microseconds=1))
+    monkeypatch.setitem(_checks.PATIENCE, "queued", timedelta(microseconds=1))
     assert "has not delivered" in web.get("/check")
     assert heading(web.post("/check").follow()) == "Every counter is right"
 

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 import webtest
+from flask import before_render_template, template_rendered
 from google.cloud import ndb
 
 import gcounter
@@ -18,7 +19,7 @@ def poll_url(page):
 @pytest.fixture
 def rpcs(app, monkeypatch):
     """The names of the RPCs that the app makes from now on. It schedules no fold."""
-    app.extensions["gcounter"].folds.close()
+    app.extensions["gcounter"].upkeep.close()
     with app.extensions["gcounter"].context():
         client = ndb.get_context().client
     stub, made = client.stub, []
@@ -45,7 +46,7 @@ def test_viewers_share_those_reads(app, web, apply, rpcs, monkeypatch):
     apply({"a": 1})
     urls = [poll_url(web.get(address)) for address in ("/", "/counters/a")] * 4
     monkeypatch.setattr(live, "SHARE_SECONDS", 3600)
-    app.extensions["gcounter"].extras["pulse"] = live.Pulse()
+    live._shared_backlogs.clear()
     rpcs.clear()
     with ThreadPoolExecutor(8) as pool:
         replies = list(pool.map(lambda url: app.test_client().get(url), urls))
@@ -81,8 +82,37 @@ def test_a_change_elsewhere_brings_only_the_status_line(web, apply):
     web.get(poll_url(reply), status=204)
 
 
+def test_no_template_makes_an_rpc(app, web, rpcs):
+    started, rendered = [], {}
+
+    def before(sender, template, context):
+        started.append(len(rpcs))
+
+    def after(sender, template, context):
+        rendered.setdefault(template.name, []).extend(rpcs[started.pop() :])
+
+    with (
+        before_render_template.connected_to(before, app),
+        template_rendered.connected_to(after, app),
+    ):
+        web.get("/")
+        polls = [poll_url(web.get(address)) for address in ("/counters/a", "/demo/places")]
+        for example in "confirm-an-email", "remove-a-codec", "move-costa-mesa", "behind-its-back":
+            page = web.post(f"/demo/examples/{example}")
+            web.get(page.html.select_one("a.tool")["href"])
+        web.post("/demo/users", status=422)
+        for address in "/", "/?prefix=z", "/counters/loc", "/counters/loc:pl", "/check", *polls:
+            web.get(address)
+        assert "Did you mean" in web.get("/counters/loc:PL")
+        assert "Correction" in web.post("/check").follow()
+        web.get("/nowhere", status=404)
+
+    pages = ["overview", "node", "check", "error", "status", "demo/page", "demo/counters"]
+    assert rendered == {f"gcounter/{page}.html": [] for page in pages}
+
+
 def test_the_status_line_shows_the_backlog(app, web, client):
-    app.extensions["gcounter"].folds.close()
+    app.extensions["gcounter"].upkeep.close()
     with client.context():
         gcounter.Counter.incr("a")
     status = web.get("/").html.select_one("#status")
@@ -100,6 +130,7 @@ def without_a_store(request, monkeypatch):
             port.listen()
         monkeypatch.setenv("DATASTORE_EMULATOR_HOST", f"127.0.0.1:{port.getsockname()[1]}")
         monkeypatch.setattr(limits, "SECONDS", 0.1)
+        monkeypatch.setattr("gcounter.tasks._checks.STATE_SECONDS", 0.1)
         monkeypatch.setitem(limits.NDB_LIMITS, "timeout", 0.1)
         app = create_app()
         yield webtest.TestApp(app, extra_environ={"REMOTE_ADDR": "127.0.0.1"})

@@ -6,7 +6,7 @@ import webtest
 import gcounter
 from app import create_app
 from app.dashboard.charts import Chart
-from app.queues.base import QueueStatus
+from gcounter.tasks import QueueStatus
 
 PLACES = {
     "loc:us": 2000,
@@ -144,9 +144,9 @@ def test_only_the_owner_sees_the_cause_of_a_failure(namespace, request, monkeypa
     app = create_app({"GCOUNTER_NAMESPACE": namespace, "GCOUNTER_PUBLIC": True})
     site = app.extensions["gcounter"]
     request.addfinalizer(site.close)
-    broken = QueueStatus("Cloud Tasks", False, "my-project has no queue", ["fix my-project"])
-    monkeypatch.setattr(site.queue, "status", lambda: broken)
-    monkeypatch.setattr(site.queue, "push", lambda task, payload: False)
+    broken = QueueStatus("Cloud Tasks", "my-project has no queue", ["fix my-project"])
+    monkeypatch.setattr(site.upkeep.queue, "status", lambda: broken)
+    monkeypatch.setattr(site.upkeep.queue, "push", lambda task: False)
     monkeypatch.setattr(gcounter, "recount", recount)
     owner, stranger = (
         webtest.TestApp(app, extra_environ={"REMOTE_ADDR": address})

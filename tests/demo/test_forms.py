@@ -55,7 +55,7 @@ def test_plain_posts_create_each_time_but_one_form_sent_twice_does_not(web, coun
 
 def test_a_save_is_an_ordinary_put(app, web):
     site = app.extensions["gcounter"]
-    site.folds.close()
+    site.upkeep.close()
     with site.context():
         tap = Tap(ndb.get_context().client)
 

@@ -51,6 +51,6 @@ def visit(namespace):
 def no_waiting(monkeypatch):
     """Each shard pushes a task at once, which folds it however young it is."""
     fold = gcounter.fold
-    monkeypatch.setattr("app.folding.WINDOW_SECONDS", 0)
-    monkeypatch.setattr("app.folding.DELAY_SECONDS", 0)
+    monkeypatch.setattr("gcounter.tasks._folds.WINDOW_SECONDS", 0)
+    monkeypatch.setattr("gcounter.tasks._folds.DELAY_SECONDS", 0)
     monkeypatch.setattr("gcounter.fold", lambda spare_young=False: fold())

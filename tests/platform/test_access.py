@@ -44,7 +44,6 @@ OPEN, CLOSED = ({200}, {200, 204}), ({403}, {403})
         (STRANGER, {}, CLOSED),
         (STRANGER, {"X-Forwarded-For": "127.0.0.1"}, CLOSED),
         (STRANGER, ADMIN | QUEUE, CLOSED),
-        (STRANGER, {"gcounter.from_worker": "1"}, CLOSED),
         ("", {}, CLOSED),
     ],
 )

@@ -11,10 +11,12 @@ from grpc import StatusCode
 
 import gcounter
 from app.logs import CloudFormatter
+from gcounter.tasks import CHECK_TASK, Task
 from tests.platform.fake_cloud import ACCOUNT, ADMIN, deliver
 from tests.platform.processes import PLACE, eventually
 from tests.support import PROJECT
 
+TASK = Task(CHECK_TASK, gcounter.Partition(PROJECT, "", ""))
 QUEUE = f"gcounter --location=europe-west1 --project={PROJECT}"
 ENABLE = f"gcloud services enable cloudtasks.googleapis.com --project={PROJECT}"
 CREATE = f"gcloud tasks queues create {QUEUE}"
@@ -32,7 +34,7 @@ def web(app_engine, visit):
 
 @pytest.fixture
 def queue(web):
-    return web.app.extensions["gcounter"].queue
+    return web.app.extensions["gcounter"].upkeep.queue
 
 
 def save(web):
@@ -55,6 +57,13 @@ def test_a_save_pushes_a_delayed_task_to_this_service(web, cloud, namespace):
     assert http.relative_uri == "/tasks/counter-actions"
     assert parse_qs(http.body.decode()) == {"namespace": [namespace]}
     assert request.task.schedule_time > before + timedelta(seconds=4)
+
+
+def test_a_check_goes_through_the_queue(web, cloud):
+    assert "Waiting for the queue" in web.post("/check", headers=ADMIN).follow(headers=ADMIN)
+    [task] = cloud.tasks
+    assert deliver(task, web.post).status_int == 204
+    assert "Every counter is right" in web.get("/check", headers=ADMIN)
 
 
 def test_a_queue_may_be_named_with_its_location(app_engine, visit):
@@ -102,21 +111,21 @@ def test_the_status_line_gives_the_cause_and_the_remedy(
 
 def test_a_failing_queue_is_left_alone_for_a_while(cloud, queue):
     cloud.refuse(StatusCode.NOT_FOUND)
-    assert [queue.push("recount", {}) for _ in range(3)] == [False] * 3
+    assert [queue.push(TASK) for _ in range(3)] == [False] * 3
     assert len(cloud.requests) == 1
 
 
 def test_a_mended_queue_is_used_again(cloud, queue, monkeypatch):
-    monkeypatch.setattr("app.queues.cloud.PAUSE_SECONDS", 0)
+    monkeypatch.setattr("gcounter.tasks._cloud_queue.PAUSE_SECONDS", 0)
     cloud.refuse(StatusCode.NOT_FOUND)
-    assert not queue.push("recount", {})
+    assert not queue.push(TASK)
     cloud.accept()
-    assert queue.push("recount", {})
+    assert queue.push(TASK)
     assert queue.status().working
 
 
 def test_a_save_does_not_wait_for_a_queue_that_hangs(web, cloud, client, queue, monkeypatch):
-    monkeypatch.setattr("app.queues.cloud.TIMEOUT_SECONDS", 600)
+    monkeypatch.setattr("gcounter.tasks._cloud_queue.TIMEOUT_SECONDS", 600)
     cloud.answering.clear()
     save(web)
     eventually(lambda: cloud.requests)
@@ -125,7 +134,7 @@ def test_a_save_does_not_wait_for_a_queue_that_hangs(web, cloud, client, queue, 
 
 def test_a_push_gives_up_on_a_queue_that_hangs(cloud, queue):
     cloud.answering.clear()
-    assert not queue.push("recount", {})
+    assert not queue.push(TASK)
     assert "Deadline" in queue.status().problem
 
 

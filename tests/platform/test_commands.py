@@ -133,6 +133,15 @@ def test_recount_uses_your_models_and_never_the_demos(command, here, namespace, 
     assert "--models" in refused.stderr
 
 
+def test_making_the_app_defines_no_model_until_a_request_needs_it(namespace):
+    script = f"""
+import app, gcounter
+demo = app.create_app({{"GCOUNTER_NAMESPACE": "{namespace}"}})
+print(gcounter.tracked_models(), "Place, Song, User" in demo.test_client().get("/check").text)
+"""
+    assert run(sys.executable, "-c", script, cwd=ROOT).stdout == "[] True\n"
+
+
 def test_recount_draws_progress_on_a_terminal(here, tmp_path):
     (tmp_path / "models.py").write_text(MODELS)
     screen, terminal = pty.openpty()

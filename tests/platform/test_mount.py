@@ -148,6 +148,6 @@ from tests.support import connect
 host = flask.Flask("host")
 app.mount(host, connect())
 assert host.test_client().get("/gcounter/").status_code == 200
-print(gcounter.tracked_models(), {"app.demo", "google.cloud.tasks_v2"} & set(sys.modules))
+print(gcounter.tracked_models(), {"app.demo.models", "google.cloud.tasks_v2"} & set(sys.modules))
 """
     assert run(sys.executable, "-c", script, cwd=ROOT).stdout == "[] set()\n"

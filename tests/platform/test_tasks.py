@@ -1,17 +1,18 @@
-"""The task route, and the local worker that calls it."""
+"""The app's upkeep, and its task routes."""
 
 import gc
-import threading
 import weakref
 from datetime import timedelta
 
 import pytest
-from flask import request
+from google.api_core.exceptions import PermissionDenied
+from google.cloud import ndb
 
 import gcounter
 from app import create_app
 from tests.platform.processes import PLACE, eventually
-from tests.support import connect
+from tests.support import connect, faults
+from tests.support.tap import Tap
 
 FOLD = "/tasks/counter-actions"
 
@@ -30,7 +31,8 @@ def folded(client, name):
 def pushes(app, monkeypatch):
     """The fold tasks that the app pushes. None is delivered."""
     pushes = []
-    monkeypatch.setattr(app.extensions["gcounter"].queue, "push_later", lambda *a: pushes.append(a))
+    queue = app.extensions["gcounter"].upkeep.queue
+    monkeypatch.setattr(queue, "push_later", lambda *a: pushes.append(a))
     return pushes
 
 
@@ -42,24 +44,12 @@ def test_a_quiet_app_ends_with_no_shards(web, client):
     assert folded(client, "loc:us:ca") == 3
 
 
-def test_one_task_covers_a_window_and_comes_after_it(app, pushes, namespace, monkeypatch):
-    monkeypatch.setattr("app.folding.WINDOW_SECONDS", 600)
-    folds = app.extensions["gcounter"].folds
-    for partition in [folds.home, folds.home._replace(namespace="other")] * 3:
-        folds.schedule(partition)
-    assert [payload for _, payload, _ in pushes] == [
-        {"database": "", "namespace": namespace},
-        {"database": "", "namespace": "other"},
-    ]
-    assert all(delay > 2 + gcounter.REUSE_SECONDS for _, _, delay in pushes)
-
-
 @pytest.mark.parametrize(("stuck", "more"), [(timedelta(minutes=5), 1), (timedelta(0), 0)])
 def test_a_task_that_leaves_shards_pushes_another_unless_they_are_stuck(
     web, pushes, monkeypatch, stuck, more
 ):
-    monkeypatch.setattr("app.folding.WINDOW_SECONDS", 0)
-    monkeypatch.setattr("app.tasks.STUCK", stuck)
+    monkeypatch.setattr("gcounter.tasks._folds.WINDOW_SECONDS", 0)
+    monkeypatch.setattr("gcounter.tasks._folds.STUCK", stuck)
     monkeypatch.setattr("gcounter.fold", lambda spare_young: 0)
     web.post("/demo/places", PLACE)
     assert web.post(FOLD).json == {"folded": 0, "pending": 1}
@@ -86,33 +76,44 @@ def test_the_task_route_never_answers_503(web, monkeypatch):
     web.post(FOLD, status=500)
 
 
-def test_a_long_recount_holds_up_no_fold(app, web, client, no_waiting):
-    began, finish = threading.Event(), threading.Event()
-    app.view_functions["gcounter.tasks.recount"] = lambda: (began.set(), finish.wait(), "")[-1]
-    try:
-        assert app.extensions["gcounter"].queue.push("recount", {})
-        assert began.wait(60)
-        web.post("/demo/places", PLACE)
-        eventually(lambda: folded(client, "loc:us") == 1)
-    finally:
-        finish.set()
+def test_after_an_outage_the_fold_lands_and_the_error_goes_with_no_further_save(
+    app, web, client, no_waiting, monkeypatch
+):
+    monkeypatch.setattr("gcounter.tasks._thread_queue.FIRST_RETRY_SECONDS", 0.001)
+    monkeypatch.setattr("gcounter.tasks._thread_queue.LONGEST_RETRY_SECONDS", 0.001)
+    with app.extensions["gcounter"].context():
+        tap = Tap(ndb.get_context().client)
+    refused = []
 
+    def refuse(name, request, send):
+        refused.append(request)
+        raise PermissionDenied("The store is closed.")
 
-def test_a_failed_delivery_is_shown_and_tried_again(app, web, client, no_waiting, monkeypatch):
-    monkeypatch.setattr("app.queues.local.RETRY_SECONDS", 0.05)
-    monkeypatch.setattr("app.queues.local.ATTEMPTS", 10_000)
-    broken = [FOLD]
-    app.before_request(lambda: ("", 401) if request.path in broken else None)
-    queue = app.extensions["gcounter"].queue
-
+    tap.intercept = faults.on("commit", faults.deliver, then=refuse)
     web.post("/demo/places", PLACE)
-    eventually(lambda: not queue.status().working)
-    assert f"{FOLD} answered 401" in web.get("/")
-    assert not queue.push("recount", {})
+    eventually(lambda: len(refused) > 20)
+    assert "The store is closed." in web.get("/")
 
-    broken.clear()
-    eventually(lambda: queue.status().working)
+    tap.intercept = faults.deliver
+    eventually(lambda: "The store is closed." not in web.get("/"))
     assert folded(client, "loc:us") == 1
+
+
+def test_a_page_that_shows_overdue_shards_has_them_folded(
+    namespace, client, visit, no_waiting, monkeypatch
+):
+    monkeypatch.setattr("gcounter.tasks._lookout.OVERDUE_SECONDS", 0)
+    monkeypatch.setattr("gcounter.tasks.Upkeep.watch", lambda self: None)
+    with client.context():
+        gcounter.Counter.incr("left")
+    visit().get("/")
+    eventually(lambda: folded(client, "left") == 1)
+
+
+def test_an_unexpected_error_is_logged_under_gcounter(app, web, caplog):
+    app.view_functions["gcounter.dashboard.overview"] = lambda: 1 / 0
+    web.get("/", status=500)
+    assert {record.name for record in caplog.records} == {"gcounter.app"}
 
 
 def test_an_app_leaves_the_namespaces_of_others_alone(pushes, visit, namespace):
@@ -124,6 +125,6 @@ def test_a_forgotten_app_leaves_nothing_behind(namespace, client, no_waiting):
     app = create_app({"GCOUNTER_NAMESPACE": namespace})
     app.test_client().post("/demo/places", data=PLACE)
     eventually(lambda: folded(client, "loc:us") == 1)
-    queue = weakref.ref(app.extensions["gcounter"].queue)
+    queue = weakref.ref(app.extensions["gcounter"].upkeep.queue)
     del app
     eventually(lambda: gc.collect() >= 0 and queue() is None)

@@ -4,8 +4,8 @@ import functools
 import time
 from collections.abc import Callable, Iterator, Mapping
 
-from app.dashboard import checks
 from app.settings import DEMO_NAMESPACE
+from gcounter.tasks import latest_check
 
 from ... import processes, stores
 from ...processes import Server
@@ -52,7 +52,7 @@ def _features() -> dict[Feature, Callable[[Server, int], object]]:
 def _check(server: Server, _: int) -> None:
     server.visit("/check", {})
     with stores.request(stores.connect(namespace=DEMO_NAMESPACE)):
-        while (check := checks.latest()) and check.active:
+        while (check := latest_check()) and check.active:
             time.sleep(0.05)
     if not check or check.state != "done" or check.wrong:
         raise AssertionError(f"The check did not find every counter right: {check}")

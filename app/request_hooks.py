@@ -24,8 +24,8 @@ HEADERS = {
 _OPEN_CONTEXT = "gcounter.context"
 
 
-def guard(scope: Flask | Blueprint) -> None:
-    """Guard every request that `scope` handles."""
+def add_request_hooks(scope: Flask | Blueprint) -> None:
+    """Surround every request that `scope` handles."""
     scope.before_request(_admit)
     scope.before_request(_enter_context)
     scope.after_request(_finish)
@@ -34,7 +34,7 @@ def guard(scope: Flask | Blueprint) -> None:
 
 def _admit() -> Response | None:
     if not _may_enter():
-        # Not the error page, which tells of the store and the queue.
+        # Plain text, because the error page would show a stranger what this app is.
         return Response(site.access.refusal() + "\n", 403, mimetype="text/plain")
     if request.method not in ("GET", "HEAD", "OPTIONS"):
         if not _is_task() and site.read_only:
@@ -48,13 +48,14 @@ def _admit() -> Response | None:
 
 def _may_enter() -> bool:
     if _is_task():
-        return site.access.is_queue()
+        return site.access.may_run_tasks()
     # The public may see counts, but not the demo, which lists entities.
     return site.access.is_owner() or (site.access.public and not _is_in("demo"))
 
 
 def _body_is_too_big() -> bool:
-    # A chunked body declares no length, and Werkzeug cuts it at the limit: allow one byte more.
+    # A chunked body declares no length, and Werkzeug silently cuts it at the limit. Reading one
+    # byte more than we allow shows whether it was too long.
     request.max_content_length = request.max_form_memory_size = MAX_BODY_BYTES + 1
     return (request.content_length or len(request.get_data())) > MAX_BODY_BYTES
 

@@ -19,18 +19,18 @@ from .nodes import ORDERS, choice, requested_name
 MOST_CSV_ROWS = 200_000
 _SERIES: tuple[Literal["count", "sum"], ...] = ("count", "sum")
 
-api = Blueprint("api", __name__)
+api_routes = Blueprint("api", __name__)
 
 
-@api.get("/api/counters/")
-@api.get("/api/counters/<path:path>")
+@api_routes.get("/api/counters/")
+@api_routes.get("/api/counters/<path:path>")
 def counter(path: str = "") -> Response:
     name = requested_name(path)
     return _csv(name) if choice("format", ("json", "csv")) == "csv" else _json(name)
 
 
 def json_response(body: dict[str, Any], status: int = 200) -> Response:
-    """Use the standard encoder: it writes integers of any size in full, as a host's may not."""
+    """Not `jsonify`: a host app's JSON provider may be unable to write very large integers."""
     return Response(json.dumps(body, ensure_ascii=False), status, mimetype="application/json")
 
 

@@ -1,4 +1,4 @@
-"""The "Check counters" recount. Its state is in Datastore, as any instance may get its task."""
+"""A check: a recount run as a task. Its state is in Datastore, as any instance may get the task."""
 
 # NDB's model constructor has no annotations.
 # mypy: allow-untyped-calls
@@ -11,17 +11,16 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from flask import Response, request
 from google.cloud import ndb
 
 import gcounter
 
-from ..site import site
-from .limits import NDB_LIMITS, transaction
-from .live import no_content
+from ._queue import Queue, Task
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("gcounter.tasks")
 
+CHECK_TASK = "recount"
+STATE_SECONDS = 4.0  # The longest wait for the store when reading or writing a check's state.
 MOST_LISTED = 200
 PROGRESS_SECONDS = 1.0
 # A check that has been silent for this long has lost its task or its instance.
@@ -33,7 +32,7 @@ class GCounterCheck(ndb.Model):
 
     _use_cache = _use_global_cache = False
 
-    run = ndb.TextProperty()
+    run = ndb.TextProperty()  # A random id, which ties the check to its task.
     fix = ndb.BooleanProperty(indexed=False)
     phase = ndb.TextProperty()  # queued, running, done or failed
     updated = ndb.DateTimeProperty(indexed=False, auto_now=True, tzinfo=UTC)
@@ -44,6 +43,7 @@ class GCounterCheck(ndb.Model):
 
     @property
     def state(self) -> str:
+        """The phase, or "stalled" if the check has been silent for too long."""
         patience = PATIENCE.get(self.phase)
         stalled = patience and datetime.now(UTC) - self.updated > patience
         return "stalled" if stalled else str(self.phase)
@@ -53,35 +53,35 @@ class GCounterCheck(ndb.Model):
         return self.state in PATIENCE
 
 
-def latest() -> GCounterCheck | None:
-    check: GCounterCheck | None = GCounterCheck.get_by_id("latest", **NDB_LIMITS)
-    return check
-
-
-def start(*, fix: bool) -> None:
-    """Begin a check in place of the latest: through a task, or here if no queue works."""
-    previous = latest()
-    if not gcounter.tracked_models() or (previous and previous.active and previous.fix == fix):
-        return
-    run = uuid.uuid4().hex
-    check = GCounterCheck(id="latest", run=run, fix=fix, phase="queued")
-    check.put(**NDB_LIMITS)
-    never_delivered = previous and previous.phase == "queued" and previous.state == "stalled"
-    if never_delivered or not site.queue.push("recount", {"run": run}):
-        _perform(run)
-
-
-def run_check() -> Response:
-    """The task's route. Only the first delivery finds the check queued."""
-    _perform(request.form.get("run", ""))
-    return no_content()
-
-
 class _Replaced(Exception):
     """The check has been taken by another delivery, or replaced by a newer one."""
 
 
-def _perform(run: str) -> None:
+def latest_check() -> GCounterCheck | None:
+    """The latest check of the context's namespace, if it has had one."""
+    with gcounter.time_limit(STATE_SECONDS):
+        check: GCounterCheck | None
+        check = GCounterCheck.get_by_id("latest", timeout=STATE_SECONDS, retries=0)
+    return check
+
+
+def start_check(queue: Queue, partition: gcounter.Partition, *, fix: bool) -> None:
+    """Begin a check in place of the latest: through a task, or here if the queue does not work."""
+    previous = latest_check()
+    if not gcounter.tracked_models() or (previous and previous.active and previous.fix == fix):
+        return
+    check = GCounterCheck(id="latest", run=uuid.uuid4().hex, fix=fix, phase="queued")
+    with gcounter.time_limit(STATE_SECONDS):
+        check.put(timeout=STATE_SECONDS, retries=0)
+    task = Task(CHECK_TASK, partition, {"run": check.run})
+    never_delivered = previous and previous.phase == "queued" and previous.state == "stalled"
+    if never_delivered or not queue.push(task):
+        run_check(task)
+
+
+def run_check(task: Task) -> None:
+    """Recount, and store the result. Only the task's first delivery finds the check queued."""
+    run = task.arguments.get("run", "")
     with contextlib.suppress(_Replaced):
         check = _advance(run, "queued", phase="running")
         try:
@@ -97,6 +97,7 @@ def _perform(run: str) -> None:
 
 
 def _reporter(run: str) -> Callable[[gcounter.Progress], None]:
+    """A callback that stores the recount's progress, which also shows that it is alive."""
     due = 0.0
 
     def report(progress: gcounter.Progress) -> None:
@@ -112,14 +113,15 @@ def _advance(run: str, expected: str, **changes: Any) -> GCounterCheck:
     """Change the latest check, provided that it is this run, in the expected phase."""
 
     def change() -> GCounterCheck | None:
-        check = latest()
+        check = latest_check()
         if check is None or (check.run, check.phase) != (run, expected):
             return None
         check.populate(**changes)
         check.put()
         return check
 
-    changed = transaction(change)
+    with gcounter.time_limit(STATE_SECONDS):
+        changed: GCounterCheck | None = ndb.transaction(change)
     if changed is None:
         raise _Replaced
     return changed

@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -13,7 +14,7 @@ import grpc
 import requests
 from google.api_core import exceptions
 
-from .base import QueueStatus
+from ._queue import QueueStatus, Task
 
 if TYPE_CHECKING:
     from google.cloud.tasks_v2 import CloudTasksClient
@@ -29,33 +30,40 @@ log = logging.getLogger("gcounter.queue")
 
 
 class CloudQueue:
-    """`name` is a queue in the app's own region, or LOCATION/NAME."""
+    """Has Cloud Tasks post each task to this App Engine service, which must pass it to `Upkeep`.
 
-    def __init__(self, name: str, path: str) -> None:
+    The form holds `database`, `namespace` and the task's arguments.
+
+    Args:
+        name: A queue in the app's own region, or LOCATION/NAME.
+        path_of: Gives the path to post to, from a task's name.
+    """
+
+    def __init__(self, name: str, path_of: Callable[[str], str]) -> None:
         self._project = os.environ["GOOGLE_CLOUD_PROJECT"]
         self._location, _, self._name = name.rpartition("/")
         self._account = f"{self._project}@appspot.gserviceaccount.com"
-        self._path = path
+        self._path_of = path_of
         self._status = QueueStatus(LABEL)
         self._paused_until = 0.0
 
-    def push(self, task: str, payload: dict[str, str], delay: float = 0) -> bool:
+    def push(self, task: Task, delay: float = 0) -> bool:
         if time.monotonic() < self._paused_until:
             return False
         try:
-            self._create_task(task, payload, datetime.now(UTC) + timedelta(seconds=delay))
+            self._create_task(task, datetime.now(UTC) + timedelta(seconds=delay))
         except Exception as error:  # Whatever is wrong with the queue, the request goes on.
             self._paused_until = time.monotonic() + PAUSE_SECONDS
             problem, remedy = self._diagnose(error)
-            self._status = QueueStatus(LABEL, working=False, problem=problem, remedy=remedy)
+            self._status = QueueStatus(LABEL, problem, remedy)
             log.warning(problem, extra={"json_fields": {"error": str(error), "remedy": remedy}})
             return False
         self._status = QueueStatus(LABEL)
         return True
 
-    def push_later(self, task: str, payload: dict[str, str], delay: float) -> None:
+    def push_later(self, task: Task, delay: float) -> None:
         # App Engine may not run what outlasts the response, so a queue that works is waited for.
-        thread = threading.Thread(target=self.push, args=[task, payload, delay], daemon=True)
+        thread = threading.Thread(target=self.push, args=[task, delay], daemon=True)
         thread.start()
         if self._status.working:
             thread.join(WAIT_SECONDS)
@@ -66,14 +74,15 @@ class CloudQueue:
     def close(self) -> None:
         self._paused_until = float("inf")
 
-    def _create_task(self, task: str, payload: dict[str, str], due: datetime) -> None:
+    def _create_task(self, task: Task, due: datetime) -> None:
         client = self._client
+        where = {"database": task.partition.database, "namespace": task.partition.namespace}
         request = {
             "http_method": "POST",
             "app_engine_routing": {"service": os.environ.get("GAE_SERVICE", "default")},
-            "relative_uri": f"{self._path}/{task}",
+            "relative_uri": self._path_of(task.name),
             "headers": {"Content-Type": "application/x-www-form-urlencoded"},
-            "body": urlencode(payload).encode(),
+            "body": urlencode({**task.arguments, **where}).encode(),
         }
         client.create_task(
             {

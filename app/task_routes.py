@@ -1,0 +1,37 @@
+"""The routes that Cloud Tasks calls. Each only hands its task to `gcounter.tasks`."""
+
+from flask import Blueprint, abort, request
+from flask.typing import ResponseReturnValue
+
+from gcounter.tasks import CHECK_TASK, FOLD_TASK, Task
+
+from .dashboard.live import no_content
+from .settings import SettingError, clean
+from .site import site
+
+PREFIX = "/tasks"
+
+blueprint = Blueprint("tasks", __name__, url_prefix=PREFIX)
+
+
+@blueprint.post(f"/{FOLD_TASK}")
+def fold() -> ResponseReturnValue:
+    return _run(FOLD_TASK)
+
+
+@blueprint.post(f"/{CHECK_TASK}")
+def recount() -> ResponseReturnValue:
+    return _run(CHECK_TASK)
+
+
+def _run(name: str) -> ResponseReturnValue:
+    """Run a task in the database and namespace that the form names, by default the site's own."""
+    home, arguments = site.upkeep.home, request.form.to_dict()
+    try:
+        partition = home._replace(
+            database=clean("database", arguments.pop("database", home.database)),
+            namespace=clean("namespace", arguments.pop("namespace", home.namespace)),
+        )
+    except SettingError as error:
+        abort(400, str(error))
+    return site.upkeep.run(Task(name, partition, arguments)) or no_content()

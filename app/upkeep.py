@@ -1,0 +1,39 @@
+"""Tie `gcounter.tasks` to a Flask app: its saves, its requests and the path of its task routes."""
+
+import weakref
+from urllib.parse import quote
+
+from flask import Flask, current_app, has_app_context, request, request_started
+
+import gcounter
+from gcounter.tasks import CloudQueue, Upkeep
+
+from .settings import on_app_engine
+from .stores import Store
+
+
+def attach_upkeep(app: Flask, store: Store, namespace: str, queue: str, prefix: str) -> Upkeep:
+    """Upkeep that lasts as long as `app`, whose task routes are under `prefix`."""
+    weak_app = weakref.ref(app)
+    # Where the app itself is served. Middleware may move it, which only a request can show.
+    script_root: str = app.config["APPLICATION_ROOT"].rstrip("/")
+
+    def path_of(task_name: str) -> str:
+        return quote(f"{script_root}{prefix}/{task_name}")
+
+    upkeep = Upkeep(
+        gcounter.Partition(store.project, store.database, namespace),
+        lambda partition: store.context(partition.namespace, partition.database),
+        make_queue=(lambda: CloudQueue(queue, path_of)) if on_app_engine() else None,
+        is_own_save=lambda: has_app_context() and current_app == weak_app(),
+    )
+
+    def on_request(_: Flask) -> None:
+        nonlocal script_root
+        script_root = request.script_root
+        upkeep.watch()  # Not sooner: a command, or a server's parent process, should not watch.
+
+    request_started.connect(on_request, app, weak=False)
+    weakref.finalize(app, request_started.disconnect, on_request)
+    weakref.finalize(app, upkeep.close)
+    return upkeep

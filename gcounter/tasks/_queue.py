@@ -1,0 +1,45 @@
+"""Tasks, and what every queue that carries them offers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import gcounter
+
+
+@dataclass(frozen=True)
+class Task:
+    """A piece of upkeep in one namespace. It must be safe to run early, late, twice or never."""
+
+    name: str
+    partition: gcounter.Partition
+    arguments: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class QueueStatus:
+    """How a queue is faring, for the dashboard's status line."""
+
+    label: str
+    problem: str | None = None
+    remedy: list[str] = field(default_factory=list)  # Commands that fix the problem.
+
+    @property
+    def working(self) -> bool:
+        return self.problem is None
+
+
+class Queue(Protocol):
+    """Carries each task to `Upkeep.run`, in this process or another, and retries if that fails."""
+
+    def push(self, task: Task) -> bool:
+        """Have the task run now. False means that the caller must do the work itself."""
+
+    def push_later(self, task: Task, delay: float) -> None:
+        """Have the task run in `delay` seconds if possible, without holding up the caller."""
+
+    def status(self) -> QueueStatus:
+        """What is wrong, if anything. It makes no RPC."""
+
+    def close(self) -> None:
+        """Take no more tasks."""
