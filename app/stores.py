@@ -87,19 +87,22 @@ class LocalStore(Store):
         self.folder = folder.absolute()
         self._host = ""
         self._running = contextlib.ExitStack()
+        self._server_pid: int | None = None
 
     def __str__(self) -> str:
         return f"the local store in {self.folder}"
 
     def close(self) -> None:
-        self._running.close()
+        if os.getpid() == self._server_pid:  # A forked worker uses its parent's server.
+            self._running.close()
 
     def _connect(self, database: str) -> ndb.Client:
         from . import localstore
 
         if not self._host:
             self._host = self._running.enter_context(localstore.serve(self.folder)).host
-            atexit.register(self._running.close)
+            self._server_pid = os.getpid()
+            atexit.register(self.close)
         return _plain_client(self._host, self.project, database)
 
 

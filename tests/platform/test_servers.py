@@ -102,18 +102,19 @@ def test_before_any_request_cloud_tasks_goes_by_the_application_root(app_engine,
 def gunicorn(tmp_path, namespace):
     """Serves a module's source with `gunicorn --preload`, and gives the address."""
 
-    def gunicorn(source):
+    def gunicorn(source, **variables):
         (tmp_path / "shop.py").write_text(source)
         address = f"127.0.0.1:{free_port()}"
         options = ["--preload", "--no-control-socket", f"--bind={address}"]
         command = [sys.executable, "-m", "gunicorn", *options, "shop:app"]
-        env = environment(PYTHONPATH=ROOT, SHOP=namespace)
+        env = environment(PYTHONPATH=ROOT, SHOP=namespace, **variables)
         running.enter_context(started(command, tmp_path / "log", cwd=tmp_path, env=env))
         eventually(lambda: answers(f"http://{address}/nowhere"))
         return f"http://{address}"
 
     with contextlib.ExitStack() as running:
         yield gunicorn
+    assert "SIGSEGV" not in (tmp_path / "log").read_text()
 
 
 @pytest.mark.parametrize("source", [MOUNTED, STAND_ALONE], ids=["mounted", "stand-alone"])
@@ -125,6 +126,12 @@ def test_under_gunicorn_after_a_save_at_import(gunicorn, client, source):
     # The parent's own fold may have taken that shard. This one needs the worker's.
     requests.post(f"{url}/sell", timeout=60).raise_for_status()
     eventually(lambda: folded(client, "sold") == 2, seconds=30)
+
+
+def test_gunicorns_workers_share_the_local_store_that_their_parent_opened(gunicorn):
+    url = gunicorn(STAND_ALONE + SELL + SAVE_AT_IMPORT, DATASTORE_EMULATOR_HOST=None)
+    requests.post(f"{url}/sell", timeout=60).raise_for_status()
+    assert requests.get(f"{url}/api/counters/", timeout=60).json()["sum"] == 2
 
 
 def test_under_gunicorn_a_mount_takes_up_what_another_process_left(gunicorn, client):
