@@ -9,7 +9,8 @@ from google.cloud import ndb
 from google.cloud.datastore_v1 import types
 
 import gcounter
-from gcounter import Counter, _recount
+from gcounter import Counter
+from gcounter._upkeep import recount as _recount
 from tests.exactness import workload
 from tests.exactness.models import RacedItem, put_raw
 from tests.exactness.oracle import assert_exact, listed_counts
