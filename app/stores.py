@@ -97,7 +97,7 @@ class LocalStore(Store):
             self._running.close()
 
     def _connect(self, database: str) -> ndb.Client:
-        from . import localstore
+        from gcounter.testing import localstore
 
         if not self._host:
             self._host = self._running.enter_context(localstore.serve(self.folder)).host

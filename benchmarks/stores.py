@@ -10,7 +10,7 @@ from unittest import mock
 
 from google.cloud import ndb
 
-from app import localstore
+from gcounter.testing import localstore
 from tests import support
 from tests.support import emulator as googles
 

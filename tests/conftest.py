@@ -27,7 +27,7 @@ def store(store_name, tmp_path_factory):
             require(emulator.installed(), "Google's Firestore emulator")
             host = stack.enter_context(emulator.running())
         else:
-            from app import localstore
+            from gcounter.testing import localstore
 
             host = stack.enter_context(localstore.serve(tmp_path_factory.mktemp("store"))).host
         os.environ["DATASTORE_EMULATOR_HOST"] = host

@@ -12,7 +12,7 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-from app import localstore
+from gcounter.testing import localstore
 from tests.exactness import workload
 from tests.support import emulator
 

@@ -1,6 +1,6 @@
 import pytest
 
-from app import localstore
+from gcounter.testing import localstore
 from tests.localstore.rpc import connected
 
 

@@ -13,14 +13,14 @@ from pathlib import Path
 import grpc
 import pytest
 
-from app import localstore
-from app.localstore.database import FILE_NAME
+from gcounter.testing import localstore
+from gcounter.testing.localstore.database import FILE_NAME
 from tests.localstore.rpc import KEY, connected, pages
 
 ROOT = Path(__file__).parents[2]
 SERVER = """
 import atexit, contextlib, sys
-from app import localstore
+from gcounter.testing import localstore
 stack = contextlib.ExitStack()
 print(stack.enter_context(localstore.serve(sys.argv[1])).host, flush=True)
 atexit.register(lambda: (print("exiting", flush=True), sys.stdin.readline()))

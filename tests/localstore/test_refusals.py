@@ -5,7 +5,7 @@ import sqlite3
 
 import pytest
 
-from app.localstore.database import FILE_NAME
+from gcounter.testing.localstore.database import FILE_NAME
 from tests.localstore.rpc import COUNT, KEY, Datastore, refused, unindexed
 
 MEGABYTE = unindexed(bytes(10**6))

@@ -5,7 +5,7 @@ import sqlite3
 
 import pytest
 
-from app.localstore import database
+from gcounter.testing.localstore import database
 from tests.localstore.rpc import KEY, refused
 
 
