@@ -28,7 +28,7 @@ from ._ndb.blocks import record_actions, time_limit
 from ._ndb.wire import Partition
 from ._progress import Progress
 from ._read.children import Children
-from ._read.pages import Child, Page
+from ._read.pages import Child, Order, Page
 from ._rows.history import Point
 from ._rows.shards import REUSE_SECONDS
 from ._rules.counts import tracked_models
@@ -45,7 +45,7 @@ __all__ = [  # noqa: RUF022
     "BooleanProperty", "IntegerProperty", "SumProperty", "StringProperty", "KeyProperty",
     "DateProperty", "DateTimeProperty", "ComputedProperty",
     # Reading and changing
-    "Counter", "Page", "Child", "Children", "Point", "parent_of", "lineage",
+    "Counter", "Page", "Child", "Children", "Order", "Point", "parent_of", "lineage",
     "record_actions", "time_limit",
     # Upkeep
     "fold", "backlog", "Backlog", "on_shard", "Partition", "REUSE_SECONDS",

@@ -11,7 +11,6 @@ from .base import Command, Target, echo_json, json_option, printable
 from .progress import progress_bars
 
 READ_SECONDS = 10
-PAGE_SIZE = 1000
 
 
 @click.command(cls=Command)
@@ -37,7 +36,9 @@ def get(target: Target, names: tuple[str, ...], as_json: bool) -> None:
     show_default=True,
     help="Children of each counter. 0 lists all.",
 )
-@click.option("--order", type=click.Choice(["count", "name"]), default="count", show_default=True)
+@click.option(
+    "--order", type=click.Choice(gcounter.Counter.ORDERS), default="count", show_default=True
+)
 @json_option
 def tree(target: Target, parent: str, depth: int, limit: int, order: str, as_json: bool) -> None:
     """Print the counters below PARENT, or below the top."""
@@ -52,23 +53,16 @@ def tree(target: Target, parent: str, depth: int, limit: int, order: str, as_jso
 
 
 def _read_node(name: str, depth: int, limit: int, order: Any) -> dict[str, Any]:
-    items: list[gcounter.Child] = []
-    cursor = None
-    while True:
-        size = min(limit - len(items), PAGE_SIZE) if limit else PAGE_SIZE
-        with gcounter.time_limit(READ_SECONDS):
-            page = gcounter.Counter.children(name, order=order, limit=size, cursor=cursor)
-        items += page.items
-        if not (cursor := page.cursor) or len(items) == limit:
-            break
+    with gcounter.time_limit(READ_SECONDS):
+        found = gcounter.Counter.iter_children(name, order=order, limit=limit or None)
     children = [
         _read_node(child.name, depth - 1, limit, order)
         if child.has_children and depth > 1
         else {"name": child.name, "count": child.count, "has_children": child.has_children}
-        for child in items
+        for child in found
     ]
-    node = {"name": name, "count": page.count, "has_children": bool(items)}
-    return node | {"children": children, "more": page.total - len(items)}
+    node = {"name": name, "count": found.count, "has_children": bool(children)}
+    return node | {"children": children, "more": found.total - len(children)}
 
 
 def _rows(node: dict[str, Any], indent: str) -> Iterator[tuple[str, str]]:

@@ -1,7 +1,6 @@
 """The JSON API, and the same children as CSV."""
 
 import csv
-import functools
 import io
 import json
 from typing import Any, Literal
@@ -14,7 +13,7 @@ import gcounter
 from .charts import PERIODS
 from .limits import in_time
 from .names import Name
-from .nodes import ORDERS, choice, requested_name
+from .nodes import choice, requested_name
 
 MOST_CSV_ROWS = 200_000
 _SERIES: tuple[Literal["count", "sum"], ...] = ("count", "sum")
@@ -37,7 +36,8 @@ def json_response(body: dict[str, Any], status: int = 200) -> Response:
 @in_time
 def _json(name: Name) -> Response:
     period, of = choice("history", tuple(PERIODS)), choice("of", _SERIES) or "count"
-    page = _children(name, limit=_limit(), cursor=request.args.get("cursor") or None)
+    cursor = request.args.get("cursor") or None
+    page = gcounter.Counter.children(name.text, limit=_limit(), cursor=cursor, **_listing())
     body = {
         "name": name.text,
         "count": page.count,
@@ -56,29 +56,22 @@ def _json(name: Name) -> Response:
 
 
 def _csv(name: Name) -> Response:
-    """All the children, from one snapshot."""
+    """All the children, from one snapshot. Only the first page has to come within seconds."""
+    children = in_time(gcounter.Counter.iter_children)(name.text, **_listing())
+    if children.total > MOST_CSV_ROWS:
+        abort(400, f"A CSV file holds at most {MOST_CSV_ROWS:,} children. Page through the JSON.")
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(["name", "count", "has_children"])
-    read = functools.partial(in_time(_children), name, limit=1000)
-    page = read(cursor=None)
-    if page.total > MOST_CSV_ROWS:
-        abort(400, f"A CSV file holds at most {MOST_CSV_ROWS:,} children. Page through the JSON.")
-    while True:
-        writer.writerows([_as_text(c.name), c.count, c.has_children] for c in page.items)
-        if page.cursor is None:
-            break
-        page = read(cursor=page.cursor)
+    writer.writerows([_as_text(c.name), c.count, c.has_children] for c in children)
     filename = secure_filename(name.text.replace(":", "-"))[:80] or "counters"
     disposition = {"Content-Disposition": f'attachment; filename="{filename}.csv"'}
     return Response(text.getvalue(), mimetype="text/csv", headers=disposition)
 
 
-def _children(name: Name, *, limit: int, cursor: str | None) -> gcounter.Page:
-    order, prefix = choice("order", ORDERS) or "count", request.args.get("prefix", "")
-    return gcounter.Counter.children(
-        name.text, order=order, prefix=prefix, limit=limit, cursor=cursor
-    )
+def _listing() -> dict[str, Any]:
+    order = choice("order", gcounter.Counter.ORDERS) or "count"
+    return {"order": order, "prefix": request.args.get("prefix", "")}
 
 
 def _limit() -> int:

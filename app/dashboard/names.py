@@ -28,7 +28,7 @@ class Name:
 
     @property
     def parent(self) -> "Name":
-        return Name(self.text.rpartition(":")[0])
+        return Name(gcounter.parent_of(self.text))
 
     @property
     def segment(self) -> str:
@@ -37,7 +37,7 @@ class Name:
     @property
     def ancestors(self) -> list["Name"]:
         """From the top level down to the parent."""
-        return [Name(self.text[:end]) for end, char in enumerate(self.text) if end and char == ":"]
+        return [Name(text) for text in gcounter.lineage(self.parent.text) if text][::-1]
 
     @property
     def label(self) -> str:

@@ -11,8 +11,6 @@ import gcounter
 from .charts import PERIODS, Chart, Period
 from .names import Name, spellings
 
-Order = Literal["count", "name"]
-ORDERS: tuple[Order, ...] = ("count", "name")
 Option = TypeVar("Option", bound=str)
 
 
@@ -35,7 +33,7 @@ class View:
     """How a node is being looked at: all of a page's state, kept in its URL."""
 
     name: Name
-    order: Order | None = None
+    order: gcounter.Order | None = None
     prefix: str = ""
     period: Period | None = None
     cursor: str | None = None
@@ -44,7 +42,7 @@ class View:
     def from_request(cls, name: Name) -> "View":
         return cls(
             name,
-            order=choice("order", ORDERS),
+            order=choice("order", gcounter.Counter.ORDERS),
             prefix=request.args.get("prefix", ""),
             period=choice("period", tuple(PERIODS)),
             cursor=request.args.get("cursor") or None,
@@ -78,14 +76,14 @@ class Node:
 
     view: View
     page: gcounter.Page
-    order: Order
+    order: gcounter.Order
     prefix: str  # The spelling of the typed prefix that matched.
 
     @classmethod
     def read(cls, view: View, limit: int) -> "Node":
         """Try each spelling of the view's prefix until one matches. Dates go in order of name."""
 
-        def listing(order: Order, prefix: str) -> "Node":
+        def listing(order: gcounter.Order, prefix: str) -> "Node":
             page = gcounter.Counter.children(
                 view.name.text, order=order, prefix=prefix, limit=limit, cursor=view.cursor
             )

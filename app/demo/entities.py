@@ -8,7 +8,6 @@ from typing import Any
 
 from google.cloud import ndb
 
-from ..dashboard.limits import NDB_LIMITS, transaction
 from .forms import EntityForm, PlaceForm, SongForm, UserForm
 from .models import Place, Song, User
 
@@ -41,13 +40,13 @@ class Kind:
 
     def get(self, id: str) -> Any:
         """The entity whose id an address spells, or None."""
-        return self.model.get_by_id(int(id) if _NUMERIC_ID.fullmatch(id) else id, **NDB_LIMITS)
+        return self.model.get_by_id(int(id) if _NUMERIC_ID.fullmatch(id) else id)
 
     def newest(self, cursor: ndb.Cursor | None) -> tuple[dict[str, Any], str | None]:
         """A page of entities by id, and the cursor of the next."""
         query = self.model.query().order(-self.model.added)
         # NDB's own `more` is only a guess, so look one entity ahead.
-        found = query.iter(limit=PAGE_SIZE + 1, start_cursor=cursor, **NDB_LIMITS)
+        found = query.iter(limit=PAGE_SIZE + 1, start_cursor=cursor)
         page = [(entity, found.cursor_after()) for entity in found]
         after = page[PAGE_SIZE - 1][1].urlsafe().decode() if len(page) > PAGE_SIZE else None
         return {str(entity.key.id()): entity for entity, _ in page[:PAGE_SIZE]}, after
@@ -79,7 +78,7 @@ class Users(Kind):
     """Counting needs no transaction. Keeping user names unique does."""
 
     def create(self, values: dict[str, Any], token: str | None) -> Any:
-        return transaction(lambda: User(key=self._free_key(values["uname"]), **values).put())
+        return ndb.transaction(lambda: User(key=self._free_key(values["uname"]), **values).put())
 
     def update(self, id: str, values: dict[str, Any]) -> Any:
         def change() -> Any:
@@ -90,7 +89,7 @@ class Users(Kind):
             user.populate(**values)
             return user.put()
 
-        return transaction(change)
+        return ndb.transaction(change)
 
     def _free_key(self, uname: str) -> ndb.Key:
         if self.get(user_id(uname)):

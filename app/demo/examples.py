@@ -11,7 +11,7 @@ from google.api_core.exceptions import ServiceUnavailable
 from google.cloud import datastore_v1, ndb
 from grpc import RpcError
 
-from ..dashboard.limits import NDB_LIMITS, transaction
+from ..dashboard.limits import SECONDS, in_time
 from .entities import user_id
 from .models import Place, Song, User
 from .outcomes import Outcome
@@ -42,6 +42,7 @@ def save_two_stale_copies(outcome: Outcome) -> None:
             copy.confirmed = False
             copy.put()
 
+    @in_time
     def another_request(client: ndb.Client) -> None:
         with client.context(namespace=key.namespace()):
             unconfirm(_load(key), "Another request loads its own copy, unconfirms and puts.")
@@ -77,12 +78,12 @@ def roll_back(outcome: Outcome) -> None:
         outcome.step("In a transaction, put a song and then raise."),
         contextlib.suppress(ndb.exceptions.Rollback),
     ):
-        transaction(put_then_raise)
+        ndb.transaction(put_then_raise)
     outcome.note = "Actions travel in the entity's commit. No commit, no actions."
 
 
 def move_costa_mesa(outcome: Outcome) -> None:
-    namesakes = Place.query(Place.ci == "Costa Mesa").fetch(50, **NDB_LIMITS)
+    namesakes = Place.query(Place.ci == "Costa Mesa").fetch(50)
     key = next((place.key for place in namesakes if place.co.lower() == "us"), None)
     if key is None:
         with outcome.step("Save US / CA / Costa Mesa."):
@@ -114,7 +115,7 @@ def write_behind_its_back(outcome: Outcome) -> None:
     )
     with outcome.step("Store a place in AQ with a bare Datastore request."):
         try:
-            client.stub.commit(commit, timeout=NDB_LIMITS["timeout"])
+            client.stub.commit(commit, timeout=SECONDS)
         except RpcError as error:
             raise ServiceUnavailable("The bare request failed.") from error
     outcome.saved, outcome.needs_repair = ndb.Key(Place, id), True
@@ -146,4 +147,4 @@ def _new_song() -> Song:
 
 def _load(key: Any) -> Any:
     """A fresh copy, as a later request would get."""
-    return key.get(use_cache=False, **NDB_LIMITS)
+    return key.get(use_cache=False)

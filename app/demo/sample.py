@@ -10,7 +10,7 @@ from importlib import resources
 
 from google.cloud import ndb
 
-from ..dashboard.limits import NDB_LIMITS, in_time
+from ..dashboard.limits import in_time
 from .entities import user_id
 from .models import Place, Song, User
 
@@ -47,7 +47,7 @@ def traffic() -> None:
 
 @in_time
 def _put_missing(entities: list[ndb.Model]) -> int:
-    stored = ndb.get_multi([entity.key for entity in entities], **NDB_LIMITS)
+    stored = ndb.get_multi([entity.key for entity in entities])
     missing = [entity for entity, found in zip(entities, stored, strict=True) if found is None]
     ndb.put_multi(missing)
     return len(missing)

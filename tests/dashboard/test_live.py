@@ -131,7 +131,6 @@ def without_a_store(request, monkeypatch):
         monkeypatch.setenv("DATASTORE_EMULATOR_HOST", f"127.0.0.1:{port.getsockname()[1]}")
         monkeypatch.setattr(limits, "SECONDS", 0.1)
         monkeypatch.setattr("gcounter.tasks._checks.STATE_SECONDS", 0.1)
-        monkeypatch.setitem(limits.NDB_LIMITS, "timeout", 0.1)
         app = create_app()
         yield webtest.TestApp(app, extra_environ={"REMOTE_ADDR": "127.0.0.1"})
         app.extensions["gcounter"].close()
