@@ -14,6 +14,20 @@ def pytest_addoption(parser):
     parser.addoption("--store", choices=["local", "emulator"], default="local")
 
 
+def pytest_collection_modifyitems(config, items):
+    """`make test` runs the suite on two stores, and each slow test on one of them."""
+    store = config.getoption("--store")
+    others = [
+        item
+        for item in items
+        if any(
+            store not in [*mark.args, *mark.kwargs.values()] for mark in item.iter_markers("slow")
+        )
+    ]
+    config.hook.pytest_deselected(items=others)
+    items[:] = [item for item in items if item not in others]
+
+
 @pytest.fixture(scope="session")
 def store_name(request):
     return request.config.getoption("--store")

@@ -6,18 +6,6 @@ from app import create_app
 from tests.platform import fake_cloud
 
 
-def pytest_collection_modifyitems(config, items):
-    """`make test` runs the suite on two stores, and each slow test on one of them."""
-    store = config.getoption("--store")
-    others = [
-        item
-        for item in items
-        if any(mark.kwargs.get("store", store) != store for mark in item.iter_markers("slow"))
-    ]
-    config.hook.pytest_deselected(items=others)
-    items[:] = [item for item in items if item not in others]
-
-
 @pytest.fixture
 def cloud():
     with fake_cloud.running() as cloud:

@@ -1,4 +1,4 @@
-"""Google's Firestore emulator in Datastore mode, started and stopped through gcloud."""
+"""Google's emulators, from the Google Cloud SDK."""
 
 import contextlib
 import os
@@ -26,9 +26,8 @@ def sdk_root():
     return Path(gcloud).resolve().parents[1] if gcloud else None
 
 
-def installed():
-    root = sdk_root()
-    return bool(root and (root / "platform/cloud-firestore-emulator").is_dir())
+def installed(name="firestore"):
+    return bool(sdk_root() and _program(name).exists())
 
 
 def free_port():
@@ -36,21 +35,33 @@ def free_port():
         return server.getsockname()[1]
 
 
-@contextlib.contextmanager
 def running():
-    """Run the emulator, and give its host and port."""
-    host = f"127.0.0.1:{free_port()}"
-    command = "gcloud emulators firestore start --database-mode=datastore-mode --host-port"
+    """Run the Firestore emulator in Datastore mode, and give its host and port."""
+    return _running("firestore", "--database-mode=datastore-mode")
+
+
+def requiring_indexes(folder):
+    """Run the older Datastore emulator, which can refuse a query that needs a composite index."""
+    (folder / "WEB-INF").mkdir()
+    return _running("datastore", "--require_indexes", "--store_on_disk=false", folder)
+
+
+def _program(name):
+    return sdk_root() / f"platform/cloud-{name}-emulator/cloud_{name}_emulator"
+
+
+@contextlib.contextmanager
+def _running(name, *options):
+    port = free_port()
     process = subprocess.Popen(
-        [*command.split(), host],
-        env=os.environ | OFFLINE,
+        [_program(name), "start", "--host=127.0.0.1", f"--port={port}", *options],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
     try:
-        _wait_for(host, process)
-        yield host
+        _wait_for(f"127.0.0.1:{port}", process)
+        yield f"127.0.0.1:{port}"
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
@@ -63,4 +74,4 @@ def _wait_for(host, process):
         with grpc.insecure_channel(host) as channel, contextlib.suppress(grpc.FutureTimeoutError):
             grpc.channel_ready_future(channel).result(timeout=0.5)
             return
-    raise RuntimeError("Google's Firestore emulator did not start. Is Java installed?")
+    raise RuntimeError("Google's emulator did not start. Is Java installed?")
