@@ -7,20 +7,13 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-import grpc
-from google.auth.credentials import AnonymousCredentials
 from google.cloud import ndb
-from google.cloud.datastore_v1.services.datastore.transports import DatastoreGrpcTransport
+
+from gcounter.testing import local_client
 
 from .settings import SettingError, Settings, on_app_engine
 
 LOCAL_PROJECT = "gcounter-local"
-
-_CHANNEL_OPTIONS = [
-    ("grpc.max_receive_message_length", -1),
-    ("grpc.max_reconnect_backoff_ms", 1000),
-    ("grpc.enable_http_proxy", 0),
-]
 
 
 class Store:
@@ -74,7 +67,7 @@ class Emulator(Store):
         return f"the emulator at {self._host}"
 
     def _connect(self, database: str) -> ndb.Client:
-        return _plain_client(self._host, self.project, database)
+        return local_client(self._host, self.project, database)
 
 
 class LocalStore(Store):
@@ -103,7 +96,7 @@ class LocalStore(Store):
             self._host = self._running.enter_context(localstore.serve(self.folder)).host
             self._server_pid = os.getpid()
             atexit.register(self.close)
-        return _plain_client(self._host, self.project, database)
+        return local_client(self._host, self.project, database)
 
 
 def choose_store(settings: Settings) -> Store:
@@ -115,8 +108,11 @@ def choose_store(settings: Settings) -> Store:
         if not project:
             raise SettingError("GAE_ENV says App Engine, but GOOGLE_CLOUD_PROJECT is not set.")
         return Store(project, settings.database)
-    folder = settings.data or Path(".data")
-    return LocalStore(settings.project or LOCAL_PROJECT, settings.database, folder)
+    return LocalStore(settings.project or LOCAL_PROJECT, settings.database, local_folder(settings))
+
+
+def local_folder(settings: Settings) -> Path:
+    return (settings.data or Path(".data")).absolute()
 
 
 def store_of(client: ndb.Client) -> Store:
@@ -125,19 +121,3 @@ def store_of(client: ndb.Client) -> Store:
     store = Store(*place) if client.secure else Emulator(*place, client.host)
     store._clients[store.database] = client
     return store
-
-
-def _plain_client(host: str, project: str, database: str) -> ndb.Client:
-    """A client without TLS or credentials.
-
-    NDB makes one only when DATASTORE_EMULATOR_HOST is set. Setting that would send every later
-    client and child process here too, so the client gets its channel directly.
-    """
-    client = ndb.Client(
-        project=project,
-        database=database or None,
-        credentials=AnonymousCredentials(),
-        client_options={"api_endpoint": host},
-    )
-    client.stub = DatastoreGrpcTransport(channel=grpc.insecure_channel(host, _CHANNEL_OPTIONS))
-    return client

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 
 from .._ndb import models
 from .._process import process
+from ._clients import local_client
 
-__all__ = ["fresh_process"]
+__all__ = ["fresh_process", "local_client"]
 
 
 @contextlib.contextmanager

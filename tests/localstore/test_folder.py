@@ -13,9 +13,12 @@ from pathlib import Path
 import grpc
 import pytest
 
-from gcounter.testing import localstore
+from gcounter import Counter
+from gcounter.testing import local_client, localstore
+from gcounter.testing.localstore import database
 from gcounter.testing.localstore.database import FILE_NAME
 from tests.localstore.rpc import KEY, connected, pages
+from tests.support.tap import Tap
 
 ROOT = Path(__file__).parents[2]
 SERVER = """
@@ -123,3 +126,46 @@ def test_a_file_in_the_way_is_named(tmp_path, obstacle):
     (tmp_path / obstacle).write_text("Not a store. " * 20)
     with pytest.raises(localstore.UnusableFolder, match=r"Cannot open the store .*folder"):
         localstore.serve(tmp_path / "folder")
+
+
+@contextlib.contextmanager
+def locked_by_another_program(folder):
+    with contextlib.closing(sqlite3.connect(folder / FILE_NAME)) as file:
+        file.execute("BEGIN EXCLUSIVE")
+        yield
+
+
+@contextlib.contextmanager
+def locked_by_another_store(folder):
+    script = (
+        "import fcntl, sys; file = open(sys.argv[1], 'a'); fcntl.lockf(file, fcntl.LOCK_EX);"
+        "print(flush=True); sys.stdin.read()"
+    )
+    command = [sys.executable, "-c", script, folder / "datastore.lock"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        yield
+
+
+@pytest.mark.parametrize(
+    ("locked", "words"),
+    [
+        (locked_by_another_program, "another program"),
+        (locked_by_another_store, "another gcounter process"),
+    ],
+)
+def test_a_locked_file_says_so_at_the_first_try(tmp_path, monkeypatch, locked, words):
+    monkeypatch.setattr(database, "OTHER_PROGRAM_SECONDS", 0.05)
+    monkeypatch.setattr(database, "OTHER_STORE_SECONDS", 0.05)
+    with localstore.serve(tmp_path) as store:
+        client = local_client(store.host, "any")
+        tap = Tap(client)
+        with client.context():
+            with (
+                locked(tmp_path),
+                pytest.raises(Exception, match=f"{FILE_NAME} is locked by {words}"),
+            ):
+                Counter.incr("visits")
+            assert tap.names().count("commit") <= 1
+            Counter.incr("visits")
+            assert Counter.get_count("visits") == 1

@@ -23,6 +23,10 @@ from .tables import SCHEMA, Snapshot, Writer
 FORMAT = 1
 FILE_NAME = "datastore.sqlite3"
 SECOND = 1_000_000
+# How long to wait for a lock. Another local store may be in the middle of a large commit. Any other
+# program, such as a SQLite browser, is more likely to be waiting for its user.
+OTHER_STORE_SECONDS = 10.0
+OTHER_PROGRAM_SECONDS = 1.0
 
 
 def now() -> int:
@@ -41,7 +45,7 @@ class Database:
                 folder.mkdir(parents=True, exist_ok=True)
                 self._lock_file = resources.enter_context((folder / "datastore.lock").open("a"))
                 self._writer = resources.enter_context(contextlib.closing(self._connect()))
-                with self._write_lock():
+                with self._write_lock(), self._reporting_locks():
                     self._prepare()
             except (OSError, sqlite3.Error) as error:
                 raise UnusableFolder(f"Cannot open the store {self._path}: {error}") from error
@@ -55,7 +59,7 @@ class Database:
     @contextlib.contextmanager
     def write(self) -> Iterator[Writer]:
         """One atomic commit, or nothing if the block raises."""
-        with self._write_lock(), self._writer as connection:
+        with self._write_lock(), self._reporting_locks(), self._writer as connection:
             connection.execute("BEGIN IMMEDIATE")
             writer = Writer(connection, max(now(), _clock(connection) + 1))
             with contextlib.closing(writer):
@@ -65,7 +69,7 @@ class Database:
     @contextlib.contextmanager
     def read(self, read_time: int | None = None) -> Iterator[Snapshot]:
         """The store as it was at `read_time`, or as it is."""
-        with self._reader() as connection:
+        with self._reporting_locks(), self._reader() as connection:
             connection.execute("BEGIN")
             clock = _clock(connection)
             if read_time is not None:
@@ -96,17 +100,41 @@ class Database:
 
     @contextlib.contextmanager
     def _write_lock(self) -> Iterator[None]:
-        """Make writers queue. SQLite polls for its own lock, so one process could wait forever."""
+        """Make local stores take turns, so that only another program can hold SQLite's lock."""
         with self._thread_lock:
-            fcntl.lockf(self._lock_file, fcntl.LOCK_EX)
+            deadline = time.monotonic() + OTHER_STORE_SECONDS
+            while not self._try_lock():
+                if time.monotonic() > deadline:
+                    raise self._locked(
+                        "another gcounter process. Is one suspended, or in a debugger?"
+                    )
+                time.sleep(0.001)
             try:
                 yield
             finally:
                 fcntl.lockf(self._lock_file, fcntl.LOCK_UN)
 
+    def _try_lock(self) -> bool:
+        with contextlib.suppress(BlockingIOError, PermissionError):
+            fcntl.lockf(self._lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        return False
+
+    @contextlib.contextmanager
+    def _reporting_locks(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                raise self._locked("another program. Close it, or end its transaction.") from error
+            raise
+
+    def _locked(self, by_whom: str) -> UnusableFolder:
+        return UnusableFolder(f"The local store {self._path} is locked by {by_whom}")
+
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
-            self._path, timeout=60, isolation_level=None, check_same_thread=False
+            self._path, OTHER_PROGRAM_SECONDS, isolation_level=None, check_same_thread=False
         )
         connection.create_function("crc32", 1, zlib.crc32, deterministic=True)
         return connection

@@ -4,7 +4,7 @@ from grpc import StatusCode
 
 
 class UnusableFolder(Exception):
-    """The folder cannot hold a store, or holds one that this release cannot read."""
+    """The folder cannot hold a store, or holds one that is locked or in a later format."""
 
 
 class Refusal(Exception):
