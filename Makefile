@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
+OLDEST := .venv/oldest
 
-.PHONY: run test lint soak bench pin
+.PHONY: run test test-oldest lint soak bench pin
 
 run: $(READY)  ## Serve the app on 127.0.0.1:$PORT, with its data in $GCOUNTER_DATA
 	$(BIN)/python -m app serve
@@ -11,6 +12,12 @@ run: $(READY)  ## Serve the app on 127.0.0.1:$PORT, with its data in $GCOUNTER_D
 test: $(DEV_READY)  ## Run the suite on the local store, then on Google's emulator
 	$(BIN)/pytest --store=local
 	$(BIN)/pytest --store=emulator
+
+test-oldest: $(DEV_READY)  ## Test the library with the oldest NDB, and oldest of all else, that it accepts
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
+	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --requirement pyproject.toml
+	$(BIN)/uv pip install --quiet --python $(OLDEST) --group test
+	$(OLDEST)/bin/pytest --store=local tests/library tests/parity
 
 lint: $(DEV_READY)
 	$(BIN)/ruff check .
@@ -25,7 +32,7 @@ bench: $(DEV_READY)  ## Time every contender on Google's emulator
 	$(BIN)/python -m benchmarks
 
 pin: $(DEV_READY)  ## Write requirements.txt from pyproject.toml
-	$(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
+	$(BIN)/uv pip compile pyproject.toml --group deploy --quiet --universal --python-version 3.11 \
 		--custom-compile-command "make pin" --output-file requirements.txt
 
 $(READY): requirements.txt

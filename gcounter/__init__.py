@@ -39,6 +39,8 @@ from ._upkeep.recount import Drift, recount
 from ._write import interception as _interception
 from ._write.aftercare import on_shard
 
+__version__ = "2.0.0"
+
 __all__ = [  # noqa: RUF022
     # Declaring
     "CountedModel", "Model", "slugify", "tracked_models",

@@ -2,13 +2,17 @@
 
 import click
 
+import gcounter
+
 from .counters import fold, get, tree
 from .recount import recount
 from .serve import serve
+from .store import store
 
 main = click.Group(
     "gcounter",
-    commands=[serve, get, tree, fold, recount],
+    commands=[serve, store, get, tree, fold, recount],
     help="Exact, live counts for Google Cloud Datastore.",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+click.version_option(gcounter.__version__, message="gcounter %(version)s")(main)

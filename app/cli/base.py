@@ -69,13 +69,19 @@ class Command(click.Command):
         ]
 
     def invoke(self, ctx: click.Context) -> None:
-        try:
+        with failing_in_one_line():
             ctx.params["target"] = _target(ctx)
             super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
-            raise
-        except Exception as error:
-            raise Failure(" ".join(str(error).split()) or repr(error)) from error
+
+
+@contextlib.contextmanager
+def failing_in_one_line() -> Iterator[None]:
+    try:
+        yield
+    except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+        raise
+    except Exception as error:
+        raise Failure(" ".join(str(error).split()) or repr(error)) from error
 
 
 def _target(ctx: click.Context) -> Target:

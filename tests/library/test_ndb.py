@@ -7,16 +7,16 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import redis
 from google.cloud import ndb
-from redis.backoff import ConstantBackoff
-from redis.retry import Retry
 
 import gcounter
 from gcounter import Counter, ModelTrackingError
 from tests.library.models import Town, Village, tree
+from tests.platform.processes import eventually
 from tests.support import connect, require
 
 
@@ -296,10 +296,9 @@ def redis_cache(tmp_path_factory):
     socket = str(tmp_path_factory.mktemp("redis") / "s")
     command = ["redis-server", "--port", "0", "--unixsocket", socket, "--save", ""]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
-        connection = redis.Redis(unix_socket_path=socket, retry=Retry(ConstantBackoff(0.05), 200))
         try:
-            connection.ping()
-            yield ndb.RedisCache(connection)
+            eventually(lambda: Path(socket).exists())
+            yield ndb.RedisCache(redis.Redis(unix_socket_path=socket))
         finally:
             server.kill()
 

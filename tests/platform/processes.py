@@ -83,8 +83,9 @@ def copy(files, source, folder):
 
 def new_environment(folder, *requirements):
     """A virtual environment with only these requirements. Gives its folder of programs."""
-    run(sys.executable, "-m", "venv", "--without-pip", folder)
-    run(sys.executable, "-m", "pip", "--python", folder, "install", "--quiet", *requirements)
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    run(*uv, "venv", "--python", sys.executable, folder)
+    run(*uv, "pip", "install", "--python", folder, *requirements)
     return folder / "bin"
 
 
