@@ -9,7 +9,7 @@ from google.cloud import ndb
 from google.cloud.datastore_v1 import types
 
 from .._errors import SnapshotExpired, StoreUnavailable
-from . import contexts, rpc, tasklets
+from . import contexts, ordering, rpc, tasklets
 from .retries import RETRIABLE, Retries
 from .tasklets import T, Task
 from .wire import Key, Message, Partition, describe, identity
@@ -89,7 +89,9 @@ class Snapshot:
             request.read_options.transaction = self.transaction
             # Whoever began the transaction decides whether to run it again after an error.
             return (yield from rpc.send(name, request, self._timeout))
-        if self.time is not None:
+        if self.time is None:
+            yield from ordering.after_commits()
+        else:
             request.read_options.read_time.FromMicroseconds(self.time)
         retries = Retries("read", self._retries)
         while True:

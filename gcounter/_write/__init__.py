@@ -1,5 +1,5 @@
 """From NDB's commit to ours.
 
-A save passes through `interception`, `ordering`, `batches`, `commits` (which uses `memory` and
+A save passes through `interception`, `batches`, `commits` (which uses `memory` and
 `lookups` to learn what is stored, and makes one or more `attempts`) and `aftercare`.
 """

@@ -4,9 +4,9 @@ from typing import Any
 
 from google.cloud import ndb
 
-from .._ndb import rpc, tasklets
+from .._ndb import ordering, rpc, tasklets
 from .._ndb.tasklets import Task
-from . import commits, ordering, transactions
+from . import commits, transactions
 from .batches import Batch, Change
 
 _NAMES_A_COMMIT = 500

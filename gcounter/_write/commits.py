@@ -4,12 +4,12 @@ from google.api_core import exceptions as api
 from google.cloud import ndb
 
 from .._errors import ModelTrackingError, OutcomeUnknown
-from .._ndb import rpc
+from .._ndb import ordering, rpc
 from .._ndb.retries import RESENT_BY_NDB, UNCERTAIN, Retries, rpc_timeout
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._ndb.wire import Message, identity, new_commit_reply
-from . import aftercare, lookups, memory, ordering
+from . import aftercare, lookups, memory
 from .attempts import Attempt
 from .batches import Batch
 from .memory import ABSENT, Stored

@@ -11,16 +11,16 @@ from google.cloud import ndb
 from google.cloud.datastore_v1 import types
 
 from .._errors import OutcomeUnknown
-from .._ndb import contexts, patches, rpc, tasklets
+from .._ndb import contexts, ordering, patches, rpc, tasklets
+from .._ndb.ordering import Footprint
 from .._ndb.patches import Call
 from .._ndb.retries import RPC_SECONDS
 from .._ndb.tasklets import Task
 from .._ndb.wire import Key, Message, bare, identity, key_of, kind_of
 from .._process import process
-from . import commits, memory, ordering, transactions
+from . import commits, memory, transactions
 from .batches import Batch
 from .memory import Memory
-from .ordering import Footprint
 
 _QUERY_SECONDS = 60.0
 _FULL = int(types.EntityResult.ResultType.FULL)

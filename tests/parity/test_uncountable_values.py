@@ -116,7 +116,9 @@ def test_a_stored_one_has_its_key_logged(Login, old, caplog, meeting):
 
 @pytest.mark.parametrize("in_transaction", [False, True])
 def test_a_new_one_is_refused(Login, case, in_transaction):
-    put = Login(value=case.bad).put
+    def put():  # Not the bound method: NDB tells retries apart by a repr, which a put changes.
+        Login(value=case.bad).put()
+
     with pytest.raises(gcounter.InvalidArgument, match=r"Login\.value"):
         ndb.transaction(put) if in_transaction else put()
     assert Login.query().fetch() == []

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 from google.cloud import ndb
 
-from .._ndb import blocks, contexts, patches, tasklets
-from .._ndb.patches import Call
-from .._ndb.tasklets import Task
-from .._ndb.wire import Key, identity, is_complete, key_of, kind_of
+from . import blocks, contexts, patches, tasklets
+from .patches import Call
+from .tasklets import Task
+from .wire import Key, identity, is_complete, key_of, kind_of
 
 _COMMITS_AT_ONCE = 8
 """More would only wait at Datastore, using memory here while their deadlines run."""
@@ -45,7 +45,7 @@ class Footprint(NamedTuple):
                 return cls({("query", kind)}, {("write", kind)})
             case "allocate_ids":
                 return cls(set(), set())
-        return cls(set(), {_ANY_WRITE})  # A transaction, or a query of every kind.
+        return _AFTER_ALL_WRITES  # A transaction, or a query of every kind.
 
     @classmethod
     def of_writes(cls, keys: Iterable[Key]) -> "Footprint":
@@ -57,6 +57,9 @@ class Footprint(NamedTuple):
                 footprint.filed_under.add(identity(key))
                 footprint.awaits.add(identity(key))
         return footprint
+
+
+_AFTER_ALL_WRITES = Footprint(set(), {_ANY_WRITE})
 
 
 class _Line:
@@ -113,10 +116,19 @@ def join_line(footprint: Footprint, task: Task[Any]) -> ndb.Future:
 
 
 def _after(ahead: list[ndb.Future], task: Task[Any]) -> Task[Any]:
-    for future in ahead:
+    yield from _wait_for(ahead)
+    return (yield from task)
+
+
+def _wait_for(calls: list[ndb.Future]) -> Task[None]:
+    for future in calls:
         with contextlib.suppress(Exception):  # Its own caller hears of that.
             yield future
-    return (yield from task)
+
+
+def after_commits() -> Task[None]:
+    """Wait for the unfinished commits, as a read of counters must: any of them may change one."""
+    return _wait_for(contexts.per_event_loop(_Line).ahead_of(_AFTER_ALL_WRITES))
 
 
 def is_last_commit() -> bool:
