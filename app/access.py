@@ -5,8 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+import flask
 from flask import abort, request
 from werkzeug import Response
+from werkzeug.exceptions import HTTPException
 
 from .settings import on_app_engine
 
@@ -27,23 +29,36 @@ class Access:
         """Whether the visitor may do everything. The check runs once in a request."""
         if _IS_OWNER not in request.environ:
             request.environ[_IS_OWNER] = False  # If the check raises, the error page sees this.
-            verdict = (self.check or _is_admin)()
+            verdict = self._verdict()
             if isinstance(verdict, Response) and not self.public:
                 abort(verdict)
             # Only True will do: a check that returns ("Forbidden", 403) means to refuse.
             request.environ[_IS_OWNER] = verdict is True
         return bool(request.environ[_IS_OWNER])
 
+    def may_look(self) -> bool:
+        return self.is_owner() or self.public
+
     def may_run_tasks(self) -> bool:
         if on_app_engine():  # Its front end strips this header from outside requests.
             return bool(request.headers.get("X-AppEngine-QueueName"))
         return self.is_owner()
 
-    def refusal(self) -> str:
-        """What to tell someone who is turned away."""
+    def refusal(self) -> flask.Response:
+        """Plain text, because the error page would show a stranger what this app is."""
+        text = "This app answers only its own machine, at localhost or 127.0.0.1."
         if self.check or on_app_engine():
-            return "You are not allowed to see this page."
-        return "This app answers only its own machine, at localhost or 127.0.0.1."
+            text = "You are not allowed to see this page."
+        return flask.Response(f"{text}\n", 403, mimetype="text/plain")
+
+    def _verdict(self) -> object:
+        """What the check returns. One that aborts refuses, in its own way if that is not 403."""
+        try:
+            return (self.check or _is_admin)()
+        except HTTPException as refusal:
+            if self.public or refusal.code == 403:
+                return False
+            raise
 
 
 def is_cross_site() -> bool:

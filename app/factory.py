@@ -1,30 +1,26 @@
 """Put the parts together: as an app of their own, or inside someone else's."""
 
+import functools
 import logging
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from flask import Blueprint, Flask, got_request_exception
-from google.api_core.exceptions import GoogleAPIError
+from flask import Blueprint, Flask, request
 from google.cloud import ndb
-from werkzeug.exceptions import HTTPException
-
-import gcounter
+from werkzeug import Request, Response
+from werkzeug.routing import Map
 
 from . import dashboard, task_routes
 from .access import Access, AccessCheck
+from .collisions import find_collision, report_later_collision
 from .demo import routes as demo_routes
 from .logs import log_to_cloud
-from .request_hooks import add_request_hooks, leave_context
+from .namespaces import Namespaces, Switch, Tenants
+from .request_hooks import add_request_hooks, give_views_a_context
 from .settings import DEFAULT_QUEUE, Settings, clean, on_app_engine
 from .site import Site
 from .stores import choose_store, store_of
 from .upkeep import attach_upkeep
-
-# templates/ and static/ are inside the installed package, and beside it in a checkout.
-_PACKAGE = Path(__file__).resolve().parent
-_ASSETS = _PACKAGE if _PACKAGE.name == "gcounter_app" else _PACKAGE.parent
 
 
 def build_app(settings: Settings, config: Mapping[str, Any]) -> Flask:
@@ -32,19 +28,16 @@ def build_app(settings: Settings, config: Mapping[str, Any]) -> Flask:
     if on_app_engine():
         log_to_cloud()
     settings.import_own_models()
-    app = Flask(__package__, static_folder=None, template_folder=None)
-    app.logger = logging.getLogger("gcounter.app")  # Flask would name it after this package.
-    app.config.update(config)
-    store = choose_store(settings)
-    app.extensions["gcounter"] = Site(
+    app = _new_app(config)
+    store, access = choose_store(settings), Access(config.get("GCOUNTER_ACCESS"), settings.public)
+    site = Site(
         store=store,
-        namespace=settings.namespace,
-        access=Access(config.get("GCOUNTER_ACCESS"), settings.public),
+        namespaces=Switch(settings.namespace, access, demo=settings.demo),
+        access=access,
         upkeep=attach_upkeep(app, store, settings.namespace, settings.queue, task_routes.PREFIX),
         demo=settings.demo,
     )
-    _handle_requests(app)
-    app.register_blueprint(_blueprint(demo=settings.demo))
+    _install(app, site, own_app=True)
     return app
 
 
@@ -54,7 +47,7 @@ def mount(
     *,
     url_prefix: str = "/gcounter",
     access: AccessCheck | None = None,
-    namespace: str | None = None,
+    namespace: str | Callable[[], str | None] | None = None,
     public: bool = False,
     queue: str = DEFAULT_QUEUE,
 ) -> None:
@@ -64,44 +57,98 @@ def mount(
         client: Gives the project, the database and, by default, the namespace.
         access: Called in each request. True lets it in, a response is sent in its place, and
             anything else gets 403. Without it, only App Engine's admins or this machine get in.
+        namespace: The one to show, or a function that picks it for each request that gets in.
         public: Let those whom `access` refuses look, but change nothing.
         queue: The Cloud Tasks queue to use on App Engine.
     """
     if "gcounter" in app.extensions:
         raise ValueError("gcounter is mounted on this app already.")
-    prefix = f"/{url_prefix.strip('/')}".rstrip("/")
-    store = store_of(client)
-    namespace = clean("namespace", (client.namespace or "") if namespace is None else namespace)
+    prefix = _as_prefix(url_prefix)
+    routes = _routes_under(prefix)
+    if collision := find_collision(app, routes):
+        raise ValueError(collision)
+    store, namespaces = store_of(client), _namespaces(client, namespace)
     tasks_prefix = prefix + task_routes.PREFIX
-    app.extensions["gcounter"] = Site(
+    upkeep = attach_upkeep(app, store, namespaces.home, clean("queue", queue), tasks_prefix)
+    site = Site(store=store, namespaces=namespaces, access=Access(access, public), upkeep=upkeep)
+    _install(app, site, own_app=False, prefix=prefix)
+    report_later_collision(app, routes)
+
+
+def wsgi_app(
+    client: ndb.Client,
+    *,
+    mounted_at: str = "",
+    access: Callable[[Request], bool | Response] | None = None,
+    namespace: str | Callable[[Request], str | None] | None = None,
+    public: bool = False,
+    queue: str = DEFAULT_QUEUE,
+) -> Flask:
+    """What `mount` adds, as a WSGI app for any framework to mount. It folds the process's saves.
+
+    The arguments are those of `mount`, but `access` and `namespace` are given the request.
+
+    Args:
+        mounted_at: The path at which you mount it. On App Engine, the tasks of saves that come
+            before the dashboard's first request are sent there.
+    """
+    app = _new_app({"APPLICATION_ROOT": _as_prefix(mounted_at) or "/"})
+    store = store_of(client)
+    pick = functools.partial(namespace, request) if callable(namespace) else namespace
+    namespaces = _namespaces(client, pick)
+    site = Site(
         store=store,
-        namespace=namespace,
-        access=Access(access, public),
-        upkeep=attach_upkeep(app, store, namespace, clean("queue", queue), tasks_prefix),
+        namespaces=namespaces,
+        access=Access(functools.partial(access, request) if access else None, public),
+        upkeep=attach_upkeep(
+            app, store, namespaces.home, clean("queue", queue), task_routes.PREFIX, all_saves=True
+        ),
     )
-    blueprint = _blueprint(demo=False)
-    _handle_requests(blueprint)
+    _install(app, site, own_app=True)
+    return app
+
+
+def _new_app(config: Mapping[str, Any]) -> Flask:
+    app = Flask(__package__, static_folder=None, template_folder=None)
+    app.logger = logging.getLogger("gcounter.app")  # Flask would name it after this package.
+    app.config.update(config)
+    return app
+
+
+def _as_prefix(path: str) -> str:
+    return f"/{path.strip('/')}".rstrip("/")
+
+
+def _namespaces(client: ndb.Client, given: str | Callable[[], str | None] | None) -> Namespaces:
+    home = client.namespace or ""
+    if callable(given):
+        return Tenants(home, given)
+    return Namespaces(clean("namespace", home if given is None else given))
+
+
+def _routes_under(prefix: str) -> Map:
+    """The routes that a mount would add, while the host is still untouched."""
+    trial = _new_app({})
+    trial.register_blueprint(_blueprint(demo=False), url_prefix=prefix)
+    return trial.url_map
+
+
+def _install(app: Flask, site: Site, *, own_app: bool, prefix: str = "") -> None:
+    """Add our routes. Our hooks and error pages cover an app of our own, or else only those."""
+    app.extensions["gcounter"] = site
+    blueprint = _blueprint(demo=bool(site.demo))
+    scope = app if own_app else blueprint
+    add_request_hooks(scope)
+    for error in dashboard.ERRORS:
+        scope.register_error_handler(error, dashboard.error_page)
     app.register_blueprint(blueprint, url_prefix=prefix)
-    # After an unexpected error the host's own error page runs, and must get its own context back.
-    got_request_exception.connect(leave_context, app)
+    give_views_a_context(app)
 
 
 def _blueprint(*, demo: bool) -> Blueprint:
-    parent = Blueprint(
-        "gcounter",
-        __name__,
-        template_folder=_ASSETS / "templates",
-        static_folder=_ASSETS / "static",
-    )
-    for child in dashboard.pages, dashboard.api_routes, task_routes.blueprint:
+    parent = Blueprint("gcounter", __name__, static_folder=dashboard.ASSETS / "static")
+    for child in *dashboard.BLUEPRINTS, task_routes.blueprint:
         parent.register_blueprint(child)
     if demo:
         parent.register_blueprint(demo_routes.blueprint)
     return parent
-
-
-def _handle_requests(scope: Flask | Blueprint) -> None:
-    """Add our hooks and error pages to `scope`: a whole app, or only our part of one."""
-    add_request_hooks(scope)
-    for error in HTTPException, gcounter.ModelTrackingError, GoogleAPIError:
-        scope.register_error_handler(error, dashboard.error_page)

@@ -1,10 +1,13 @@
 """What surrounds every request: access, limits, an NDB context and the security headers."""
 
-import contextlib
+import functools
+from collections.abc import Callable
+from typing import Any
 
 from flask import Blueprint, Flask, Response, abort, request
 
 from .access import is_cross_site
+from .settings import on_app_engine
 from .site import site
 
 MAX_BODY_BYTES = 1_000_000
@@ -21,21 +24,39 @@ HEADERS = {
     "X-Frame-Options": "DENY",
 }
 
-_OPEN_CONTEXT = "gcounter.context"
+_STATIC = "gcounter.static"
 
 
 def add_request_hooks(scope: Flask | Blueprint) -> None:
     """Surround every request that `scope` handles."""
     scope.before_request(_admit)
-    scope.before_request(_enter_context)
+    scope.before_request(_choose_namespace)
     scope.after_request(_finish)
-    scope.teardown_request(leave_context)
+
+
+def give_views_a_context(app: Flask) -> None:
+    """Open an NDB context around each of our views, and around nothing else.
+
+    NDB refuses to open one context inside another, and a host's hooks and error pages may well
+    open theirs.
+    """
+    for endpoint, view in app.view_functions.items():
+        if endpoint.startswith("gcounter.") and endpoint != _STATIC:
+            app.view_functions[endpoint] = _in_context(view)
+
+
+def _in_context(view: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(view)
+    def run(**arguments: str) -> Any:
+        with site.context():
+            return view(**arguments)
+
+    return run
 
 
 def _admit() -> Response | None:
     if not _may_enter():
-        # Plain text, because the error page would show a stranger what this app is.
-        return Response(site.access.refusal() + "\n", 403, mimetype="text/plain")
+        return site.access.refusal()
     if request.method not in ("GET", "HEAD", "OPTIONS"):
         if not _is_task() and site.read_only:
             abort(403, "This dashboard is read-only.")
@@ -60,19 +81,13 @@ def _body_is_too_big() -> bool:
     return (request.content_length or len(request.get_data())) > MAX_BODY_BYTES
 
 
-def _enter_context() -> None:
-    stack = request.environ[_OPEN_CONTEXT] = contextlib.ExitStack()
-    stack.enter_context(site.context())
-
-
-def leave_context(*_: object, **__: object) -> None:
-    """Close the request's NDB context, before any code of a host app runs again."""
-    if stack := request.environ.pop(_OPEN_CONTEXT, None):
-        stack.close()
+def _choose_namespace() -> None:
+    is_from_queue = _is_task() and on_app_engine()  # Such a task names its own namespace.
+    if request.endpoint != _STATIC and not is_from_queue:
+        site.namespaces.choose()
 
 
 def _finish(response: Response) -> Response:
-    leave_context()
     response.headers.update(HEADERS)
     response.headers.setdefault("Cache-Control", "private, no-cache")
     if _is_task() and response.status_code == 503:

@@ -7,9 +7,11 @@ from typing import cast
 from flask import current_app
 from werkzeug.local import LocalProxy
 
+import gcounter
 from gcounter.tasks import Upkeep
 
 from .access import Access
+from .namespaces import Namespaces
 from .stores import Store
 
 
@@ -18,18 +20,32 @@ class Site:
     """One mount of the dashboard, kept in `app.extensions["gcounter"]`."""
 
     store: Store
-    namespace: str
+    namespaces: Namespaces
     access: Access
     upkeep: Upkeep
     demo: bool = False
+
+    @property
+    def namespace(self) -> str:
+        """The namespace of this request."""
+        return self.namespaces.current
+
+    @property
+    def partition(self) -> gcounter.Partition:
+        return self.upkeep.home._replace(namespace=self.namespace)
 
     @property
     def read_only(self) -> bool:
         """Whether this request's viewer may only look."""
         return not self.access.is_owner()
 
+    @property
+    def shows_causes(self) -> bool:
+        """Whether the viewer may read errors, which can name the project or another tenant."""
+        return not self.read_only and not self.namespaces.are_tenants
+
     def context(self) -> AbstractContextManager[None]:
-        """An NDB context in this site's namespace, for any thread."""
+        """An NDB context in this request's namespace, or outside a request, in the site's own."""
         return self.store.context(self.namespace)
 
     def close(self) -> None:

@@ -6,7 +6,7 @@ from flask.typing import ResponseReturnValue
 from gcounter.tasks import CHECK_TASK, FOLD_TASK, Task
 
 from .dashboard.live import no_content
-from .settings import SettingError, clean
+from .settings import SettingError, clean, on_app_engine
 from .site import site
 
 PREFIX = "/tasks"
@@ -25,8 +25,8 @@ def recount() -> ResponseReturnValue:
 
 
 def _run(name: str) -> ResponseReturnValue:
-    """Run a task in the database and namespace that the form names, by default the site's own."""
-    home, arguments = site.upkeep.home, request.form.to_dict()
+    """Run a task in the database and namespace that the form names, by default the request's."""
+    home, arguments = site.partition, request.form.to_dict()
     try:
         partition = home._replace(
             database=clean("database", arguments.pop("database", home.database)),
@@ -34,4 +34,6 @@ def _run(name: str) -> ResponseReturnValue:
         )
     except SettingError as error:
         abort(400, str(error))
+    if site.namespaces.are_tenants and partition != home and not on_app_engine():
+        abort(403, "That task belongs to another namespace.")
     return site.upkeep.run(Task(name, partition, arguments)) or no_content()

@@ -12,8 +12,13 @@ from .settings import on_app_engine
 from .stores import Store
 
 
-def attach_upkeep(app: Flask, store: Store, namespace: str, queue: str, prefix: str) -> Upkeep:
-    """Upkeep that lasts as long as `app`, whose task routes are under `prefix`."""
+def attach_upkeep(
+    app: Flask, store: Store, namespace: str, queue: str, prefix: str, *, all_saves: bool = False
+) -> Upkeep:
+    """Upkeep that lasts as long as `app`, whose task routes are under `prefix`.
+
+    Outside `namespace` it folds only the saves made in `app`, unless `all_saves` is set.
+    """
     weak_app = weakref.ref(app)
     # Where the app itself is served. Middleware may move it, which only a request can show.
     script_root: str = app.config["APPLICATION_ROOT"].rstrip("/")
@@ -25,7 +30,7 @@ def attach_upkeep(app: Flask, store: Store, namespace: str, queue: str, prefix: 
         gcounter.Partition(store.project, store.database, namespace),
         lambda partition: store.context(partition.namespace, partition.database),
         make_queue=(lambda: CloudQueue(queue, path_of)) if on_app_engine() else None,
-        is_own_save=lambda: has_app_context() and current_app == weak_app(),
+        is_own_save=lambda: all_saves or (has_app_context() and current_app == weak_app()),
     )
 
     def on_request(_: Flask) -> None:

@@ -1,7 +1,10 @@
 """The dashboard and the JSON API. Importing this package declares no tracked model."""
 
 from .api import api_routes
-from .errors import error_page
+from .errors import ERRORS, error_page
+from .rendering import ASSETS
 from .views import pages
 
-__all__ = ["api_routes", "error_page", "pages"]
+BLUEPRINTS = pages, api_routes
+
+__all__ = ["ASSETS", "BLUEPRINTS", "ERRORS", "error_page"]

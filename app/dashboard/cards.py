@@ -3,13 +3,12 @@
 import dataclasses
 import time
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import gcounter
 
-from ..site import Site, current_site
 from .charts import Chart
 from .nodes import Node, Row, View
+from .sharing import SharedReads
 
 CARDS = 24
 CARD_ROWS = 5
@@ -22,19 +21,19 @@ class Card(NamedTuple):
     chart: Chart
 
 
-# Each site's latest overview, under a key of all that it depends on.
-_latest: WeakKeyDictionary[Site, dict[object, tuple[Node, list[Card]]]] = WeakKeyDictionary()
+_overviews: SharedReads[tuple[Node, list[Card]]] = SharedReads(size=8)
 
 
 def read_cards(view: View) -> tuple[Node, list[Card]]:
     """The root, and a card for each of its children on this page."""
-    key = view, gcounter.backlog().stamp, time.time() // 60  # Charts move on with the minute.
-    kept = _latest.get(current_site(), {})
-    if key not in kept:
+
+    def read() -> tuple[Node, list[Card]]:
         # By name, because a name that is only a prefix has no count of its own to be ranked by.
         root = Node.read(dataclasses.replace(view, order="name"), CARDS)
-        kept = _latest[current_site()] = {key: (root, [_card(row, view) for row in root.rows])}
-    return kept[key]
+        return root, [_card(row, view) for row in root.rows]
+
+    minute = time.time() // 60  # Charts move on with it.
+    return _overviews.get((view, gcounter.backlog().stamp, minute), read)
 
 
 def _card(row: Row, overview: View) -> Card:

@@ -1,8 +1,9 @@
 """Every failure as a designed page, or as JSON under the API."""
 
 import logging
+from urllib.parse import unquote, urlsplit
 
-from flask import Response, request, url_for
+from flask import Response, request
 from google.api_core.exceptions import GoogleAPIError
 from werkzeug import exceptions as http
 
@@ -10,10 +11,11 @@ import gcounter
 
 from ..site import site
 from .api import json_response
-from .live import render
+from .rendering import render, url_for
 
 log = logging.getLogger("gcounter.app")
 
+RETRY_SECONDS = 5
 TITLES = {
     400: "That request does not make sense",
     403: "Not allowed",
@@ -22,6 +24,13 @@ TITLES = {
     413: "That is too much to send",
     503: "The store is not answering",
 }
+# What `error_page` handles. Flask would prefer a host's handler of a status to ours of a class.
+ERRORS: list[type[Exception] | int] = [
+    http.HTTPException,
+    gcounter.ModelTrackingError,
+    GoogleAPIError,
+    *TITLES,
+]
 
 
 def error_page(error: Exception) -> Response:
@@ -30,20 +39,25 @@ def error_page(error: Exception) -> Response:
     cause = ""
     if status >= 500 and problem is not error:
         log.error("%s %r failed", request.method, request.path, exc_info=error)
-        cause = "" if site.read_only else str(error)  # The error may name a host or project.
+        cause = str(error) if site.shows_causes else ""
 
-    if request.path.startswith(_api_root()):
+    if not site.access.may_look():  # The check itself has raised, and our stylesheet is refused.
+        response = Response(f"{problem.name}\n", status, mimetype="text/plain")
+    elif request.path.startswith(_api_root()):
         response = json_response({"error": f"{problem.description} {cause}".strip()}, status)
     else:
         title, detail = TITLES.get(status, problem.name), problem.description
         page = render("error.html", code=status, title=title, detail=detail, cause=cause)
         response = Response(page, status)
+        if status == 503 and request.method == "GET":
+            response.headers["Refresh"] = str(RETRY_SECONDS)
     response.headers.extend(pair for pair in problem.get_headers() if pair[0] != "Content-Type")
     return response
 
 
 def _api_root() -> str:
-    return url_for("gcounter.dashboard.overview").removeprefix(request.script_root) + "api/"
+    overview = unquote(urlsplit(url_for("gcounter.dashboard.overview")).path)
+    return overview.removeprefix(request.script_root) + "api/"
 
 
 def _as_http(error: Exception) -> http.HTTPException:
@@ -57,6 +71,6 @@ def _as_http(error: Exception) -> http.HTTPException:
         case gcounter.OutcomeUnknown():
             return http.ServiceUnavailable("Datastore did not say whether it saved that change.")
         case gcounter.Contention() | GoogleAPIError():
-            return http.ServiceUnavailable("A call to Datastore failed.", retry_after=5)
+            return http.ServiceUnavailable("A call to Datastore failed.", retry_after=RETRY_SECONDS)
         case _:
             return http.InternalServerError("The counters could not be read or written.")

@@ -9,51 +9,21 @@ needless refresh, and never a page that stays stale.
 import hashlib
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
-from weakref import WeakKeyDictionary
 
-from flask import Response, render_template, request
+from flask import Response, request
 
 import gcounter
 
-from ..site import Site, current_site, site
+from ..site import site
+from .rendering import render
+from .sharing import SharedReads
 
 SHARE_SECONDS = 0.5
 
-
-class SharedBacklogs:
-    """Reads each name's backlog once, for all the viewers who ask within SHARE_SECONDS."""
-
-    def __init__(self) -> None:
-        self._created = time.monotonic()
-        self._reads: dict[str, Future[gcounter.Backlog]] = {}
-
-    @classmethod
-    def current(cls) -> "SharedBacklogs":
-        shared = _shared_backlogs.get(current_site())
-        if shared is None or time.monotonic() - shared._created >= SHARE_SECONDS:
-            shared = _shared_backlogs[current_site()] = cls()
-        return shared
-
-    def read(self, name: str) -> gcounter.Backlog:
-        mine: Future[gcounter.Backlog] = Future()
-        read = self._reads.setdefault(name, mine)
-        if read is mine:
-            try:
-                mine.set_result(gcounter.backlog(name))
-            except BaseException as error:  # Those who wait share the failure too.
-                mine.set_exception(error)
-        return read.result()
-
-
-_shared_backlogs: WeakKeyDictionary[Site, SharedBacklogs] = WeakKeyDictionary()
-
-
-def render(template: str, **context: Any) -> str:
-    return render_template(f"gcounter/{template}", site=site, **context)
+_backlogs: SharedReads[gcounter.Backlog] = SharedReads(size=256)
 
 
 def no_content() -> Response:
@@ -75,16 +45,17 @@ def live_page(
     `read` gives the template's context, and is called only if that is needed. `url` is where the
     page polls, and `other_state` is whatever else the page depends on.
     """
-    backlogs = SharedBacklogs.current()
-    backlog, queue = backlogs.read(""), site.upkeep.queue.status()
-    site.upkeep.notice(backlog)
+    moment = _moment()
+    backlog, queue = _read_backlog("", moment), site.upkeep.queue.status()
+    site.upkeep.notice(backlog, site.partition)
+    other_state = other_state, site.namespace  # A host may give the viewer another at any time.
     seen_status, _, seen_content = request.args.get("since", "").partition(".")
 
     status_stamp = _digest(backlog.stamp, queue, other_state)
     if status_stamp == seen_status:
         return no_content()
 
-    content_stamp = _digest(backlogs.read(watch).stamp, other_state)
+    content_stamp = _digest(_read_backlog(watch, moment).stamp, other_state)
     since = urlencode({"since": f"{status_stamp}.{content_stamp}"})
     status = {
         "poll_url": f"{url}{'&' if '?' in url else '?'}{since}",
@@ -95,6 +66,15 @@ def live_page(
     if content_stamp == seen_content:
         return Response(render("status.html", status=status))
     return Response(render(template, status=status, **read()))
+
+
+def _moment() -> float:
+    """Equal for the requests that come within one span of SHARE_SECONDS."""
+    return time.monotonic() // SHARE_SECONDS if SHARE_SECONDS else time.monotonic()
+
+
+def _read_backlog(name: str, moment: float) -> gcounter.Backlog:
+    return _backlogs.get((name, moment), lambda: gcounter.backlog(name))
 
 
 def _age(moment: datetime | None) -> int:

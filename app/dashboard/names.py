@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from flask import url_for
-
 import gcounter
+
+from .rendering import url_for
 
 # Browsers and servers rewrite a path that has "/", "." or a control character as a part of a name,
 # so such names travel in the query string.

@@ -3,7 +3,7 @@
 from typing import Any
 from urllib.parse import unquote
 
-from flask import Blueprint, redirect, request, url_for
+from flask import Blueprint, redirect, request
 from flask.typing import ResponseReturnValue
 
 import gcounter
@@ -16,6 +16,7 @@ from .limits import in_time
 from .live import live_page
 from .names import Name
 from .nodes import Node, View, requested_name
+from .rendering import url_for
 
 ROWS = 50
 
@@ -79,5 +80,5 @@ def check() -> ResponseReturnValue:
 
 @pages.post("/check")
 def start_check() -> ResponseReturnValue:
-    site.upkeep.start_check(fix="fix" in request.form)
+    site.upkeep.start_check(fix="fix" in request.form, partition=site.partition)
     return redirect(url_for(".check"), 303)

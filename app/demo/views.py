@@ -3,7 +3,7 @@
 import uuid
 from typing import Any
 
-from flask import Response, abort, redirect, request, url_for
+from flask import Response, abort, redirect, request
 from flask.typing import ResponseReturnValue
 from google.api_core.exceptions import InvalidArgument
 from google.cloud import ndb
@@ -12,6 +12,7 @@ from ..dashboard.limits import in_time
 from ..dashboard.live import live_page, no_content
 from ..dashboard.names import Name
 from ..dashboard.nodes import Node, View
+from ..dashboard.rendering import url_for
 from . import sample
 from .entities import KINDS, Gone, Kind, Taken
 from .examples import EXAMPLES

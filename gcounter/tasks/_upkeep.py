@@ -1,5 +1,6 @@
 """`Upkeep`: what a process keeps in order to have its counters folded and checked."""
 
+import functools
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -59,33 +60,41 @@ class Upkeep:
 
         It starts a thread, once in each process, so it may be called for every request.
         """
-        self._lookout.start()
+        self._home_lookout.start()
 
-    def notice(self, backlog: gcounter.Backlog) -> None:
-        """Act on home's backlog, which the caller has just read, as `watch` would on its own."""
-        self._lookout.notice(backlog)
+    def notice(
+        self, backlog: gcounter.Backlog, partition: gcounter.Partition | None = None
+    ) -> None:
+        """Act on a backlog that the caller has just read, by default home's, as `watch` would."""
+        is_home = partition in (None, self.home)
+        (self._home_lookout if is_home else self._lookout_for(partition)).notice(backlog)
 
-    def start_check(self, *, fix: bool) -> None:
-        """Begin a recount of the home namespace. `latest_check` tells how it is going."""
-        with self._open_context(self.home):
-            start_check(self.queue, self.home, fix=fix)
+    def start_check(self, *, fix: bool, partition: gcounter.Partition | None = None) -> None:
+        """Begin a recount, by default of home. `latest_check` tells how it is going."""
+        partition = partition or self.home
+        with self._open_context(partition):
+            start_check(self.queue, partition, fix=fix)
 
     def close(self) -> None:
         """Push no more tasks, and let the threads end."""
         _open_upkeeps.discard(self)
         self._remove_hook()
-        self._lookout.close()
+        self._home_lookout.close()
         self.queue.close()
 
     def _make_parts(self) -> None:
         """All that has a thread, a lock or a connection, none of which survives a fork."""
         self.queue = self._make_queue()
         self._folds = FoldScheduler(self.queue)
-        self._lookout = Lookout(self._read_backlog, lambda: self._folds.schedule(self.home))
+        self._home_lookout = self._new_lookout(self.home)
+        self._lookout_for = functools.lru_cache(maxsize=1000)(self._new_lookout)
 
-    def _read_backlog(self) -> gcounter.Backlog:
-        with self._open_context(self.home), gcounter.time_limit(FOLD_SECONDS):
-            return gcounter.backlog()
+    def _new_lookout(self, partition: gcounter.Partition) -> Lookout:
+        def read_backlog() -> gcounter.Backlog:
+            with self._open_context(partition), gcounter.time_limit(FOLD_SECONDS):
+                return gcounter.backlog()
+
+        return Lookout(read_backlog, lambda: self._folds.schedule(partition))
 
     def _after_new_shard(self, partition: gcounter.Partition) -> None:
         in_project = partition.project == self.home.project

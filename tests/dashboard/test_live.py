@@ -2,9 +2,9 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import jinja2
 import pytest
 import webtest
-from flask import before_render_template, template_rendered
 from google.cloud import ndb
 
 import gcounter
@@ -45,8 +45,7 @@ def test_an_unchanged_poll_is_204_for_two_reads(web, apply, rpcs, address):
 def test_viewers_share_those_reads(app, web, apply, rpcs, monkeypatch):
     apply({"a": 1})
     urls = [poll_url(web.get(address)) for address in ("/", "/counters/a")] * 4
-    monkeypatch.setattr(live, "SHARE_SECONDS", 3600)
-    live._shared_backlogs.clear()
+    monkeypatch.setattr(live, "SHARE_SECONDS", 10**12)
     rpcs.clear()
     with ThreadPoolExecutor(8) as pool:
         replies = list(pool.map(lambda url: app.test_client().get(url), urls))
@@ -55,7 +54,7 @@ def test_viewers_share_those_reads(app, web, apply, rpcs, monkeypatch):
 
 
 def test_the_overview_is_reused_but_never_stale(web, apply, rpcs, monkeypatch):
-    monkeypatch.setattr(live, "SHARE_SECONDS", 3600)
+    monkeypatch.setattr(live, "SHARE_SECONDS", 10**12)
     monkeypatch.setattr(cards, "time", SimpleNamespace(time=lambda: 0))
     for total in "1", "2":
         apply({"a:b": 1})
@@ -82,19 +81,17 @@ def test_a_change_elsewhere_brings_only_the_status_line(web, apply):
     web.get(poll_url(reply), status=204)
 
 
-def test_no_template_makes_an_rpc(app, web, rpcs):
-    started, rendered = [], {}
+def test_no_template_makes_an_rpc(web, rpcs, monkeypatch):
+    render, rendered = jinja2.Template.render, {}
 
-    def before(sender, template, context):
-        started.append(len(rpcs))
+    def watched(template, context):
+        before = len(rpcs)
+        page = render(template, context)
+        rendered.setdefault(template.name, []).extend(rpcs[before:])
+        return page
 
-    def after(sender, template, context):
-        rendered.setdefault(template.name, []).extend(rpcs[started.pop() :])
-
-    with (
-        before_render_template.connected_to(before, app),
-        template_rendered.connected_to(after, app),
-    ):
+    with monkeypatch.context() as patch:
+        patch.setattr(jinja2.Template, "render", watched)
         web.get("/")
         polls = [poll_url(web.get(address)) for address in ("/counters/a", "/demo/places")]
         for example in "confirm-an-email", "remove-a-codec", "move-costa-mesa", "behind-its-back":
@@ -143,3 +140,5 @@ def test_a_store_that_is_down_gets_a_clear_page(without_a_store):
     for address in "/check", "/demo/places", "/demo/sample", "/demo/examples/behind-its-back":
         assert "The store is not answering" in web.post(address, {"co": "US"}, status=503)
     assert web.get("/api/counters/a", status=503).json["error"]
+    assert web.get("/", status=503).headers["Refresh"] == "5"
+    assert "Refresh" not in web.post("/check", status=503).headers

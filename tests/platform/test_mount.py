@@ -4,8 +4,18 @@ import sys
 
 import pytest
 import webtest
-from flask import Flask, abort, render_template, request
+from flask import (
+    Flask,
+    abort,
+    after_this_request,
+    redirect,
+    render_template,
+    request,
+    template_rendered,
+)
 from google.cloud import ndb
+from werkzeug.datastructures import WWWAuthenticate
+from werkzeug.exceptions import Unauthorized
 
 import gcounter
 from app import mount
@@ -53,6 +63,14 @@ def shop(client, tmp_path):
     shop.extensions["gcounter"].close()
 
 
+@pytest.fixture
+def host():
+    """An app with no routes and no NDB context."""
+    host = Flask("bare")
+    yield host
+    host.extensions["gcounter"].close()
+
+
 def mounted(shop, client, **options):
     options = {"url_prefix": PREFIX, "access": lambda: "X-Staff" in request.headers} | options
     mount(shop, client, **options)
@@ -96,7 +114,7 @@ def test_the_host_keeps_its_templates_headers_and_error_pages(shop, client):
 
 
 @pytest.mark.parametrize("fails", [False, True])
-def test_the_host_keeps_its_ndb_context(shop, client, namespace, fails):
+def test_the_host_keeps_its_ndb_context(shop, client, namespace, fails, monkeypatch):
     seen = []
 
     def look(response=None):
@@ -104,7 +122,7 @@ def test_the_host_keeps_its_ndb_context(shop, client, namespace, fails):
         seen.append((id(context), context.get_namespace(), dict(context.cache)))
         return response
 
-    def view():
+    def render(*_, **__):
         MountedOrder(item="Tea").put()
         return str(1 / (not fails))
 
@@ -112,19 +130,88 @@ def test_the_host_keeps_its_ndb_context(shop, client, namespace, fails):
     shop.after_request(look)
     shop.register_error_handler(500, lambda error: look(("Sorry", 500)))
     web = mounted(shop, client, namespace=f"{namespace}-2", access=lambda: look(True))
-    shop.view_functions["gcounter.dashboard.overview"] = view
+    monkeypatch.setattr("app.dashboard.live.render", render)
     web.get(f"{PREFIX}/", expect_errors=fails)
     assert seen == [(seen[0][0], namespace, {})] * (3 + fails)
     with client.context(namespace=f"{namespace}-2"):
         assert gcounter.Counter.get_count("ordered:tea") == 1
 
 
-def test_a_host_with_no_context_is_left_with_none(client):
-    host = Flask("bare")
-    host.after_request(lambda response: (seen.append(ndb.get_context(False)), response)[1])
-    seen = []
-    mounted(host, client).get(f"{PREFIX}/", headers=STAFF, status=200)
-    assert seen == [None]
+def test_any_code_of_the_host_may_open_a_context(host, client, monkeypatch):
+    def load_user(*_, **__):
+        with client.context():
+            return {}
+
+    def before():
+        load_user()
+        after_this_request(lambda response: load_user() or response)
+
+    host.before_request(before)
+    host.after_request(lambda response: load_user() or response)
+    for register in host.context_processor, host.url_defaults, host.teardown_request:
+        register(load_user)
+    template_rendered.connect(load_user, host)
+    host.register_error_handler(Exception, lambda error: load_user() or ("Sorry", 500))
+    web = mounted(
+        host,
+        client,
+        access=lambda: not load_user(),
+        namespace=lambda: load_user() or client.namespace,
+    )
+    for path in "/", "/counters/a", "/check", "/api/counters/":
+        web.get(PREFIX + path, status=200)
+    web.get(f"{PREFIX}/find?prefix=a", status=302)
+    web.get(f"{PREFIX}/?order=odd", status=400)
+    monkeypatch.setattr("app.dashboard.live.render", None)
+    assert web.get(f"{PREFIX}/", status=500).text == "Sorry"
+
+
+def test_a_check_that_aborts_with_403_refuses_as_any_other(shop, client):
+    refused = mounted(shop, client, access=lambda: abort(403)).get(f"{PREFIX}/", status=403)
+    assert refused.text == "You are not allowed to see this page.\n"
+
+
+def test_a_check_may_abort_with_a_challenge(host, client):
+    def check():
+        raise Unauthorized(www_authenticate=WWWAuthenticate("basic"))
+
+    refused = mounted(host, client, access=check).get(f"{PREFIX}/", status=401)
+    assert refused.text == "Unauthorized\n"
+    assert refused.headers["WWW-Authenticate"].startswith("Basic")
+
+
+@pytest.mark.parametrize("refusal", [403, 401, 404, redirect("/sign-in")])
+def test_the_public_may_look_however_the_check_aborts(shop, client, refusal):
+    web = mounted(shop, client, access=lambda: abort(refusal), public=True)
+    web.get(f"{PREFIX}/", status=200)
+    assert "read-only" in web.post(f"{PREFIX}/check", status=403)
+
+
+@pytest.mark.parametrize(
+    "route", ["/admin", "/admin/", "/admin/check", "/admin/counters/<int:id>", "/admin/static/a"]
+)
+def test_a_prefix_that_collides_with_a_route_is_refused(host, client, route):
+    host.add_url_rule(route, "taken", lambda: "")
+    with pytest.raises(ValueError, match=f"collide with {route} "):
+        mount(host, client, url_prefix="/admin")
+    mounted(host, client, url_prefix="/other").get("/other/", headers=STAFF, status=200)
+
+
+def test_routes_that_are_only_nearby_do_not_collide(host, client, caplog):
+    for route in "/admin/users", "/admin/users/<id>", "/<path:anything>":
+        host.add_url_rule(route, route, lambda **_: "The host's")
+    web = mounted(host, client, url_prefix="/admin")
+    assert web.get("/admin/users").text == "The host's"
+    assert "gcounter" in web.get("/admin/", headers=STAFF)
+    assert "collide" not in caplog.text
+
+
+def test_a_colliding_route_that_is_added_later_is_logged_once(host, client, caplog):
+    web = mounted(host, client)
+    host.add_url_rule(f"{PREFIX}/check", "late", lambda: "")
+    for _ in range(2):
+        web.get(f"{PREFIX}/", headers=STAFF)
+    assert caplog.text.count(f"collide with {PREFIX}/check (late)") == 1
 
 
 def test_the_hosts_saves_are_folded_in_whichever_namespace(shop, client, namespace, no_waiting):

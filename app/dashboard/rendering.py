@@ -1,0 +1,40 @@
+"""Pages and addresses, made without a host app's help.
+
+Flask's `render_template` and `url_for` call the host's context processors and URL defaults. Those
+would run inside our NDB context, where they cannot open their own.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from flask import current_app, request
+
+from ..site import site
+
+# templates/ and static/ are inside the installed package, and beside it in a checkout.
+_PACKAGE = Path(__file__).resolve().parents[1]
+ASSETS = _PACKAGE if _PACKAGE.name == "gcounter_app" else _PACKAGE.parent
+
+_URL_ADAPTER = "gcounter.url_adapter"
+
+
+def url_for(endpoint: str, **values: Any) -> str:
+    """As Flask's, and leading to the request's namespace."""
+    if endpoint.startswith("."):
+        endpoint = f"{request.blueprint}{endpoint}"
+    if endpoint != "gcounter.static":
+        values |= site.namespaces.query
+    if _URL_ADAPTER not in request.environ:
+        request.environ[_URL_ADAPTER] = current_app.create_url_adapter(request)
+    return str(request.environ[_URL_ADAPTER].build(endpoint, values))
+
+
+templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(ASSETS / "templates"), autoescape=True, auto_reload=False
+)
+templates.globals.update(request=request, site=site, url_for=url_for)
+
+
+def render(template: str, **context: Any) -> str:
+    return templates.get_template(f"gcounter/{template}").render(context)

@@ -1,0 +1,83 @@
+"""Which namespace a request works in: always the same, its tenant's, or an admin's choice."""
+
+from collections.abc import Callable
+
+from flask import abort, has_request_context, request
+
+from .access import Access
+from .settings import SettingError, clean
+
+_CHOSEN = "gcounter.namespace"
+
+
+class Namespaces:
+    """The plain case: every request works in the namespace `home`."""
+
+    are_tenants = False
+    can_switch = False
+
+    def __init__(self, home: str) -> None:
+        self.home = home
+
+    @property
+    def current(self) -> str:
+        chosen: str = (request.environ if has_request_context() else {}).get(_CHOSEN, self.home)
+        return chosen
+
+    @property
+    def query(self) -> dict[str, str]:
+        """What an address must carry in order to lead to the current namespace."""
+        return {}
+
+    def choose(self) -> None:
+        """Settle the request's namespace, or refuse the request."""
+        try:
+            request.environ[_CHOSEN] = clean("namespace", self._wanted())
+        except SettingError as error:
+            abort(400, str(error))
+
+    def _wanted(self) -> str:
+        return self.home
+
+
+class Tenants(Namespaces):
+    """The host app's function picks the namespace."""
+
+    are_tenants = True
+
+    def __init__(self, home: str, pick: Callable[[], str | None]) -> None:
+        super().__init__(home)
+        self._pick = pick
+
+    def _wanted(self) -> str:
+        namespace = self._pick()
+        if namespace is None:  # To fall back on any namespace would show someone else's counts.
+            abort(403, "This request belongs to no namespace.")
+        if not isinstance(namespace, str):
+            raise TypeError(f"mount's namespace function must return a str, not {namespace!r}.")
+        return namespace
+
+
+class Switch(Namespaces):
+    """An admin picks it, with `?namespace=`. As it is in the address, each tab keeps its own."""
+
+    can_switch = True
+
+    def __init__(self, home: str, access: Access, *, demo: bool) -> None:
+        super().__init__(home)
+        self._access, self._demo = access, demo
+
+    @property
+    def query(self) -> dict[str, str]:
+        return {} if self.current == self.home else {"namespace": self.current or "(default)"}
+
+    def _wanted(self) -> str:
+        wanted = clean("namespace", request.args.get("namespace", self.home))
+        if wanted != self.home and not self._access.is_owner():
+            abort(403, "Only an admin may see another namespace.")
+        if self._demo and not f"{wanted}-".startswith(f"{self.home}-"):
+            raise SettingError(
+                "The demo's models must not meet your own data, so while the demo is on, a "
+                f"namespace has to start with {self.home}-. For others, set GCOUNTER_DEMO=false."
+            )
+        return wanted

@@ -1,0 +1,125 @@
+"""One dashboard for many namespaces: a host's tenants, and an admin's switch."""
+
+import pytest
+import webtest
+from flask import Flask, request
+from werkzeug.exceptions import NotFound
+from werkzeug.middleware.dispatcher import DispatcherMiddleware
+
+import gcounter
+from app import create_app, mount, wsgi_app
+from app.dashboard import live
+from tests.platform.processes import eventually
+
+
+class TenantSale(gcounter.CountedModel):
+    item = gcounter.StringProperty("tenant_sale:%s")
+
+
+@pytest.fixture
+def tenants(client, namespace):
+    """Two namespaces, each with a counter that the other lacks."""
+    for tenant in "ab":
+        with client.context(namespace=f"{namespace}-{tenant}"):
+            gcounter.Counter.apply({f"tenant_sale:only-{tenant}": 7})
+    return f"{namespace}-a", f"{namespace}-b"
+
+
+@pytest.fixture(params=["mount", "wsgi_app"])
+def host(request, client):
+    """A visitor of a dashboard at /admin, whose namespace is the request's X-Tenant header."""
+    app, served = {"mount": _mounted, "wsgi_app": _dispatched}[request.param](client)
+    yield webtest.TestApp(served)
+    app.extensions["gcounter"].close()
+
+
+def _mounted(client):
+    app = Flask("host")
+    options = {"access": lambda: True, "namespace": lambda: request.headers.get("X-Tenant")}
+    mount(app, client, url_prefix="/admin", **options)
+    return app, app
+
+
+def _dispatched(client):
+    app = wsgi_app(
+        client, access=lambda _: True, namespace=lambda request: request.headers.get("X-Tenant")
+    )
+    return app, DispatcherMiddleware(NotFound(), {"/admin": app})
+
+
+def test_nothing_kept_crosses_between_tenants(host, tenants, namespace, monkeypatch):
+    monkeypatch.setattr(live, "SHARE_SECONDS", 10**12)
+    a, b = ({"X-Tenant": tenant} for tenant in tenants)
+    for path in "/admin/", "/admin/counters/tenant_sale", "/admin/api/counters/tenant_sale":
+        for tenant, own, other in (a, "only-a", "only-b"), (b, "only-b", "only-a"):
+            page = host.get(path, headers=tenant)
+            assert own in page and other not in page
+
+    poll = host.get("/admin/", headers=a).html.select_one("#status")["data-poll"]
+    assert "only-b" in host.get(poll, headers=b)
+    empty = host.get("/admin/", headers={"X-Tenant": namespace})
+    assert empty.html.select_one("#shards").get_text() == "0"
+
+
+def test_a_tenant_checks_and_folds_only_its_own_counters(host, tenants, client):
+    a, b = ({"X-Tenant": tenant} for tenant in tenants)
+    host.post("/admin/check", headers=a)
+    eventually(lambda: "tenant_sale:only-a" in host.get("/admin/check", headers=a))
+    assert "only-" not in host.get("/admin/check", headers=b)
+    host.post("/admin/tasks/counter-actions", {"namespace": tenants[1]}, a, status=403)
+
+
+def test_a_visit_has_a_tenants_overdue_shards_folded(host, tenants, client, monkeypatch):
+    monkeypatch.setattr("gcounter.tasks._lookout.OVERDUE_SECONDS", 0)
+    monkeypatch.setattr("gcounter.tasks._folds.WINDOW_SECONDS", 0)
+    monkeypatch.setattr("gcounter.tasks._folds.DELAY_SECONDS", 0.1)
+    host.get("/admin/", headers={"X-Tenant": tenants[0]})
+    with client.context(namespace=tenants[0]):
+        eventually(lambda: gcounter.backlog().shards == 0)
+
+
+def test_a_request_with_no_fit_namespace_is_refused(host):
+    assert "no namespace" in host.get("/admin/", status=403)
+    assert "not a namespace" in host.get("/admin/", headers={"X-Tenant": "a b"}, status=400)
+    host.get("/admin/static/gcounter.css", status=200)
+
+
+def test_a_mount_has_no_switch(host, tenants):
+    page = host.get("/admin/", {"namespace": tenants[1]}, headers={"X-Tenant": tenants[0]})
+    assert "only-b" not in page and "switch" not in page.forms
+
+
+def test_an_admin_switches_and_every_address_stays_there(web, tenants):
+    form = web.get("/").forms["switch"]
+    form["namespace"] = f" {tenants[0]} "
+    overview = form.submit()
+    node = overview.click("only-a")
+    assert node.html.select_one("#value .figure").get_text() == "7"
+    search = overview.forms["find"]
+    search["prefix"] = "tenant_sale:only-a"
+    assert search.submit().follow().request.url == node.request.url
+
+    for page in overview, node, node.click("Demo"), node.click("Check counters"):
+        for attribute in "href", "hx-get", "data-poll", "action":
+            for tag in page.html.select(f"[{attribute}^='/']:not(link)"):
+                assert f"namespace={tenants[0]}" in tag[attribute]
+    assert "only-a" not in web.get("/")
+
+
+def test_the_demos_models_are_kept_from_other_data(web):
+    for other in "", "(default)", "shop":
+        assert "GCOUNTER_DEMO=false" in web.get("/", {"namespace": other}, status=400)
+
+
+def test_without_the_demo_an_admin_may_go_anywhere_and_the_public_nowhere(tenants, request):
+    settings = {"GCOUNTER_NAMESPACE": tenants[0], "GCOUNTER_DEMO": False, "GCOUNTER_PUBLIC": True}
+    app = create_app(settings)
+    request.addfinalizer(app.extensions["gcounter"].close)
+    admin, stranger = (
+        webtest.TestApp(app, extra_environ={"REMOTE_ADDR": address})
+        for address in ("127.0.0.1", "192.0.2.1")
+    )
+    assert "only-b" in admin.get("/", {"namespace": tenants[1]})
+    assert "switch" not in stranger.get("/").forms
+    for path in "/", "/api/counters/tenant_sale":
+        assert "only-b" not in stranger.get(path, {"namespace": tenants[1]}, status=403)
