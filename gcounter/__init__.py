@@ -1,5 +1,10 @@
 """Exact, live counts for Google Cloud Datastore, declared on NDB models."""
 
+from ._aggregates.declarations import Average, Count, Sum
+from ._aggregates.definitions import Definition
+from ._aggregates.dimensions import Ancestor, Bands, Day, Slug
+from ._aggregates.groups import Group, GroupItem, GroupPage
+from ._aggregates.levels import Level
 from ._counter import Counter
 from ._declare import models as _base_classes
 from ._declare.models import CountedModel, Model
@@ -46,7 +51,9 @@ __all__ = [  # noqa: RUF022
     "CountedModel", "Model", "slugify", "tracked_models",
     "BooleanProperty", "IntegerProperty", "SumProperty", "StringProperty", "KeyProperty",
     "DateProperty", "DateTimeProperty", "ComputedProperty",
+    "Count", "Sum", "Average", "Day", "Bands", "Slug", "Ancestor",
     # Reading and changing
+    "Group", "GroupPage", "GroupItem", "Definition", "Level",
     "Counter", "Page", "Child", "Children", "Order", "Point", "parent_of", "lineage",
     "record_actions", "time_limit",
     # Upkeep

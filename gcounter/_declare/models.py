@@ -1,17 +1,18 @@
 """The two base classes, and the places where they join NDB's own put, load and delete."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from google.cloud import ndb
 
+from .._aggregates import declarations as aggregates
 from .._errors import ModelTrackingError, ModelTrackingNotSaved
 from .._names import Actions, without_aggregates
 from .._ndb import models, patches, tasklets
 from .._ndb.models import Values
 from .._ndb.tasklets import Task
 from .._process import process
-from .._rules.counts import check_not_shadowed, rules_of
+from .._rules.counts import check_not_shadowed, rules_of, tracked_models
 from .._rules.rules import Rule
 from .._write import transactions
 from . import computing, expandos, properties, saves, unread
@@ -24,6 +25,9 @@ class Model(ndb.Model):
 
     _counter_rules: ClassVar[Sequence[Rule]] = ()
     _counter_check: ClassVar[saves.PutCheck]
+    _counter_attributes: ClassVar[Set[str]]
+    """The names that gcounter has taken in the class."""
+    _stores_its_actions: ClassVar[bool] = False
     _counter_saved: Values | None = None
     """The values as they were loaded or last put."""
     _counter_replaced: Values | None = None
@@ -110,16 +114,23 @@ class Model(ndb.Model):
             return
         with models.registering(cls):
             super()._fix_up_properties()  # type: ignore[no-untyped-call]
-            cls._counter_rules = properties.declare(cls)
+            others = [model for model in tracked_models() if model is not cls]
+            cls._counter_rules = [
+                *properties.declare(cls, others),
+                *aggregates.declare(cls, others),
+            ]
         cls._counter_check = saves.PutCheck(cls._counter_rules)
         if cls._counter_rules:
             process.tracked_kinds.add(models.kind_of(cls))
         if issubclass(cls, ndb.Expando):
+            cls._counter_attributes = vars(Model).keys() | aggregates.aggregates_of(cls).keys()
             expandos.keep_edits(cls)
 
 
 class CountedModel(Model):
     """A model whose puts and deletes store their actions in the same commit."""
+
+    _stores_its_actions = True
 
 
 def _put(instance: Model, values: Values, send: patches.Send) -> ndb.Future:
@@ -127,7 +138,7 @@ def _put(instance: Model, values: Values, send: patches.Send) -> ndb.Future:
     saved = instance._counter_saved
     replaced = saved if saved is not None and saved.key == values.key else None
     instance._counter_check.refuse_uncountable(values, replaced)
-    handover = None if isinstance(instance, CountedModel) else unread.Handover(instance)
+    handover = None if instance._stores_its_actions else unread.Handover(instance)
     future = send(handover.withhold(replaced, values) if handover else values)
 
     def remember() -> None:
@@ -142,7 +153,7 @@ def _put(instance: Model, values: Values, send: patches.Send) -> ndb.Future:
 def _loaded(instance: Model, values: Values) -> None:
     vars(instance).update(_counter_saved=values, _counter_replaced=values)
     if isinstance(instance, ndb.Expando):
-        expandos.refuse_hidden_fields(instance, values, vars(Model).keys())
+        expandos.refuse_hidden_fields(instance, values, instance._counter_attributes)
 
 
 def _check_delete(key: ndb.Key) -> None:

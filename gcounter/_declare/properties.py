@@ -2,7 +2,7 @@
 
 import copy
 import datetime
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from google.cloud import ndb
@@ -12,7 +12,7 @@ from .._errors import InvalidArgument, ModelTrackingError
 from .._ndb import models
 from .._rules import behaviours
 from .._rules.behaviours import Behaviour
-from .._rules.counts import rules_of, tracked_models
+from .._rules.counts import rules_of
 from .._rules.fields import SlugSetting, fields_of
 from .._rules.shorthand import Shorthand
 from .._rules.templates import VALUE, Template
@@ -151,7 +151,7 @@ class ComputedProperty(TrackedProperty, ndb.ComputedProperty):
         return None
 
 
-def declare(model: type) -> list[Shorthand]:
+def declare(model: type, others: Iterable[type]) -> list[Shorthand]:
     """Check a new model class's tracked properties, and tie each to its rule."""
     fields = fields_of(model)
     rules = []
@@ -167,9 +167,9 @@ def declare(model: type) -> list[Shorthand]:
             prop._rule = prop._rule or rule
             rules.append(rule)
 
-    others = [rule for other in tracked_models() if other is not model for rule in rules_of(other)]
+    theirs = [rule for other in others for rule in rules_of(other)]
     for rule in rules:
-        for other in [*rules, *others]:
+        for other in [*rules, *theirs]:
             if isinstance(other, Shorthand):
                 rule.check_apart_from(other)
     return rules

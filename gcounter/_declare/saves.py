@@ -13,7 +13,7 @@ from .._ndb.models import Values
 from .._process import process
 from .._rules.counts import apply_rules, model_of, rules_of
 from .._rules.rules import Rule
-from .._rules.views import Problem
+from .._rules.views import Problem, View
 from . import expandos
 
 
@@ -32,9 +32,10 @@ class PutCheck:
                     raise InvalidArgument(f"{problem}, so it was not put.") from problem.error
 
     def _problems(self, values: Values) -> list[Problem]:
-        problems: list[Problem] = []
-        apply_rules(self._rules, models.to_entity(values, self._names), problems)
-        return problems
+        view = View(models.to_entity(values, self._names), [])
+        for rule in self._rules:
+            rule.check(view)
+        return view.problems
 
 
 def _identity(problem: Problem) -> tuple[str, str]:

@@ -92,6 +92,11 @@ def validated(prop: Any, value: Any) -> Any:
     return value if changed is None else changed
 
 
+def converts(prop: Any) -> bool:
+    """Whether a property stores something other than the values that it is given."""
+    return hasattr(prop, "_from_base_type")
+
+
 def to_stored(prop: Any, value: Any) -> Value:
     """What a put would store for one value of a property."""
     return to_protobuf(prop._call_to_base_type(value))

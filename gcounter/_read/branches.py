@@ -41,6 +41,8 @@ class Branch:
     ) -> None:
         self.snapshot, self.top = snapshot, top
         self._totals, self._pending = totals, pending
+        self.indexed: dict[str, int] = {}
+        """The counts that the last fold left in the index, of the nodes that `family` has read."""
 
     @classmethod
     def read(cls, snapshot: Snapshot, top: str) -> Task["Branch"]:
@@ -87,6 +89,7 @@ class Branch:
             names += group[:1] if self._count(group[0]) else group
         yield from self._load(tree.nodes_of(names, self.top))
 
+        self.indexed = {n: total.count for n, total in self._totals.items() if total.is_listed}
         tree.absorb(self._totals, {name: self._pending[name] for name in names}, self.top)
         top = self._totals.pop(self.top)
         return top, {n: total for n, total in self._totals.items() if parent_of(n) == self.top}

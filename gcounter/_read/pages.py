@@ -4,8 +4,9 @@ import base64
 import heapq
 import json
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, TypeVar, get_args
 
 from .._errors import InvalidArgument
 from .._names import AGGREGATES, check_text, parent_of
@@ -47,6 +48,9 @@ class Page:
     """The parent's own value."""
 
 
+Node = TypeVar("Node", Child, Total)
+
+
 class Listing(NamedTuple):
     """Which children are wanted, and in what order."""
 
@@ -68,6 +72,20 @@ class Listing(NamedTuple):
     def position(self, child: Child | Total) -> bytes:
         return totals.position(self.order, child.name, child.count)
 
+    def bounds(self, after: Child | None) -> tuple[bytes, bytes]:
+        """The positions that follow a child: from the first to just before the second."""
+        if after is None:
+            return b"", PAST_ALL
+        end = self.position(after)
+        return (b"", end) if self.reverse else (end + b"\0", PAST_ALL)
+
+    def first(self, children: Iterable[Node], number: int, after: Child | None) -> list[Node]:
+        """The first few of these children that follow another, in order."""
+        low, high = self.bounds(after)
+        following = (child for child in children if low <= self.position(child) < high)
+        select = heapq.nlargest if self.reverse else heapq.nsmallest
+        return select(number, following, key=self.position)
+
 
 def check_limit(limit: int) -> None:
     if type(limit) is not int or not 1 <= limit <= MAX_LIMIT:
@@ -85,38 +103,30 @@ def read_at(
     """The page that follows the child `last`."""
     branch = yield from Branch.read(snapshot, listing.parent)
     top, changed = yield from branch.family()
-    low, high = b"", PAST_ALL
-    if last:
-        end = listing.position(last)
-        low, high = (low, end) if listing.reverse else (end + b"\0", high)
 
     def best(candidates: list[Total]) -> list[Total]:
         wanted = [
             total
             for total in candidates
-            if total.is_listed
-            and total.name.startswith(listing.start)
-            and total.name != AGGREGATES
-            and low <= listing.position(total) < high
+            if total.is_listed and total.name.startswith(listing.start) and total.name != AGGREGATES
         ]
-        select = heapq.nlargest if listing.reverse else heapq.nsmallest
-        return select(limit + 1, wanted, key=listing.position)
+        return listing.first(wanted, limit + 1, after=last)
 
     found = best(list(changed.values()))
     if top.children:
         # The index may also give the changed children in their old places, and the hidden one.
         spare = sum(bool(total.version) for total in changed.values()) + (not listing.parent)
-        scan = _scan(snapshot, listing, low, high, limit + 1 + spare)
+        scan = _scan(snapshot, listing, *listing.bounds(last), limit + 1 + spare)
         while scan.has_more:
             stored = map(Total.read, (yield from scan.next_batch()))
             found = best(found + [total for total in stored if total.name not in changed])
 
-    items = [Child(total.name, total.count, bool(total.children)) for total in found[:limit]]
-    more = len(found) > limit
+    children = [Child(total.name, total.count, bool(total.children)) for total in found]
+    cursor, bookmark = cursors(snapshot, listing, children, limit)
     return Page(
-        items=items,
-        cursor=encode_cursor(snapshot.time, listing, items[-1]) if more else None,
-        bookmark=encode_cursor(None, listing, items[-1]) if more else None,
+        items=children[:limit],
+        cursor=cursor,
+        bookmark=bookmark,
         total=top.children,
         sum=top.below.value,
         count=top.count,
@@ -132,6 +142,16 @@ def _scan(snapshot: Snapshot, listing: Listing, low: bytes, high: bytes, rows: i
     low, high = max(low, first), min(high, first + PAST_ALL)
     index = "by_count" if by_count else "by_name"
     return snapshot.query(totals.in_range(index, low, high, reverse=listing.reverse), rows)
+
+
+def cursors(
+    snapshot: Snapshot, listing: Listing, found: list[Child], limit: int
+) -> tuple[str | None, str | None]:
+    """The cursor and the bookmark of a page, if more children were found than fit on it."""
+    if len(found) <= limit:
+        return None, None
+    last = found[limit - 1]
+    return encode_cursor(snapshot.time, listing, last), encode_cursor(None, listing, last)
 
 
 def encode_cursor(time: int | None, listing: Listing, last: Child) -> str:

@@ -35,12 +35,16 @@ def _read_few(snapshot: Snapshot, names: Sequence[str]) -> Task[dict[str, int]]:
     }
 
 
+def folded_counts(snapshot: Snapshot, names: Iterable[str]) -> Task[dict[str, int]]:
+    totals = yield from read_totals(snapshot, names)
+    return {name: total.count for name, total in totals.items()}
+
+
 def counts(names: Iterable[str], *, exact: bool = True) -> Task[dict[str, int]]:
     """Exact values, or else those of the last fold, which are read outside any transaction."""
     if exact:
         return (yield from exact_counts(Snapshot.for_exact_read(), names))
-    totals = yield from read_totals(Snapshot(contexts.current_partition()), names)
-    return {name: total.count for name, total in totals.items()}
+    return (yield from folded_counts(Snapshot(contexts.current_partition()), names))
 
 
 def count(name: str, *, exact: bool) -> Task[int]:

@@ -56,12 +56,23 @@ class Field:
 
     def accept(self, value: object) -> list[Any]:
         """What `read` would give for an entity that had been put with this value."""
-        if isinstance(value, datetime) and self.may_hold_dates:
+        is_day = isinstance(self.prop, ndb.DateProperty)
+        if isinstance(value, datetime) and self.may_hold_dates and not is_day:
             return [value.replace(tzinfo=value.tzinfo or UTC)]
         try:
             return [] if value is None else self._as_stored(models.validated(self.prop, value))
         except (ndb.exceptions.BadValueError, TypeError, ValueError) as error:
             raise InvalidArgument(f"{self.label} cannot hold this value: {error}") from error
+
+    def defaults(self) -> list[list[Any]]:
+        """What it reads as when it is missing, or when a structured property around it is."""
+        found = []
+        for depth, outer in enumerate(self.path, 1):
+            value = outer.shape.default
+            for inner in self.path[depth:]:
+                value = getattr(value, inner.shape.attribute, None)
+            found.append(self._as_stored(value))
+        return found
 
     @property
     def may_hold_dates(self) -> bool:

@@ -6,6 +6,7 @@ A tracked property is shorthand for one rule, and an aggregate for one or two.
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import product
 from typing import Any, Protocol
 
@@ -81,6 +82,9 @@ class Naming(Protocol):
     def may_overlap(self, other: Any) -> bool:
         """False only if no name belongs to both."""
 
+    def show(self, name: str, value: int) -> tuple[str, int | Decimal]:
+        """One of its counters and a value, as a person would read them."""
+
 
 class Rule:
     """Puts entities in counters. With no measure, each entity counts 1."""
@@ -103,16 +107,21 @@ class Rule:
             *([measure.field] if measure else []),
         ]
         self._lists = list(dict.fromkeys(each for field in self.fields for each in field.lists))
-
-    @property
-    def can_fail(self) -> bool:
-        """Whether a put has to be checked for values that this rule cannot count."""
+        self._fallible = [dimension for dimension in dimensions if dimension.can_fail]
         multiplies = self._lists or any(field.shape.repeated for field in self.fields)
-        return bool(
-            (self.max_groups and multiplies)
-            or (self.measure and self.measure.can_fail)
-            or any(dimension.can_fail for dimension in self.dimensions)
-        )
+        self._can_overflow = bool(max_groups and multiplies)
+        self.can_fail = bool(self._can_overflow or self._fallible or (measure and measure.can_fail))
+        """Whether a put has to be checked for values that this rule cannot count."""
+
+    def check(self, entity: View) -> None:
+        """Have the view note each value that cannot be counted, even if a condition fails."""
+        if self._can_overflow and not self.shares(entity) and entity.problems:
+            return
+        for view in self._views(entity) if self._lists else (entity,):
+            if self.measure and self.measure.can_fail:
+                view.convert(self.measure.field, self.measure.amount)
+            for dimension in self._fallible:
+                dimension.groups(view)
 
     def shares(self, entity: View) -> Shares:
         shares: Shares = {}

@@ -65,6 +65,9 @@ class Template:
             for theirs in other.levels
         )
 
+    def show(self, name: str, value: int) -> tuple[str, int]:
+        return name, value
+
     def _format(self, level: str) -> str:
         """A format string that takes the groups of `names`."""
         own = len(self.references)

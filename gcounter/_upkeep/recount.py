@@ -7,7 +7,7 @@ import secrets
 import time
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._errors import Contention, InvalidArgument
 from .._names import ROOT, Actions, add
@@ -35,8 +35,8 @@ _REPORT_EVERY = 1000
 class Drift(NamedTuple):
     """A wrong counter: what it held, and what the entities add up to."""
 
-    stored: int
-    actual: int
+    stored: Any
+    actual: Any
 
 
 def recount(
@@ -56,8 +56,14 @@ def recount(
         attempt = _Recount(namings, progress or (lambda _: None))
         drift = attempt.compare()
         if not fix or attempt.correct(drift, fixed):
-            return dict(sorted((fixed | drift).items()))
+            return dict(_show(namings, *each) for each in sorted((fixed | drift).items()))
     raise Contention(f"Other recounts corrected these counters first, {_ATTEMPTS} times running.")
+
+
+def _show(namings: list[Naming], name: str, drift: Any) -> tuple[str, Drift]:
+    naming = next(naming for naming in namings if naming.owns(name))
+    (label, stored), (_, actual) = (naming.show(name, value) for value in drift)
+    return label, Drift(stored, actual)
 
 
 def _namings(models: tuple[type, ...], retired: Iterable[str]) -> list[Naming]:

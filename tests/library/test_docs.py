@@ -8,7 +8,7 @@ import pytest
 from google.cloud import ndb
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["declaring", "counters", "guarantees", "existing-data", "how-it-works"]
+PAGES = ["aggregates", "declaring", "counters", "guarantees", "existing-data", "how-it-works"]
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{page}.md" for page in PAGES)])

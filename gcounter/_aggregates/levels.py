@@ -1,0 +1,162 @@
+"""A level of an aggregate's groups, and the way between a reader's values and its segments."""
+
+import bisect
+import dataclasses
+import math
+import reprlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC
+from decimal import Decimal
+from typing import Any, Literal
+
+from google.cloud import ndb
+
+from .._errors import InvalidArgument
+from .._ndb import models
+from .._ndb.wire import Partition, kind_of, new_key
+from .._rules.fields import Field
+from .._rules.slugs import slugify
+from . import segments
+
+Role = Literal["value", "slug", "band", "ancestor", "year", "month", "day"]
+
+LAST_OF_PERIOD = {"year": 9999, "month": 12, "day": 31}
+
+_PROPERTIES: dict[str, type] = {  # A subclass comes before its base.
+    "text": ndb.TextProperty,
+    "integer": ndb.IntegerProperty,
+    "float": ndb.FloatProperty,
+    "boolean": ndb.BooleanProperty,
+    "key": ndb.KeyProperty,
+    "date": ndb.DateProperty,
+    "time": ndb.TimeProperty,
+    "datetime": ndb.DateTimeProperty,
+    "bytes": ndb.BlobProperty,
+    "point": ndb.GeoPtProperty,
+    "any": ndb.Property,
+}
+
+
+def type_of(field: Field) -> str:
+    return next(name for name, cls in _PROPERTIES.items() if isinstance(field.prop, cls))
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+
+
+def band_of(value: float, edges: Sequence[float]) -> float:
+    """The lower edge of the band that a number lies in."""
+    if not is_number(value) or math.isnan(value):
+        raise TypeError("it is not a number")
+    passed = bisect.bisect_right(edges, value)
+    return edges[passed - 1] if passed else -math.inf
+
+
+def comparable(field: Field, value: Any) -> Any:
+    """A value to compare a field's with. Numbers compare with each other, whatever their type."""
+    is_numeric = type_of(field) in ("integer", "float", "any")
+    if is_number(value) and is_numeric and not models.converts(field.prop):
+        return float(value) if isinstance(value, Decimal) else value
+    return next(iter(field.accept(value)), None)
+
+
+class Incomplete(str):
+    """Text from which its group cannot be worked out again, so it carries the group's segment."""
+
+    level: "Level"
+    segment: str
+
+
+@dataclass(frozen=True)
+class Level:
+    """What sorts one group into the groups below it. A `Day` is three levels."""
+
+    name: str
+    """The property, or for an `Ancestor`, the kind."""
+    role: Role
+    type: str
+    """Text, integer, float, boolean, key, date, time, datetime, bytes, point or any."""
+    repeated: bool = False
+    zone: str = ""
+    """For a `Day`: the name of its zone, or of the property that holds one."""
+    edges: Sequence[float] = ()
+    room: int = 0
+    """How many bytes of a value fit in a name."""
+    field: Field | None = dataclasses.field(default=None, compare=False, repr=False)
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "field"}
+
+    def accept(self, value: Any) -> Any:
+        """The stored value of the group that an entity with this value would be in."""
+        if isinstance(value, Incomplete):
+            if (value.level.role, value.level.room) != (self.role, self.room):
+                raise self._refusal(value, "it is the cut value of another aggregate's group")
+            return value
+        if value is None and self.role not in ("month", "day"):
+            return None
+        if self.role in LAST_OF_PERIOD:
+            if type(value) is not int or not 1 <= value <= LAST_OF_PERIOD[self.role]:
+                also = ", or a date without a time" if self.role == "year" else ""
+                wanted = f"pass the {self.role} as an int from 1 to {LAST_OF_PERIOD[self.role]}"
+                raise self._refusal(value, wanted + also)
+            return value
+        if self.role == "band":
+            return band_of(self.bound(value), self.edges)
+        [stored] = self._field.accept(value) or [None]
+        if self.role == "ancestor" and kind_of(stored) != self.name:
+            raise self._refusal(value, f"pass the key of a {self.name}")
+        if self.role == "slug":
+            return slugify(stored) or None
+        return stored
+
+    def bound(self, value: Any) -> Any:
+        """The stored value for one end of a range, which need not have a group."""
+        if self.role not in ("value", "band"):
+            return self.accept(value)
+        stored = comparable(self._field, value)
+        if stored != stored or (self.role == "band" and not is_number(stored)):
+            raise self._refusal(value, "it is not a number")
+        return stored
+
+    def segment(self, stored: Any, home: Partition) -> str:
+        if isinstance(stored, Incomplete):
+            return stored.segment
+        return segments.shorten(segments.spell(stored, home), self.room)
+
+    def read(self, segment: str, home: Partition) -> Any:
+        """The stored value of the group that has this segment."""
+        text = segments.start_of_cut(segment)
+        if text is None:
+            stored = segments.read(segment, home)
+            if self.role != "slug" or stored is None or slugify(stored) == stored:
+                return stored
+            text = stored
+        incomplete = Incomplete(text)
+        incomplete.level, incomplete.segment = dataclasses.replace(self, field=None), segment
+        return incomplete
+
+    def load(self, stored: Any) -> Any:
+        """A stored value as the model's property would give it."""
+        value = models.to_ndb_key(stored) if isinstance(stored, new_key) else stored
+        if self.role != "value" or isinstance(value, ndb.Key | Incomplete | None):
+            return value
+        try:
+            return models.to_loaded(self._field.prop, value)
+        except Exception:  # An old value of another type still has its group.
+            return value
+
+    @property
+    def _field(self) -> Field:
+        """Without the model, a plain property of the same type stands in."""
+        if self.field is not None:
+            return self.field
+        options = {"tzinfo": UTC} if self.type == "datetime" else {}
+        stand_in = Field(ndb.Model, _PROPERTIES[self.type](**options))
+        stand_in.label = self.name
+        return stand_in
+
+    def _refusal(self, value: object, problem: str) -> InvalidArgument:
+        return InvalidArgument(f"{self.name} has no group for {reprlib.repr(value)}: {problem}.")

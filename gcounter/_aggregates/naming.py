@@ -1,0 +1,45 @@
+"""The names of an aggregate's counters."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+from .._names import is_within
+from .._rules.rules import Group
+from . import amounts, segments
+from .definitions import Definition
+from .places import Place
+
+
+class TreeNaming:
+    """One tree of an aggregate. An entity counts in its own group, and in each one above it."""
+
+    def __init__(self, definition: Definition, tree: str) -> None:
+        self.definition, self._tree = definition, tree
+        self.text = self.prefix = definition.top
+        self._room = definition.levels[0].room if definition.levels else 0
+
+    def names(self, groups: Sequence[Group]) -> list[str]:
+        name, surely_fits = self._tree, self._room // 4  # A character has up to 4 bytes.
+        names = [name]
+        for group in groups:
+            for segment in group:
+                if len(segment) > surely_fits:
+                    segment = segments.shorten(segment, self._room)
+                name = f"{name}:{segment}"
+                names.append(name)
+        return names
+
+    def owns(self, name: str) -> bool:
+        return is_within(name, self.text)
+
+    def may_overlap(self, other: object) -> bool:
+        return isinstance(other, TreeNaming) and other.text == self.text
+
+    def show(self, name: str, value: int) -> tuple[str, int | Decimal]:
+        """Such as `revenue['hats'][2026]` and 59.97. An average has a sum and a count."""
+        definition = self.definition
+        tree = next(tree for tree in definition.trees if is_within(name, tree))
+        label = Place.at(definition, name.removeprefix(tree).removeprefix(":")).label
+        part = tree.removeprefix(definition.top).removeprefix(":")
+        places = None if part == "count" else definition.places
+        return f"{label} ({part})" if part else label, amounts.total(value, places)
