@@ -1,11 +1,11 @@
-"""Namespaces, kinds and the scatter sample. Google's emulator has none of them."""
+"""Namespaces, kinds, properties and the scatter sample. Google's emulator has none of them."""
 
 from itertools import pairwise
 
 import pytest
-from google.cloud.ndb import metadata
+from google.cloud.ndb import metadata, stats
 
-from tests.localstore.rpc import COUNT, KEY, Datastore, pages
+from tests.localstore.rpc import COUNT, KEY, Datastore, pages, unindexed
 
 SCATTER = {"order": ["__scatter__"], "select": [KEY]}
 
@@ -66,3 +66,8 @@ def test_ndb_reads_the_metadata(store_name, db, context, namespace):
     db.put(1)
     assert metadata.get_kinds() == ["Row"]
     assert namespace in metadata.get_namespaces()
+    db.put(2, n=[1, "one"], inner={"x": None}, note=unindexed("text"))
+    assert metadata.get_properties_of_kind("Row", start="j") == ["n"]
+    types = {"inner.x": ["NULL"], "n": ["INT64", "STRING"]}
+    assert metadata.get_representations_of_kind("Row") == types
+    assert stats.GlobalStat.query().get() is None

@@ -50,6 +50,7 @@ def test_limits(local, call, limit, words):
         (lambda db: db.put(1, v=unindexed([1])), "not the list itself"),
         (lambda db: db.call("AllocateIds", keys=[db.key(1)]), "incomplete"),
         (lambda db: db.call("Commit", mode="TRANSACTIONAL"), "must have a transaction"),
+        (lambda db: db.query(("v", "NOT_IN", list(range(11)))), "1 to 10 values"),
         (lambda db: db.query(limit=-1), "negative"),
         (lambda db: db.query((KEY, ">", "a")), "needs a key"),
         (lambda db: db.query(order=["v"], start_cursor=db.query().end_cursor), "cursor"),
@@ -67,28 +68,14 @@ def test_bad_requests(local, call, words):
         (lambda db: db.call("RunQuery", gql_query={}), "gql_query"),
         (lambda db: db.lookup(1, new_transaction={}), "new_transaction"),
         (lambda db: db.commit({"upsert": db.entity(1), "property_transforms": [{}]}), "transforms"),
-        (lambda db: db.query(kind=None), "without a kind"),
-        (lambda db: db.query(kind="__property__"), "kind __property__"),
-        (lambda db: db.query(("v", "=", 1), kind="__kind__"), "metadata"),
         (lambda db: db.query(("v", "=", 1), order=["__scatter__"]), "__scatter__"),
         (lambda db: db.query(order=["-__scatter__"]), "__scatter__"),
-        (lambda db: db.query(distinct_on=[{"name": "v"}]), "distinct_on"),
         (lambda db: db.query(filter={"composite_filter": {"op": "OR"}}), "OR filters"),
-        (lambda db: db.query(("v", "NOT_EQUAL", 1)), "NOT_EQUAL"),
-        (lambda db: db.query(order=["v", "w"]), "more than one property"),
-        (lambda db: db.query(("v", ">", 1), ("w", ">", 1)), "more than one property"),
-        (lambda db: db.query(("v", ">", 1), ("v", "=", 1)), "also has an equality"),
     ],
 )
 def test_what_is_not_served(local, call, words):
     with refused("UNIMPLEMENTED", words):
         call(local)
-
-
-def test_a_list_is_not_projected(local):
-    local.put(1, v=[1, 2])
-    with refused("UNIMPLEMENTED", "projections of lists"):
-        local.query(select=["v"])
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [("named", ""), ("", "named"), ("named", "other")])

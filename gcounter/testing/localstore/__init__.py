@@ -3,7 +3,8 @@
     with localstore.serve(folder) as store:
         os.environ["DATASTORE_EMULATOR_HOST"] = store.host
 
-It serves the calls that this project makes, and answers UNIMPLEMENTED to the rest.
+It serves what NDB and gcounter can send, and answers UNIMPLEMENTED to the rest. A call goes from
+`server` to `service`, and then a commit to `mutations`, and a query to `plans` and `queries`.
 """
 
 from .errors import UnusableFolder

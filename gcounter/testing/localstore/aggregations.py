@@ -81,11 +81,12 @@ def _up_to(aggregation: Message) -> int:
 def _samples(snapshot: Snapshot, plan: Plan, query: Message, names: set[str]) -> Iterator[Sample]:
     for row in queries.entries(snapshot, plan, query):
         held: dict[str, dict[bytes, Number | None]] = {name: {} for name in names}
+        sorted_by = dict(zip(dict(plan.orders), row.position, strict=True))
         for name, value in indexed_values(EntityResult.FromString(row.result).entity):
             if name in names:
                 encoded = encode_value(value)
-                # The sorted property's other values come in rows of their own.
-                if name != plan.order or encoded == row.value:
+                # A sorted property's other values come in rows of their own.
+                if sorted_by.get(name, encoded) == encoded:
                     held[name][encoded] = _number(value)
         for numbers in itertools.product(*(values.values() for values in held.values())):
             yield dict(zip(held, numbers, strict=True))

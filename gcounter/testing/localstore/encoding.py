@@ -27,7 +27,12 @@ def digest(*names: str) -> bytes:
 
 def encode_key(key: Message) -> bytes:
     """An ancestor's bytes are a prefix of its descendants', so those form one range."""
-    return b"\x00" + digest(*_partition(key)) + _path(key)
+    return partition_prefix(_partition(key)) + _path(key)
+
+
+def partition_prefix(partition: tuple[str, str, str]) -> bytes:
+    """What every key in a project, database and namespace starts with."""
+    return b"\x00" + digest(*partition)
 
 
 def encode_value(value: Message) -> bytes:

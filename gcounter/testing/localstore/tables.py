@@ -62,9 +62,14 @@ class Snapshot:
     def scan(self, low: bytes, high: bytes, *, reverse: bool) -> Iterator[tuple[bytes, int, bytes]]:
         """The entries from `low` to just before `high`, with their key's size and their result."""
         sql = self._select(_ENTRY_WITH_RESULT) + f" ORDER BY entry {'DESC' if reverse else 'ASC'}"
-        scan = self._connection.execute(sql, {"low": low, "high": high, "time": self.time})
-        self._scans.append(scan)
-        return scan
+        return self._open_scan(sql, low, high)
+
+    def entities(self, low: bytes, high: bytes) -> Iterator[tuple[bytes, bytes]]:
+        """The keys of every kind from `low` to just before `high`, each with its result."""
+        alive = f"{_IN_RANGE.format(entry='key')} AND (died IS NULL OR died > :time)"
+        return self._open_scan(
+            f"SELECT key, result FROM versions WHERE {alive} ORDER BY key", low, high
+        )
 
     def count(self, low: bytes, high: bytes, up_to: int) -> int:
         """How many entries `scan` would give. It reads no entity."""
@@ -89,6 +94,11 @@ class Snapshot:
             if len(entry) == DIGEST_BYTES + key_size:  # Only a kind's list of keys has no values.
                 yield EntityResult.FromString(result).entity.key
             arguments["low"] = entry[:DIGEST_BYTES] + LAST
+
+    def _open_scan(self, sql: str, low: bytes, high: bytes) -> sqlite3.Cursor:
+        scan = self._connection.execute(sql, {"low": low, "high": high, "time": self.time})
+        self._scans.append(scan)
+        return scan
 
     def _select(self, columns: str, where: str = "TRUE") -> str:
         """SQL for the entries between :low and :high that existed at :time."""
