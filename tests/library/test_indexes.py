@@ -5,6 +5,7 @@ older emulator, which is the one that checks. To cover a new query, add the call
 """
 
 import copy
+from datetime import date
 
 import grpc
 import pytest
@@ -22,8 +23,13 @@ def use_the_library():
     class Place(gcounter.CountedModel):
         co = gcounter.StringProperty("loc:%s")
         city = gcounter.StringProperty("loc:<co>:%s")
+        size = ndb.IntegerProperty()
+        founded = ndb.DateProperty(default=date(2020, 5, 5))
 
-    ndb.put_multi([Place(co=f"c{n % 3}", city=f"city {n}") for n in range(40)])
+        sizes = gcounter.Count("sizes", by=["co", "size"])
+        growth = gcounter.Average("growth", of="size", by=gcounter.Day("founded"))
+
+    ndb.put_multi([Place(co=f"c{n % 3}", city=f"city {n}", size=n) for n in range(40)])
     Counter.apply({"views": 1}, idempotency_key="once")
     for _ in ["with pending shards", "and folded"]:
         Counter.get_count("loc:c1")
@@ -36,6 +42,14 @@ def use_the_library():
                 options = {"order": order, "prefix": prefix, "limit": 2}
                 page = Counter.children("loc:c1", **options)
                 Counter.children("loc:c1", cursor=page.cursor, **options)
+        for group in [Place.sizes["c1"], Place.growth]:
+            for order in ["result", "value"]:
+                for reverse in [False, True]:
+                    group.groups(order=order, reverse=reverse, limit=2)
+        Place.sizes["c1"].rank()
+        Place.sizes["c1"].between(3, 20)
+        Place.sizes["c1"].percentile(50)
+        Place.growth.between(date(2019, 3, 3), None)
         gcounter.backlog()
         gcounter.backlog("loc:c1")
         gcounter.recount(Place, retired=["old:%s"], fix=True)
@@ -71,7 +85,7 @@ def replayable(call):
 def test_every_query_of_the_library_is_served_by_built_in_indexes(strict, context, tap):
     use_the_library()
     calls = [call for call in tap.take() if call.name.startswith("run_")]
-    assert len(calls) > 20
+    assert {call.name for call in calls} == {"run_query", "run_aggregation_query"}
     for request in map(replayable, calls):
         try:
             strict.call("RunQuery", **request)
