@@ -43,4 +43,5 @@ $(READY): requirements.txt
 $(DEV_READY): $(READY) pyproject.toml
 	$(BIN)/pip install --quiet "pip>=25.1"
 	$(BIN)/pip install --quiet --constraint requirements.txt --group dev
+	$(BIN)/pip install --quiet --no-deps --group data
 	touch $@

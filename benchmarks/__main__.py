@@ -11,7 +11,7 @@ from .timing import FULL, QUICK
 from .warmup import warm_up
 
 ON_EMULATOR = ["rpcs", "saves", "contention", "cost", "reads", "fold", "recount", "cpu", "cities"]
-ON_LOCAL_STORE = ["dashboard", "features"]
+ON_LOCAL_STORE = ["dashboard", "flights", "features"]
 SECTIONS = [*ON_EMULATOR, *ON_LOCAL_STORE]
 
 

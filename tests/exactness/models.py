@@ -1,10 +1,18 @@
-"""Every kind of counter, on both base classes. The two models feed the same counters."""
+"""Every kind of counter, on both base classes. The three models feed the same counters."""
+
+from zoneinfo import ZoneInfo
 
 from google.cloud import datastore, ndb
 from google.cloud.datastore import helpers
 from google.cloud.datastore_v1.types import CommitRequest
 
 import gcounter
+from gcounter import Average, Bands, Count, Day, Slug, Sum
+
+
+class RacedLine(ndb.Model):
+    sku = ndb.StringProperty()
+    qty = ndb.IntegerProperty()
 
 
 class RacedPlain(gcounter.Model):
@@ -20,10 +28,29 @@ class RacedPlain(gcounter.Model):
     topics = gcounter.KeyProperty("replies:%s", repeated=True)
     joined = gcounter.DateTimeProperty("joined:%Y:%m:%d")
     serial = ndb.IntegerProperty()
+    price = ndb.FloatProperty()
+    lines = ndb.StructuredProperty(RacedLine, repeated=True)
 
 
 class RacedItem(gcounter.CountedModel, RacedPlain):
     pass
+
+
+class RacedSale(RacedItem):
+    """It has every kind of aggregate too."""
+
+    sales = Count("raced_sales", by=["co", "topics"])
+    revenue = Sum(
+        "raced_revenue",
+        of="price",
+        places=2,
+        where={"confirmed": True},
+        by=["co", Day("joined", tz=ZoneInfo("America/New_York"))],
+    )
+    rating = Average("raced_rating", of="stars", by=[Slug("ci"), Day("joined")])
+    units = Sum("raced_units", of="lines.qty", where={"lines.qty !=": 3}, by=["lines.sku", "tags"])
+    spun = Sum("raced_spun", of="spins", by=Bands("price", [0, 2.5]))
+    prices = Count("raced_prices", where={"reg not in": ["ny"]}, by="price")
 
 
 def run_the_loop(entity):

@@ -4,7 +4,7 @@ import collections
 from datetime import datetime
 
 from gcounter import Counter
-from tests.exactness.models import RacedItem, RacedPlain
+from tests.exactness.models import RacedItem, RacedPlain, RacedSale
 
 SLUGS = {
     None: "",
@@ -21,6 +21,7 @@ SLUGS = {
     "東京": "東京",
 }
 TEXTS = [text for text in SLUGS if text is not None]
+PRICES = [-0.005, 0.0, 0.1, 0.7, 2.675, 1e15]
 MOMENTS = [datetime(2025, 12, 31, 23, 59, 59), datetime(2026, 1, 1), datetime(2026, 1, 2, 12)]
 
 
@@ -50,7 +51,7 @@ def counters_of(item):
 def true_counts(direct=()):
     """The counters that are not 0, given the entities in the store and the direct changes."""
     counts = collections.Counter(dict(direct))
-    for model in (RacedItem, RacedPlain):
+    for model in (RacedItem, RacedPlain, RacedSale):
         for item in model.query().iter(use_cache=False):
             counts.update(counters_of(item))
     return {name: count for name, count in counts.items() if count}

@@ -18,13 +18,16 @@ from hypothesis.stateful import run_state_machine_as_test as run_machine
 import gcounter
 from gcounter import Counter
 from gcounter.testing import fresh_process
-from tests.exactness import oracle
-from tests.exactness.models import RacedItem, RacedPlain, put_raw, run_the_loop
+from tests.exactness import group_oracle, oracle
+from tests.exactness.models import RacedLine, RacedPlain, RacedSale, put_raw, run_the_loop
 from tests.support import connect
 from tests.support.faults import abort, deliver, on
 from tests.support.tap import Tap
 
 texts = st.sampled_from(oracle.TEXTS)
+lines = st.builds(
+    RacedLine, sku=st.sampled_from([None, "a", "b"]), qty=st.sampled_from([None, -2, 0, 2, 3])
+)
 values = st.fixed_dictionaries(
     {},
     optional={
@@ -38,6 +41,8 @@ values = st.fixed_dictionaries(
         "spins": st.sampled_from([None, 0, -9, 9, 10, 2**63 - 1, -(2**63)]),
         "topics": st.lists(st.sampled_from([5, "5", "a", "A"]), max_size=3),
         "joined": st.sampled_from([None, *oracle.MOMENTS]),
+        "price": st.sampled_from([None, *oracle.PRICES]),
+        "lines": st.lists(lines, max_size=3),
     },
 )
 ids = st.sampled_from(["a", "b", "c"])
@@ -132,6 +137,7 @@ class History(RuleBasedStateMachine):
     @rule(id=ids, changed=values)
     def bypass_and_recount(self, id, changed):
         with self.observer():
+            assert group_oracle.wrong_groups() == []  # Or the recount would hide that.
             before = oracle.true_counts()
             item = self.model(**self._with_keys(changed))
             stored = item.to_dict() | {"topics": [key._key for key in item.topics]}
@@ -141,8 +147,9 @@ class History(RuleBasedStateMachine):
                 name: (before.get(name, 0), after.get(name, 0))
                 for name, _ in before.items() ^ after.items()
             }
-            assert gcounter.recount(self.model) == drift
-            assert gcounter.recount(self.model, fix=True) == drift
+            for fix in (False, True):
+                found = gcounter.recount(self.model, fix=fix)
+                assert {n: found[n] for n in found if not n.startswith("raced_")} == drift
 
     @invariant()
     def every_read_is_exact(self):
@@ -163,6 +170,14 @@ class History(RuleBasedStateMachine):
             for child in listed[:2]:
                 assert Counter.get_count(child.name) == child.count
                 assert Counter.history(child.name, period)[-1].value == child.count
+
+            if self.model is RacedSale:
+                name = list(group_oracle.SHARES)[turn % len(group_oracle.SHARES)]
+                assert group_oracle.wrong_groups([name]) == []
+
+    def teardown(self):
+        with self.observer():
+            assert group_oracle.wrong_groups() == []
 
     def _write(self, steps, *, together):
         targets = (self._prepare(*step) for step in steps)
@@ -194,7 +209,7 @@ class History(RuleBasedStateMachine):
                 run_the_loop(item)
 
 
-@pytest.mark.parametrize("model", [RacedItem, RacedPlain])
+@pytest.mark.parametrize("model", [RacedSale, RacedPlain])
 def test_every_history_keeps_every_counter_exact(model, store_name):
     client = connect()
     tap = Tap(client)

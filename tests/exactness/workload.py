@@ -14,8 +14,8 @@ from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter
-from tests.exactness import oracle
-from tests.exactness.models import RacedItem, RacedPlain, run_the_loop
+from tests.exactness import group_oracle, oracle
+from tests.exactness.models import RacedLine, RacedPlain, RacedSale, run_the_loop
 from tests.support import connect
 from tests.support.faults import UNCERTAIN, Chaos, brisk_transactions
 from tests.support.tap import Tap
@@ -34,6 +34,7 @@ GIVING_UP = (
 
 def some_values(chance):
     texts = [None, *oracle.TEXTS]
+    skus = chance.choices(["a", "b", None], k=chance.randrange(3))
     return {
         "confirmed": chance.random() < 0.5,
         "tags": chance.sample(oracle.TEXTS, chance.randrange(3)),
@@ -42,6 +43,9 @@ def some_values(chance):
         "ci": chance.choice(texts),
         "spins": chance.randint(-(2**62), 2**62),
         "joined": chance.choice([None, *oracle.MOMENTS]),
+        "stars": chance.choice([None, 0, 1, 5]),
+        "price": chance.choice([None, *oracle.PRICES]),
+        "lines": [RacedLine(sku=sku, qty=chance.randrange(5)) for sku in skus],
     }
 
 
@@ -74,7 +78,7 @@ class Writer:
             operation()
             self.done[operation.__name__] += 1
 
-    def edit(self, model=RacedItem):
+    def edit(self, model=RacedSale):
         key = self._hot_key(model)
         item = key.get() or model(key=key)
         item.populate(**dict(self.random.sample(list(some_values(self.random).items()), 2)))
@@ -82,13 +86,13 @@ class Writer:
         run_the_loop(item)
 
     def overwrite(self):
-        RacedItem(key=self._hot_key(), **some_values(self.random)).put()
+        RacedSale(key=self._hot_key(), **some_values(self.random)).put()
 
     def delete(self):
         self._hot_key().delete()
 
     def batch(self):
-        items = [RacedItem(key=self._hot_key(), **some_values(self.random)) for _ in range(3)]
+        items = [RacedSale(key=self._hot_key(), **some_values(self.random)) for _ in range(3)]
         futures = [*ndb.put_multi_async(items), self._hot_key().delete_async()]
         for future in futures:
             future.check_success()
@@ -101,12 +105,12 @@ class Writer:
 
     def save_own(self):
         serial, key = next(self.serials), f"{self.name}-{self.random.randrange(200)}"
-        RacedItem(id=key, serial=serial, **some_values(self.random)).put()
+        RacedSale(id=key, serial=serial, **some_values(self.random)).put()
         self.acknowledged[key] = serial
 
     def create(self):
         serial = next(self.serials)
-        self.acknowledged[RacedItem(serial=serial, **some_values(self.random)).put().id()] = serial
+        self.acknowledged[RacedSale(serial=serial, **some_values(self.random)).put().id()] = serial
 
     def keyed(self):
         """As a task queue would: until it succeeds, and sometimes once more."""
@@ -119,7 +123,7 @@ class Writer:
     def unkeyed(self):
         Counter.incr("direct:unkeyed")
 
-    def _hot_key(self, model=RacedItem):
+    def _hot_key(self, model=RacedSale):
         return ndb.Key(model, f"hot-{self.random.randrange(HOT_KEYS)}")
 
 
@@ -159,7 +163,7 @@ def run(namespace, operations, fault_rate, seed=0):
             pause = 0.02 + rest * (time.monotonic() - start)
 
     def recount():
-        if drift := gcounter.recount(RacedItem, fix=True):
+        if drift := gcounter.recount(RacedSale, fix=True):
             problems.append(f"A recount beside the writers found drift: {drift}")
 
     with brisk_transactions(), ThreadPoolExecutor(WRITERS + 3) as pool:
@@ -187,7 +191,7 @@ def run(namespace, operations, fault_rate, seed=0):
 
 
 def _missing_writes(writers):
-    stored = {item.key.id(): item.serial for item in RacedItem.query()}
+    stored = {item.key.id(): item.serial for item in RacedSale.query()}
     return [
         f"Write {serial} of {key} was acknowledged, but the store has {stored.get(key)}."
         for writer in writers
@@ -203,7 +207,7 @@ def _drift(tried, done):
     listed = oracle.listed_counts()
     if listed == true:
         oracle.assert_tree(true)
-    return [
+    return group_oracle.wrong_groups() + [
         f"{name} is {listed.get(name, 0)}, not {true.get(name, 0)}."
         for name in sorted(dict(listed.items() ^ true.items()))
     ]

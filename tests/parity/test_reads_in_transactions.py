@@ -46,6 +46,26 @@ def test_a_quota_holds_in_a_race(client, context, Job, start):
     assert len(Job.query().fetch()) == Job.state.get_count("running") == quota
 
 
+@pytest.mark.parametrize("start", ["empty", "pending", "folded"])
+def test_an_aggregate_holds_a_quota_in_a_race(client, context, start):
+    class Product(gcounter.CountedModel):
+        shop = ndb.StringProperty()
+        per_shop = gcounter.Count("products", by="shop")
+
+    quota = 1 if start == "empty" else 3
+    ndb.put_multi([Product(shop="hats") for _ in range(quota - 1)])
+    assert Product.per_shop["hats"].get() == quota - 1
+    if start == "folded":
+        gcounter.fold()
+
+    def add_a_product(held):
+        if held < quota:
+            Product(shop="hats").put()
+
+    race(client, Product.per_shop["hats"].get, add_a_product)
+    assert len(Product.query().fetch()) == Product.per_shop["hats"].get() == quota
+
+
 def test_two_resets_leave_zero(client, context):
     Counter.change_counter("stock", -4)
     race(client, lambda: Counter.get_count("stock"), lambda n: Counter.change_counter("stock", -n))
