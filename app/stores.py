@@ -4,11 +4,12 @@ import atexit
 import contextlib
 import os
 import threading
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from google.cloud import ndb
 
+from gcounter.tasks import new_context
 from gcounter.testing import local_client
 
 from .settings import SettingError, Settings, on_app_engine
@@ -24,34 +25,23 @@ class Store:
     def __init__(self, project: str, database: str) -> None:
         self.project = project
         self.database = database
-        self._clients: dict[str, ndb.Client] = {}
+        self._client: ndb.Client | None = None
         self._lock = threading.Lock()
 
     def __str__(self) -> str:
         return self.label
 
-    @contextlib.contextmanager
-    def context(self, namespace: str, database: str | None = None) -> Iterator[None]:
+    def context(self, namespace: str, database: str | None = None) -> AbstractContextManager[None]:
         """A new NDB context. One that is already open is set aside, and is left as it was."""
-        client = self._client(self.database if database is None else database)
-        with ndb.Context(client, namespace=namespace or None).use() as context:
-            try:
-                yield
-                context.eventloop.run()
-            finally:
-                context.clear_cache()  # Or NDB would copy its entities into the outer cache.
+        with self._lock:
+            self._client = self._client or self._connect()
+        return new_context(self._client, self.database if database is None else database, namespace)
 
     def close(self) -> None:
         """Stop whatever this store started."""
 
-    def _client(self, database: str) -> ndb.Client:
-        with self._lock:
-            if database not in self._clients:
-                self._clients[database] = self._connect(database)
-            return self._clients[database]
-
-    def _connect(self, database: str) -> ndb.Client:
-        return ndb.Client(project=self.project, database=database or None)
+    def _connect(self) -> ndb.Client:
+        return ndb.Client(project=self.project, database=self.database or None)
 
 
 class Emulator(Store):
@@ -66,8 +56,8 @@ class Emulator(Store):
     def __str__(self) -> str:
         return f"the emulator at {self._host}"
 
-    def _connect(self, database: str) -> ndb.Client:
-        return local_client(self._host, self.project, database)
+    def _connect(self) -> ndb.Client:
+        return local_client(self._host, self.project, self.database)
 
 
 class LocalStore(Store):
@@ -78,7 +68,6 @@ class LocalStore(Store):
     def __init__(self, project: str, database: str, folder: Path) -> None:
         super().__init__(project, database)
         self.folder = folder.absolute()
-        self._host = ""
         self._running = contextlib.ExitStack()
         self._server_pid: int | None = None
 
@@ -89,14 +78,13 @@ class LocalStore(Store):
         if os.getpid() == self._server_pid:  # A forked worker uses its parent's server.
             self._running.close()
 
-    def _connect(self, database: str) -> ndb.Client:
+    def _connect(self) -> ndb.Client:
         from gcounter.testing import localstore
 
-        if not self._host:
-            self._host = self._running.enter_context(localstore.serve(self.folder)).host
-            self._server_pid = os.getpid()
-            atexit.register(self.close)
-        return local_client(self._host, self.project, database)
+        server = self._running.enter_context(localstore.serve(self.folder))
+        self._server_pid = os.getpid()
+        atexit.register(self.close)
+        return local_client(server.host, self.project, self.database)
 
 
 def choose_store(settings: Settings) -> Store:
@@ -119,5 +107,5 @@ def store_of(client: ndb.Client) -> Store:
     """The store behind a client that the owner made."""
     place = client.project, client.database or ""
     store = Store(*place) if client.secure else Emulator(*place, client.host)
-    store._clients[store.database] = client
+    store._client = client
     return store
