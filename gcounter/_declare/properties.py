@@ -3,7 +3,7 @@
 import copy
 import datetime
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self, overload
 
 from google.cloud import ndb
 
@@ -41,6 +41,15 @@ class TrackedProperty(ndb.Property):
         super().__init__(*args, **options)
         self._template = None if counter_name is None else Template(counter_name)
         self._slug = True if slug is None else slug
+
+    if TYPE_CHECKING:  # Or a type checker takes `entity.stars` for the property, not its value.
+
+        @overload
+        def __get__(self, entity: None, owner: type | None = None, /) -> Self: ...
+        @overload
+        def __get__(self, entity: object, owner: type | None = None, /) -> Any: ...
+        def __get__(self, entity: object, owner: type | None = None, /) -> Any: ...
+        def __set__(self, entity: object, value: Any, /) -> None: ...
 
     def counter_name(self, /, *value: object, **others: object) -> str:
         """The name of the counter for a value, and for each `<name>` as a keyword.
