@@ -39,14 +39,18 @@ class Checkbox(BooleanField):
 
 
 class Count(IntegerField):
-    """A whole number, with or without separators; 0 when blank."""
+    """A whole number, with or without separators; `blank` if none is typed."""
 
     widget = TextInput()
+
+    def __init__(self, label: str, blank: int | None = 0, **options: Any) -> None:
+        super().__init__(label, [Optional(), _COUNT], render_kw={"inputmode": "numeric"}, **options)
+        self.blank = blank
 
     def process_formdata(self, valuelist: list[Any]) -> None:
         given = valuelist[0].strip() if valuelist else ""
         try:
-            self.data = int(re.sub(r"[,\s](?=\d{3}\b)", "", given) or 0)
+            self.data = int(re.sub(r"[,\s](?=\d{3}\b)", "", given)) if given else self.blank
         except ValueError:
             self.data = None  # The range check reports it.
 
@@ -103,7 +107,7 @@ class UserForm(EntityForm):
         render_kw={"autocomplete": "new-password"},
     )
     first_name = Text("First name", [_SHORT])
-    favorite_count = Count("Favorites", [_COUNT], render_kw={"inputmode": "numeric"})
+    favorite_count = Count("Favorites")
     signed_up = Day("Sign-up date", [Optional()])
     confirmed = Checkbox("Email is confirmed")
 
@@ -130,7 +134,7 @@ class SongForm(EntityForm):
     title = Text("Title", [_SHORT])
     author = Text("Author", [_SHORT])
     codecs = Words("Codecs", description="Such as mp3, aac")
-    plays = Count("Plays", [_COUNT], render_kw={"inputmode": "numeric"})
+    plays = Count("Plays")
 
     def validate_title(self, field: Text) -> None:
         if not (field.data or self.author.data or self.codecs.data):
@@ -151,3 +155,4 @@ class PlaceForm(EntityForm):
     )
     reg = Text("Region", [_SHORT], render_kw={"placeholder": "e.g. CA"})
     ci = Text("City", [_SHORT], render_kw={"placeholder": "e.g. Costa Mesa"})
+    population = Count("Population", blank=None)

@@ -6,7 +6,7 @@ import gcounter
 
 
 class User(gcounter.CountedModel):
-    """Counted while a value is true, above zero or set."""
+    """Counted while a value is true, above zero or set, or while conditions hold."""
 
     uname = ndb.StringProperty(required=True)
     upass = ndb.TextProperty()
@@ -20,9 +20,13 @@ class User(gcounter.CountedModel):
     signed_up = gcounter.DateProperty(auto_now_add=True, counter_name="signups:%Y:%m:%d")
     added = ndb.DateTimeProperty(auto_now_add=True)
 
+    fans = gcounter.Count(
+        "fans", where={"confirmed": True, "favorite_count >=": 5}, by=gcounter.Day("signed_up")
+    )
+
 
 class Song(gcounter.CountedModel):
-    """Counted by author and by codec, with a sum of plays."""
+    """Counted by author and by codec, with sums and an average of plays."""
 
     title = ndb.StringProperty()
     author = gcounter.StringProperty(counter_name="song_author:%s")
@@ -30,11 +34,22 @@ class Song(gcounter.CountedModel):
     plays = gcounter.SumProperty(default=0, counter_name="plays:<author>")
     added = ndb.DateTimeProperty(auto_now_add=True)
 
+    codec_plays = gcounter.Sum("codec_plays", of="plays", by=gcounter.Slug("codecs"))
+    average_plays = gcounter.Average("average_plays", of="plays", by="author")
+
 
 class Place(gcounter.CountedModel):
-    """Counted by country, region and city."""
+    """Counted by country, region and city, and by how many people live there."""
 
     co = gcounter.StringProperty(counter_name="loc:%s")
     reg = gcounter.StringProperty(counter_name="loc:<co>:%s")
     ci = gcounter.StringProperty(counter_name="loc:<co>:<reg>:%s")
+    population = ndb.IntegerProperty()
     added = ndb.DateTimeProperty(auto_now_add=True)
+
+    people = gcounter.Sum("people", of="population", by=[gcounter.Slug("co"), gcounter.Slug("reg")])
+    sizes = gcounter.Count(
+        "sizes",
+        where={"population !=": None},
+        by=gcounter.Bands("population", [0, 250_000, 1_000_000, 2_500_000, 10_000_000]),
+    )

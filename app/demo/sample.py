@@ -63,7 +63,8 @@ def _sample(rng: random.Random) -> Iterator[ndb.Model]:
 
 
 def _place(id: str, city: dict[str, str]) -> Place:
-    return Place(id=id, co=city["country"], reg=city["region"] or None, ci=city["name"])
+    co, reg, ci = city["country"], city["region"] or None, city["name"]
+    return Place(id=id, co=co, reg=reg, ci=ci, population=int(city["population"]))
 
 
 def _song(id: str, song: dict[str, str], rng: random.Random) -> Song:
