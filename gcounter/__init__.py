@@ -3,6 +3,7 @@
 from ._aggregates.declarations import Average, Count, Sum
 from ._aggregates.definitions import Definition
 from ._aggregates.dimensions import Ancestor, Bands, Day, Slug
+from ._aggregates.directory import aggregate, aggregates
 from ._aggregates.groups import Group, GroupItem, GroupPage
 from ._aggregates.levels import Level
 from ._counter import Counter
@@ -53,7 +54,7 @@ __all__ = [  # noqa: RUF022
     "DateProperty", "DateTimeProperty", "ComputedProperty",
     "Count", "Sum", "Average", "Day", "Bands", "Slug", "Ancestor",
     # Reading and changing
-    "Group", "GroupPage", "GroupItem", "Definition", "Level",
+    "aggregate", "aggregates", "Group", "GroupPage", "GroupItem", "Definition", "Level",
     "Counter", "Page", "Child", "Children", "Order", "Point", "parent_of", "lineage",
     "record_actions", "time_limit",
     # Upkeep

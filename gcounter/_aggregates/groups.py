@@ -1,5 +1,6 @@
 """`Group`: one group of an aggregate, and every read that a user can ask of it."""
 
+import functools
 import reprlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from .._names import check_choice
 from .._ndb import tasklets
 from .._ndb.tasklets import Task
 from .._read import pages
-from . import dates, questions
+from . import dates, questions, words
 from .definitions import Definition
 from .levels import Level
 from .places import Place
@@ -78,18 +79,32 @@ class Group(Generic[Result]):
         return self._place.values
 
     @property
+    def path(self) -> list[str]:
+        """Those values as text, for a URL or a command. `at` is the way back."""
+        return [words.word_of(level, stored) for level, stored in self._place.steps]
+
+    @property
+    def parent(self) -> "Group[Result] | None":
+        """The group one level above. None for the top group."""
+        return Group(self._place.above) if self._place.steps else None
+
+    @property
     def levels(self) -> Sequence[Level]:
         """The levels that lie below it."""
         return self._place.levels
 
     @property
-    def address(self) -> str:
-        """Text that stands for this group in its aggregate, in a URL for instance. See `at`."""
-        return self._place.address()
+    def next_level(self) -> Level | None:
+        """What sorts it into the groups below. None if there are none."""
+        return next(iter(self.levels), None)
 
-    def at(self, address: str) -> "Group[Result]":
-        """The group of the same aggregate that has this `address`."""
-        return Group(Place.at(self.definition, address))
+    def at(self, *path: str) -> "Group[Result]":
+        """The group below that these texts lead to. `2026-03-09` is short for three of them."""
+        return Group(functools.reduce(Place.at_word, path, self._place))
+
+    def parse(self, text: str) -> Any:
+        """The value of the next level that a text spells, to end a `between` or a `series`."""
+        return self._place.parse(text)
 
     @property
     def _place(self) -> Place:

@@ -81,10 +81,15 @@ class Level:
     repeated: bool = False
     zone: str = ""
     """For a `Day`: the name of its zone, or of the property that holds one."""
-    edges: Sequence[float] = ()
+    edges: Sequence[float] = dataclasses.field(default_factory=list)
     room: int = 0
     """How many bytes of a value fit in a name."""
     field: Field | None = dataclasses.field(default=None, compare=False, repr=False)
+
+    @property
+    def title(self) -> str:
+        """Such as "status", "month of paid_at" or "band of price"."""
+        return self.name if self.role in ("value", "ancestor") else f"{self.role} of {self.name}"
 
     def as_json(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "field"}

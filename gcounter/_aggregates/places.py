@@ -1,16 +1,20 @@
 """Where a group is in its aggregate."""
 
-import reprlib
+import functools
+import re
 from collections.abc import Sequence
 from datetime import date
 from typing import Any, NamedTuple
 
 from .._errors import InvalidArgument
-from .._names import check_text
+from .._names import check_str
 from .._ndb import contexts
 from .._ndb.wire import Partition
+from . import words
 from .definitions import Definition
-from .levels import Level
+from .levels import LAST_OF_PERIOD, Level
+
+_MONTH_OR_DAY = re.compile(r"\s*(\d{4})[-/](\d\d?)(?:[-/](\d\d?))?\s*")
 
 
 class Place(NamedTuple):
@@ -26,17 +30,18 @@ class Place(NamedTuple):
         return cls(definition, (), definition.levels)
 
     @classmethod
-    def at(cls, definition: Definition, address: str) -> "Place":
-        check_text(address, "An address", shortest=0)
+    def at(cls, definition: Definition, path: str) -> "Place":
+        """The place of the segments that follow the top of a tree in a counter's name."""
         place, home = cls.top(definition), contexts.current_partition()
-        try:
-            for segment in address.split(":") if address else []:
-                place = place.at_segment(segment, home)
-            is_right = place.address() == address and bool(place.label)
-        except (ArithmeticError, LookupError, TypeError, ValueError):
-            is_right = False
-        if not is_right:
-            raise InvalidArgument(f"{definition.name} has no group at {reprlib.repr(address)}.")
+        for segment in path.split(":") if path else []:
+            place = place.at_segment(segment, home)
+        return place
+
+    @property
+    def above(self) -> "Place":
+        place = Place.top(self.definition)
+        for _, stored in self.steps[:-1]:
+            place = place.at_stored(stored)
         return place
 
     @property
@@ -53,6 +58,23 @@ class Place(NamedTuple):
             return self.below(value.year).below(value.month).below(value.day)
         return self.at_stored(self.next_level.accept(value))
 
+    def at_word(self, word: str) -> "Place":
+        check_str(word, "Each part of a path")
+        if self.next_level.role == "year" and (parts := _MONTH_OR_DAY.fullmatch(word)):
+            return functools.reduce(Place.at_word, filter(None, parts.groups()), self)
+        return self.at_stored(words.group_of(self.next_level, word))
+
+    def parse(self, word: str) -> Any:
+        """The reader's value for a word. At any level of a `Day`, that may be a whole date."""
+        check_str(word, "The text of a value")
+        level = self.next_level
+        if level.role in LAST_OF_PERIOD and not word.strip().isdecimal():
+            parts = _MONTH_OR_DAY.fullmatch(word)
+            if parts and parts[3]:
+                word = "-".join(part.zfill(2) for part in parts.groups())
+            level = Level(level.name, "value", "date")
+        return level.load(words.read(level, word))
+
     def at_segment(self, segment: str, home: Partition) -> "Place":
         return self.at_stored(self.next_level.read(segment, home))
 
@@ -64,9 +86,6 @@ class Place(NamedTuple):
     def path(self, home: Partition) -> str:
         """What follows the top of a tree in the name of this group's counter."""
         return "".join(":" + level.segment(stored, home) for level, stored in self.steps)
-
-    def address(self) -> str:
-        return self.path(contexts.current_partition()).removeprefix(":")
 
     @property
     def value(self) -> Any:

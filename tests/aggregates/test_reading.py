@@ -176,13 +176,6 @@ def test_each_read_has_an_async_twin(sales):
         assert futures[name].result() == getattr(group, name)(*arguments)
 
 
-def test_an_address_leads_back_to_its_group(Sale):
-    Sale(shop="a:b", on=date(2026, 3, 9), qty=4).put()
-    group = Sale.units.at(Sale.units["a:b"][2026].address)
-    assert (group.values, group.get(), repr(group)) == (["a:b", 2026], 4, "units['a:b'][2026]")
-    assert [level.role for level in group.levels] == ["month", "day"]
-
-
 @pytest.mark.parametrize(
     ("read", "cause"),
     [
@@ -195,8 +188,6 @@ def test_an_address_leads_back_to_its_group(Sale):
         (lambda S: S.units.groups(order="count"), "'result' or 'value'"),
         (lambda S: S.units.groups(limit=1001), "1 to 1,000"),
         (lambda S: S.units.groups(cursor="junk"), "damaged"),
-        (lambda S: S.units.at("junk"), "no group at"),
-        (lambda S: S.units.at("n=x:"), "no group at"),
         (lambda S: S.tagged.between("a", "b"), "tags is repeated"),
         (lambda S: S.open_on.series(date(2026, 1, 5), date(2026, 1, 9), "month"), "repeated"),
         (lambda S: S.sizes.between(math.nan, 1), "not a number"),

@@ -1,0 +1,37 @@
+"""Aggregates by name, for code that has not their models at hand."""
+
+import difflib
+import reprlib
+from typing import Any
+
+from .._errors import InvalidArgument
+from .._names import check_str
+from .._rules.counts import rules_of, tracked_models
+from .._rules.slugs import slugify
+from .definitions import Definition
+from .groups import Group
+from .naming import TreeNaming
+from .places import Place
+
+
+def known_definitions() -> dict[str, Definition]:
+    """Each aggregate that this process can read, by name."""
+    namings = (rule.naming for model in tracked_models() for rule in rules_of(model))
+    return {n.definition.name: n.definition for n in namings if isinstance(n, TreeNaming)}
+
+
+def aggregates() -> list[Group[Any]]:
+    """The top group of each known aggregate, in order of name."""
+    return [Group(Place.top(each)) for _, each in sorted(known_definitions().items())]
+
+
+def aggregate(name: str) -> Group[Any]:
+    """The top group of the aggregate with this name. Case and spacing matter only to break ties."""
+    check_str(name, "An aggregate's name")
+    known = known_definitions()
+    alike = [name] if name in known else [each for each in known if slugify(each) == slugify(name)]
+    if len(alike) == 1:
+        return Group(Place.top(known[alike[0]]))
+    close = alike or difflib.get_close_matches(name, known) or sorted(known)[:10]
+    advice = f"Write {' or '.join(map(repr, close))}" if close else "Import its model first"
+    raise InvalidArgument(f"No aggregate is named {reprlib.repr(name)}. {advice}.")
