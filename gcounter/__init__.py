@@ -28,6 +28,7 @@ from ._errors import (
     SnapshotExpired,
     StoreUnavailable,
     UnreadableRow,
+    UnsupportedDatabase,
 )
 from ._names import lineage, parent_of
 from ._ndb.blocks import record_actions, time_limit
@@ -39,7 +40,7 @@ from ._rows.history import Point
 from ._rows.shards import REUSE_SECONDS
 from ._rules.counts import tracked_models
 from ._rules.slugs import slugify
-from ._upkeep.backlog import Backlog, backlog
+from ._upkeep.backlog import Backlog, backlog, count_shards
 from ._upkeep.folding import fold
 from ._upkeep.recount import Drift, recount
 from ._write import interception as _interception
@@ -58,11 +59,11 @@ __all__ = [  # noqa: RUF022
     "Counter", "Page", "Child", "Children", "Order", "Point", "parent_of", "lineage",
     "record_actions", "time_limit",
     # Upkeep
-    "fold", "backlog", "Backlog", "on_shard", "Partition", "REUSE_SECONDS",
+    "fold", "backlog", "Backlog", "count_shards", "on_shard", "Partition", "REUSE_SECONDS",
     "recount", "Drift", "Progress",
     # Errors
     "ModelTrackingError", "ModelTrackingNotSaved", "InvalidArgument", "SnapshotExpired",
-    "StoreUnavailable", "Contention", "OutcomeUnknown", "UnreadableRow",
+    "StoreUnavailable", "Contention", "OutcomeUnknown", "UnreadableRow", "UnsupportedDatabase",
 ]  # fmt: skip
 
 _interception.install()

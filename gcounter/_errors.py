@@ -34,5 +34,9 @@ class OutcomeUnknown(ModelTrackingError):
     """A commit may or may not have landed, and sending it again could count it twice."""
 
 
+class UnsupportedDatabase(ModelTrackingError):
+    """The database is in the legacy concurrency mode, or has ignored a guard."""
+
+
 class UnreadableRow(ModelTrackingError):
     """A shard or total was damaged, or was written by a later release."""

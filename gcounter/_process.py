@@ -2,14 +2,20 @@
 
 import os
 import random
+import secrets
 import threading
 import time
+from collections import OrderedDict
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from ._ndb.wire import Partition
     from ._rows.drafts import Draft
+
+T = TypeVar("T")
+
+_MOST_KEPT = 5000
 
 
 class Process:
@@ -20,9 +26,9 @@ class Process:
         """The kinds that a model with counters has been defined for."""
         self.shard_hooks: dict[object, Callable[[Partition], object]] = {}
         self.clock: Callable[[], float] = time.time
-        """Dates shards, history and receipts. No count depends on it."""
+        """Dates shards and history. No count depends on it."""
         self.random: random.Random = random.SystemRandom()
-        """Spreads retries out, and picks the writers that look at the backlog."""
+        """Spreads retries out, and writers' looks at the backlog."""
         self.writers_fold = True
         self.forget_work()
 
@@ -31,6 +37,22 @@ class Process:
         self.lock = threading.Lock()
         self.open_shards: dict[Partition, list[Draft]] = {}
         self.fold_threads: dict[Partition, threading.Thread] = {}
+        self.name = secrets.token_hex(8)
+        self._kept: OrderedDict[tuple[type, Partition], Any] = OrderedDict()
+
+    def kept(self, state_class: type[T], partition: "Partition") -> T:
+        """A partition's instance of a class. The least used are forgotten, so it is only a help."""
+        place = state_class, partition
+        with self.lock:
+            state: T = self._kept.pop(place, None) or state_class()
+            self._kept[place] = state
+            if len(self._kept) > _MOST_KEPT:
+                self._kept.popitem(last=False)
+        return state
+
+    def forget(self, state_class: type, partition: "Partition") -> None:
+        with self.lock:
+            self._kept.pop((state_class, partition), None)
 
 
 process = Process()

@@ -14,6 +14,8 @@ DEFAULT_RETRIES = 3
 MAX_CONFLICTS = 30
 _DEFAULT_TIMEOUTS = 2
 """Unless the caller asks for more retries, a store that hangs costs two deadlines: a minute."""
+_INTERNAL_RETRIES = 1
+"""Google asks for no more."""
 
 RESENT_BY_NDB = (api.ServiceUnavailable, api.InternalServerError, api.Unknown, api.TooManyRequests)
 UNCERTAIN = (*RESENT_BY_NDB, api.DeadlineExceeded, api.Cancelled)
@@ -40,6 +42,7 @@ class Retries:
         self.allowed = DEFAULT_RETRIES if retries is None else retries
         self.conflicts = self.failures = 0
         self._timeouts_left = _DEFAULT_TIMEOUTS if retries is None else math.inf
+        self._internal_errors = 0
         self._conflict_deadline = time.monotonic() + (timeout or math.inf)
 
     def pause_after(self, error: Exception) -> float:
@@ -59,8 +62,10 @@ class Retries:
             raise error
         self.failures += 1
         self._timeouts_left -= isinstance(error, api.DeadlineExceeded)
+        self._internal_errors += isinstance(error, api.InternalServerError)
         pause = process.random.uniform(0, min(0.025 * 4**self.failures, 30.0))
-        if self.failures <= self.allowed and self._timeouts_left and pause < seconds_left():
+        is_hopeless = not self._timeouts_left or self._internal_errors > _INTERNAL_RETRIES
+        if self.failures <= self.allowed and not is_hopeless and pause < seconds_left():
             return pause
         message = f"Could not {self.goal}: Datastore failed ({self.failures} attempts)"
         raise StoreUnavailable(message, error) from error

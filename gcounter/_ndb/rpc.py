@@ -1,7 +1,10 @@
 """Making one RPC within its deadline: one of NDB's, or a guarded commit of our own."""
 
 import contextlib
+import logging
 import math
+import re
+import shlex
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,6 +12,7 @@ from google.api_core import exceptions as api
 from google.cloud import ndb
 from google.cloud.datastore_v1 import types
 
+from .._errors import UnsupportedDatabase
 from . import patches, tasklets
 from .blocks import seconds_left
 from .patches import Call
@@ -16,11 +20,17 @@ from .retries import RETRIABLE, Retries, rpc_timeout
 from .tasklets import Task
 from .wire import REQUESTS, Key, Message, Partition, bare
 
+log = logging.getLogger("gcounter.save")
+
 _ROLLBACK_SECONDS = 5.0
 _LEAST_ROLLBACK_SECONDS = 1.0
 
 _FAIL = int(types.Mutation.ConflictResolutionStrategy.FAIL)
 _TRANSACTIONAL = int(types.CommitRequest.Mode.TRANSACTIONAL)
+
+# Only the message tells these refusals from others.
+_LEGACY_LIMITS = re.compile("(?i)too many entity groups|only ancestor queries|than 500 entities")
+_ABOVE_STORED_VERSION = re.compile("base version.*greater", re.IGNORECASE)
 
 
 def pass_on(call: Call, default_timeout: float | None = None) -> ndb.Future:
@@ -46,7 +56,23 @@ def send(name: str, request: Message, timeout: float | None = None) -> Task[Mess
 
 
 def _send(call: Call) -> Task[Message]:
-    return bare((yield patches.call_as_ndb_would(call)))
+    try:
+        return bare((yield patches.call_as_ndb_would(call)))
+    except (api.InvalidArgument, api.FailedPrecondition) as error:
+        if _LEGACY_LIMITS.search(error.message):
+            command = leave_legacy_mode(call.request.project_id, call.request.database_id)
+            raise UnsupportedDatabase(
+                "The database seems to be in the legacy concurrency mode "
+                f"OPTIMISTIC_WITH_ENTITY_GROUPS, which gcounter cannot use ({error.message}). "
+                f"To leave it, run: {command}"
+            ) from error
+        raise
+
+
+def leave_legacy_mode(project: str, database: str) -> str:
+    """The command that does it."""
+    where = [f"--project={project}", f"--database={database or '(default)'}"]
+    return f"gcloud firestore databases update {shlex.join(where)} --concurrency-mode=optimistic"
 
 
 def guard(mutation: Message, version: int) -> Message:
@@ -69,11 +95,28 @@ def send_commit(request: Message, timeout: float) -> Task[Message]:
     if not request.transaction:
         request.single_use_transaction.read_write.SetInParent()
     try:
-        return (yield from _send(Call("commit", request, 0, timeout)))
-    except (api.FailedPrecondition, api.AlreadyExists, api.NotFound) as error:
-        if any(m.base_version or m.HasField("insert") for m in request.mutations):
+        reply = yield from _send(Call("commit", request, 0, timeout))
+    except api.ClientError as error:
+        if _is_failed_guard(error, request.mutations):
             raise api.Aborted(error.message) from error
         raise
+    if any(result.conflict_detected for result in reply.mutation_results):
+        problem = (
+            "Datastore skipped a write whose guard had failed, and stored the rest of its commit. "
+            "That write is lost, and counters may be wrong. Run `gcounter doctor`, then recount."
+        )
+        log.critical(problem)  # The caller may be a future that nobody waits for.
+        raise UnsupportedDatabase(problem)
+    return reply
+
+
+def _is_failed_guard(error: api.ClientError, mutations: Iterable[Message]) -> bool:
+    if isinstance(error, api.AlreadyExists):
+        return any(mutation.HasField("insert") for mutation in mutations)
+    if isinstance(error, api.InvalidArgument):  # As after a database has been restored.
+        return bool(_ABOVE_STORED_VERSION.search(error.message))
+    is_stale = isinstance(error, api.FailedPrecondition | api.NotFound)
+    return is_stale and any(mutation.base_version for mutation in mutations)
 
 
 def pass_on_rollback(call: Call) -> ndb.Future:

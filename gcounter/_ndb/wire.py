@@ -83,4 +83,6 @@ def key_of(mutation: Message) -> Key:
 
 
 def written(mutation: Message) -> Entity | None:
-    return mutation.upsert if mutation.HasField("upsert") else None
+    if mutation.HasField("upsert"):
+        return mutation.upsert
+    return mutation.insert if mutation.HasField("insert") else None

@@ -7,6 +7,7 @@ from .._ndb import contexts
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._process import process
+from .._rows import retired
 from .._rows.history import Point
 from .._rows.layout import NAMES_A_QUERY
 from .branches import Branch, read_nodes, read_totals
@@ -52,5 +53,7 @@ def count(name: str, *, exact: bool) -> Task[int]:
 
 
 def history(name: str, period: str, of: str) -> Task[list[Point]]:
-    total = (yield from Branch.read(Snapshot.for_exact_read(), name)).top_values()
+    snapshot = Snapshot.for_exact_read()
+    total = (yield from Branch.read(snapshot, name)).top_values()
+    yield from retired.restore_history(snapshot, [total])
     return (total.own if of == "count" else total.below).points(period, process.clock())

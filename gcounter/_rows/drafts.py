@@ -4,14 +4,15 @@ A busy writer keeps rewriting one row instead of adding a row for each save. So 
 fold and delete grow with the number of writers, not of saves.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
-from .._names import Actions, add, lineage
+from .._names import Actions, lineage
 from .._ndb import rpc
-from .._ndb.wire import Message, Partition, new_mutation
+from .._ndb.wire import Message, Partition, new_entity, new_mutation
 from .._process import process
 from . import layout
-from .shards import ShardId
+from .keyrings import Keyring
+from .shards import Opening
 
 MAX_SIZE = 400
 """A shard's limit, so that any one fits a row and can be folded in one commit. See `_size`."""
@@ -25,36 +26,52 @@ class Draft:
     def __init__(self) -> None:
         self.deltas: Actions = {}
         self.size = 0
-        self.id: ShardId | None = None
         self.version = 0
+        """0 until it is stored."""
+        self._manual: set[str] = set()
+        self._opening: Opening | None = None
         self._nodes: set[str] = set()
-        self._mutation = new_mutation()
+        self._row = new_entity()
 
     def growth(self, name: str) -> int:
-        return sum(map(_size, self._missing(name)))
+        return 0 if name in self._nodes else sum(map(_size, self._missing(name)))
 
-    def add(self, name: str, delta: int) -> None:
-        add(self.deltas, {name: delta})
+    def add(self, name: str, delta: int, *, manual: bool = False) -> None:
+        self.deltas[name] = self.deltas.get(name, 0) + delta
+        if manual:
+            self._manual.add(name)
         for node in self._missing(name):
             self._nodes.add(node)
             self.size += _size(node)
-            layout.add_node(self._mutation.upsert, node)
+            layout.add_node(self._row, node)
 
-    def mutation(self, partition: Partition, *, reusable: bool = False) -> Message:
-        if self.id is None:
-            self.id = ShardId.new(reusable=reusable and self.size < REUSE_SIZE)
-            self._mutation.upsert.key.CopyFrom(self.id.key(partition))
-        else:  # The fold may have taken the row, and then its deltas must not come back.
-            rpc.guard(self._mutation, self.version)
-        layout.set_data(self._mutation.upsert, deltas=self.deltas)
-        return self._mutation
+    def open(self, partition: Partition, key_name: str, *, reusable: bool) -> None:
+        self._opening = Opening.now(reusable=reusable and self.size < REUSE_SIZE)
+        self._row.key.CopyFrom(partition.key(layout.KIND, key_name))
+
+    def mutation(self, partition: Partition) -> Message:
+        """The write of the shard. One that was not opened gets a key that is used only once."""
+        if self._opening is None:
+            self.open(partition, Keyring().lend().key_name, reusable=False)
+            return self.mutation(partition)
+        layout.set_data(
+            self._row,
+            deltas=self.deltas,
+            # By position, because spelling the names twice could make the row too large.
+            manual=[place for place, name in enumerate(self.deltas) if name in self._manual],
+            opened=self._opening.milliseconds,
+            reusable=self._opening.reusable,
+        )
+        if self.version:  # The fold may have taken the row, and then its deltas must not come back.
+            return rpc.guard(new_mutation(upsert=self._row), self.version)
+        return new_mutation(insert=self._row)
 
     @property
     def is_open(self) -> bool:
-        if self.id is None or self.size >= REUSE_SIZE:
+        if self._opening is None or self.size >= REUSE_SIZE:
             return False
         # Its deltas enter the history at the minute in which it was opened.
-        return self.id.is_young and self.id.minute == process.clock() // 60
+        return self._opening.is_young and self._opening.minute == process.clock() // 60
 
     def _missing(self, name: str) -> Iterator[str]:
         for node in lineage(name):
@@ -68,15 +85,20 @@ def _size(node: str) -> int:
     return 1 + len(node) // 250
 
 
-def split(actions: Actions, draft: Draft | None = None) -> Iterator[Draft]:
-    """Spread actions over as few shards as will hold them, starting with `draft`."""
+def split(
+    actions: Actions, draft: Draft | None = None, manual: Set[str] = frozenset()
+) -> Iterator[Draft]:
+    """Spread actions over as few shards as will hold them, starting with `draft`.
+
+    `manual` has the names that `Counter.apply` has changed, even if they have no net action.
+    """
     draft, filled = draft or Draft(), False
-    for name in sorted(actions):  # Neighbours share their prefixes.
+    for name in sorted(actions.keys() | manual):  # Neighbours share their prefixes.
         if draft.size and draft.size + draft.growth(name) > MAX_SIZE:
             if filled:
                 yield draft
             draft = Draft()
-        draft.add(name, actions[name])
+        draft.add(name, actions.get(name, 0), manual=name in manual)
         filled = True
     if filled:
         yield draft

@@ -57,11 +57,15 @@ class Series:
 
     def load(self, data: dict[str, Any]) -> None:
         self.value = integer(data["value"])
-        self._changes = {
-            (name, int(index)): integer(delta)
-            for name in PERIODS
-            for index, delta in data.get(name, {}).items()
-        }
+        self._changes = _changes_in(data)
+
+    def add_history(self, data: dict[str, Any]) -> None:
+        """Take in the changes of an earlier series, which ended at 0."""
+        for slot, delta in _changes_in(data).items():
+            self._changes[slot] = self._changes.get(slot, 0) + delta
+
+    def has_history(self, now: float) -> bool:
+        return bool(self._recent(now))
 
     def _recent(self, now: float) -> dict[str, dict[int, int]]:
         """The changes that are still needed. Any from the future are taken to be from now."""
@@ -74,3 +78,11 @@ class Series:
                 changes, index = recent.setdefault(name, {}), min(index, latest)
                 changes[index] = changes.get(index, 0) + delta
         return recent
+
+
+def _changes_in(data: dict[str, Any]) -> dict[tuple[str, int], int]:
+    return {
+        (name, int(index)): integer(delta)
+        for name in PERIODS
+        for index, delta in data.get(name, {}).items()
+    }

@@ -2,13 +2,16 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from google.cloud.datastore_v1 import types
 
 from .._errors import UnreadableRow
-from .._ndb.wire import Entity, Key, Message, new_query
+from .._ndb.wire import Entity, Key, Message, new_query, written
+
+log = logging.getLogger("gcounter.fold")
 
 KIND = "GCounter"
 FORMAT = 1
@@ -17,7 +20,7 @@ NAMES_A_QUERY = 30
 
 T = TypeVar("T")
 Operator = types.PropertyFilter.Operator
-_INDEX_ENTRY_BYTES = 150
+_INDEX_ENTRY_BYTES = 50
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
@@ -35,8 +38,14 @@ def weight(entity: Entity) -> int:
 
     Datastore counts the row, and each indexed value twice more, with a copy of the key each time.
     """
-    indexed = len(entity.properties["nodes"].array_value.values) + 3
-    return int(3 * entity.ByteSize() + 2 * _INDEX_ENTRY_BYTES * indexed)
+    nodes = entity.properties.get("nodes")
+    indexed = 3 + (len(nodes.array_value.values) if nodes else 0)
+    return int(3 * entity.ByteSize() + 2 * (_INDEX_ENTRY_BYTES + entity.key.ByteSize()) * indexed)
+
+
+def weight_of_write(mutation: Message) -> int:
+    row = written(mutation)
+    return 0 if row is None else weight(row)
 
 
 # Queries, all served by built-in indexes
@@ -88,7 +97,17 @@ def read_data(entity: Entity, parse: Callable[[Any], T]) -> T:
         problem = f"it has format {data['format']!r}, and this release reads {FORMAT}"
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         problem = f"it is damaged ({error!r})"
-    raise UnreadableRow(f"Cannot read the {KIND} row {entity.key.path[-1].name!r}: {problem}.")
+    row = entity.key.path[-1]
+    raise UnreadableRow(f"Cannot read the {row.kind} row {row.name!r}: {problem}.")
+
+
+def read_data_or_log(entity: Entity, parse: Callable[[Any], T], outcome: str) -> T | None:
+    """For a row that no count depends on."""
+    try:
+        return read_data(entity, parse)
+    except UnreadableRow as error:
+        log.error("%s %s", error, outcome)
+        return None
 
 
 def integer(value: object) -> int:

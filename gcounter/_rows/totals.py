@@ -10,6 +10,7 @@ from .._ndb.wire import Entity, Key, Message, Partition, new_entity, new_query
 from . import layout
 from .history import Series
 from .layout import Operator, digest, integer
+from .turns import Turn
 
 PAST_ALL = b"\xff"
 """Sorts after any text, since UTF-8 never has this byte."""
@@ -28,6 +29,10 @@ class Total:
     children: int = 0
     """How many children are listed."""
     version: int = 0
+    manual: bool | None = False
+    """Whether `Counter.apply` has changed its count. None if 1.0.0 had a hand in it."""
+    turn: Turn | None = None
+    """Only the root has one."""
 
     @property
     def count(self) -> int:
@@ -49,6 +54,8 @@ class Total:
                 raise ValueError("its key belongs to another name")
             found.own.load(data["count"])
             found.below.load(data["sum"])
+            found.manual = data.get("manual")
+            found.turn = Turn.load(data["turn"]) if "turn" in data else None
             return found
 
         return layout.read_data(result.entity, total)
@@ -74,6 +81,8 @@ class Total:
             count=self.own.dump(now),
             sum=self.below.dump(now),
             children=self.children,
+            manual=self.manual,
+            **({"turn": self.turn} if self.turn else {}),
             # Storing the previous version makes every rewrite differ, so Datastore always gives
             # the row a new version.
             follows=self.version,
@@ -99,12 +108,14 @@ def first_position(parent: str, count: int | None = None) -> bytes:
     return (digest(parent) + rank).encode()
 
 
-def in_range(index: str, low: bytes, high: bytes, *, reverse: bool = False) -> Message:
-    """The listed totals whose value in an index is from `low` to just before `high`."""
+def in_range(
+    index: str, low: bytes, high: bytes, *, reverse: bool = False, kind: str = layout.KIND
+) -> Message:
+    """The rows, by default the listed totals, whose value in an index is in `[low, high)`."""
     directions = types.PropertyOrder.Direction
     direction = int(directions.DESCENDING if reverse else directions.ASCENDING)
     order = {"property": {"name": index}, "direction": direction}
-    query = new_query(kind=[{"name": layout.KIND}], order=[order])
+    query = new_query(kind=[{"name": kind}], order=[order])
     both = query.filter.composite_filter
     both.op = int(types.CompositeFilter.Operator.AND)
     layout.compare(both.filters.add(), index, Operator.GREATER_THAN_OR_EQUAL).blob_value = low

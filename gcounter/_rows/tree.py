@@ -1,9 +1,10 @@
 """Adding pending deltas to totals. The fold stores the result; a read only looks at it."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from .._names import ROOT, add, is_within, lineage, parent_of
-from .shards import Shard, ShardId
+from .shards import Shard
 from .totals import Total
 
 Pending = dict[str, dict[int, int]]
@@ -14,7 +15,7 @@ def gather(shards: Iterable[Shard], top: str = ROOT) -> Pending:
     """The deltas of these shards at or below `top`."""
     minutes: dict[int, dict[str, int]] = {}
     for shard in shards:
-        add(minutes.setdefault(ShardId.of(shard.key).minute, {}), shard.deltas)
+        add(minutes.setdefault(shard.opening.minute, {}), shard.deltas)
     pending: Pending = {}
     for minute, deltas in minutes.items():
         for name, delta in deltas.items():
@@ -34,13 +35,39 @@ def nodes_of(names: Iterable[str], top: str = ROOT) -> set[str]:
     return nodes
 
 
-def absorb(totals: Mapping[str, Total], pending: Pending, top: str = ROOT) -> None:
-    """Add the deltas to `totals`, which must hold their names and ancestors up to `top`."""
+def absorb(totals: Mapping[str, Total], pending: Pending, top: str = ROOT) -> set[str]:
+    """Add the deltas to `totals`, which must hold their names and ancestors up to `top`.
+
+    Gives the names whose totals have changed.
+    """
     was_listed = {name: total.is_listed for name, total in totals.items() if name != top}
+    changed, sums = set(pending), Counter[tuple[str, int]]()
     for name, deltas in pending.items():
         for minute, delta in deltas.items():
             totals[name].own.add(delta, minute)
             if name != top:
-                totals[parent_of(name)].below.add(delta, minute)
-    for name in sorted(was_listed, key=len, reverse=True):  # Children come before parents.
-        totals[parent_of(name)].children += totals[name].is_listed - was_listed[name]
+                sums[parent_of(name), minute] += delta
+    for (parent, minute), delta in sums.items():
+        if delta:
+            totals[parent].below.add(delta, minute)
+            changed.add(parent)
+    more_children = Counter[str]()
+    for name in [*sorted(was_listed, key=len, reverse=True), top]:  # Children before parents.
+        if more := more_children.get(name):
+            totals[name].children += more
+            changed.add(name)
+        if name != top:
+            more_children[parent_of(name)] += totals[name].is_listed - was_listed[name]
+    return changed
+
+
+def mark_manual(totals: Mapping[str, Total], shards: Iterable[Shard]) -> set[str]:
+    """Carry the shards' `manual` into their totals, and give the names whose mark has changed."""
+    changed = set()
+    for shard in shards:
+        mark = None if shard.manual is None else True
+        for name in shard.deltas if shard.manual is None else shard.manual:
+            if totals[name].manual not in (True, mark):
+                totals[name].manual = mark
+                changed.add(name)
+    return changed

@@ -1,30 +1,19 @@
-"""The shards that wait for a fold: describing them, and folding them when nobody else has."""
+"""Describing the shards that wait for a fold."""
 
-import atexit
-import contextvars
-import logging
-import threading
-import time
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from google.cloud import ndb
-
-from .._names import ROOT, check_name
+from .._names import ROOT, check_name, lineage
 from .._ndb import contexts, tasklets
 from .._ndb.snapshots import Snapshot
-from .._ndb.wire import Message, Partition
+from .._ndb.wire import Key, identity
 from .._process import process
 from .._rows import layout
-from .._rows.shards import ShardId, find_shards
+from .._rows.shards import Opening, find_shards
 from .._rows.totals import Total
-from .folding import fold
 
-log = logging.getLogger("gcounter.fold")
-
-FOLD_FROM = 50
-WAIT_SECONDS = 1.0
+_DATED_A_CALL = 25
+"""Only a shard's row tells when it was opened, and each row bills a read."""
 
 
 class Backlog(NamedTuple):
@@ -32,62 +21,60 @@ class Backlog(NamedTuple):
 
     shards: int
     oldest: datetime | None
+    """Of those that this process has dated, which is up to 25 more with each call."""
     stamp: str
     """Changes whenever a counter at or below the name does, and with each fold that touches one."""
 
 
+def count_shards() -> int:
+    """How many shards are pending, for the price of one read."""
+    return sum(1 for _ in find_shards(Snapshot(contexts.current_partition()), ROOT, keys_only=True))
+
+
 def backlog(name: str = ROOT) -> Backlog:
-    """The pending shards at or below a name, for the price of two reads."""
+    """The pending shards at or below a name. It bills two or three reads while nothing changes."""
     check_name(name, shortest=0)
     snapshot = Snapshot(contexts.current_partition())
     shards = list(find_shards(snapshot, name, keys_only=True))
-    total = tasklets.run(snapshot.lookup([Total.key(snapshot.partition, name)]))
-    state = [_revision(row) for row in [*shards, *total.values()]]
-    opened = min((ShardId.of(row.entity.key).opened_ms for row in shards), default=None)
+    root, family = _versions(snapshot, name)
+    openings = _date(snapshot, [row.entity.key for row in shards], root)
+
+    # Datastore promises no version for a keys-only result, and a young shard can still change.
+    state = [
+        (row.entity.key.path[-1].name, row.version or (_may_change(opening) and process.clock()))
+        for row, opening in zip(shards, openings, strict=True)
+    ]
+    opened = min((opening.milliseconds for opening in openings if opening), default=None)
     oldest = None if opened is None else datetime.fromtimestamp(opened / 1000, UTC)
-    return Backlog(len(shards), oldest, layout.digest(repr(state)))
+    return Backlog(len(shards), oldest, layout.digest(repr((state, family or root))))
 
 
-def _revision(row: Message) -> tuple[str, float]:
-    """Datastore promises no version for a keys-only result, and a young shard can still change."""
-    key = row.entity.key
-    return key.path[-1].name, row.version or (ShardId.of(key).is_young and process.clock())
+def _may_change(opening: Opening | None) -> bool:
+    return opening is None or opening.is_young
 
 
-def fold_in_background(partition: Partition) -> threading.Thread:
-    """Have a thread fold a partition's backlog if it has grown. One does so at a time."""
-    with process.lock:
-        thread = process.fold_threads.get(partition)
-        if thread is None:
-            thread = process.fold_threads[partition] = threading.Thread(
-                target=contextvars.Context().run,  # Free of the caller's NDB context and blocks.
-                args=[_fold_if_behind, ndb.get_context().client, partition],
-                name="gcounter-writer-fold",
-                daemon=True,
-            )
-            thread.start()
-    return thread
+def _versions(snapshot: Snapshot, name: str) -> tuple[int, int]:
+    """Of the root's total and the name's top-level one. A fold rewrites both, changed or not."""
+    *below_root, _ = lineage(name)
+    keys = [Total.key(snapshot.partition, node) for node in (ROOT, *below_root[-1:])]
+    found = tasklets.run(snapshot.lookup(keys, lambda row: row.version))
+    return found.get(identity(keys[0]), 0), found.get(identity(keys[-1]), 0)
 
 
-def wait_briefly(threads: Iterable[threading.Thread]) -> None:
-    """Give folds a moment. App Engine may starve a thread once its request has been answered."""
-    deadline = time.monotonic() + WAIT_SECONDS
-    for thread in threads:
-        thread.join(deadline - time.monotonic())
+class _Dated:
+    """The shards that this process has read since the last fold, after which keys are reused."""
+
+    def __init__(self) -> None:
+        self._latest: tuple[int, dict[bytes, Opening]] = 0, {}
+
+    def at(self, root_version: int) -> dict[bytes, Opening]:
+        if (latest := self._latest)[0] != root_version:
+            latest = self._latest = root_version, {}
+        return latest[1]
 
 
-def _fold_if_behind(client: ndb.Client, partition: Partition) -> None:
-    try:
-        with client.context(namespace=partition.namespace or None):
-            shards = find_shards(Snapshot(partition), ROOT, keys_only=True)
-            if sum(not ShardId.of(row.entity.key).is_young for row in shards) >= FOLD_FROM:
-                taken = fold(spare_young=True)
-                log.info("A writer folded %d shards that no task had taken.", taken)
-    except Exception:
-        log.exception("The save has landed, but its writer could not fold the backlog.")
-    finally:
-        with process.lock:
-            process.fold_threads.pop(partition, None)
-
-
-atexit.register(lambda: wait_briefly(list(process.fold_threads.values())))
+def _date(snapshot: Snapshot, keys: list[Key], root_version: int) -> list[Opening | None]:
+    dated = process.kept(_Dated, snapshot.partition).at(root_version)
+    undated = [key for key in keys if identity(key) not in dated and not Opening.in_key(key)]
+    dated.update(tasklets.run(snapshot.lookup(undated[:_DATED_A_CALL], Opening.read)))
+    return [dated.get(identity(key)) or Opening.in_key(key) for key in keys]

@@ -4,20 +4,20 @@ import logging
 import math
 from collections.abc import Callable
 
-from .._ndb import blocks, contexts
+from .._ndb import blocks, contexts, ordering
 from .._ndb.wire import Partition
 from .._process import process
-from .._upkeep import backlog
+from .._rows.keyrings import Keyring
+from .._upkeep import writers
 
 log = logging.getLogger("gcounter.save")
 
-# A short-lived process cannot count the shards of those before it, so writers draw lots:
-# one for each shard that they open.
-_CHECK_ONE_IN = 40
+_RECEIPTS_A_SHARD = 10
+"""So many receipts bring a look as much nearer as one shard does, so that the sweep keeps up."""
 
 
-class _ChecksDue(set[Partition]):
-    """The partitions whose backlog this writer has drawn the lot to look at."""
+class _LooksDue(set[Partition]):
+    """The partitions whose pending shards this writer is due to look at."""
 
 
 def on_shard(hook: Callable[[Partition], object]) -> Callable[[], None]:
@@ -35,10 +35,20 @@ def on_shard(hook: Callable[[Partition], object]) -> Callable[[], None]:
     return remove
 
 
-def announce(partition: Partition, opened: int) -> None:
-    """Run the hooks. A task that one of them pushes may never run, so also draw lots."""
-    if process.writers_fold and process.random.randrange(_CHECK_ONE_IN) < opened:
-        contexts.per_event_loop(_ChecksDue).add(partition)
+def announce(opened: list[Partition], receipts: list[Partition]) -> None:
+    """Take note of the partitions of a commit's new shards and receipts, and run the hooks.
+
+    A task that a hook pushes may never run, so now and then the writer is due to look for itself.
+    """
+    for partition in {*opened, *receipts}:
+        work = opened.count(partition) + receipts.count(partition) / _RECEIPTS_A_SHARD
+        if process.writers_fold and Keyring.of(partition).is_look_due(work):
+            contexts.per_event_loop(_LooksDue).add(partition)
+        if partition in opened:
+            _run_hooks(partition)
+
+
+def _run_hooks(partition: Partition) -> None:
     for hook in list(process.shard_hooks.values()):
         try:
             with contexts.separate_context(partition.namespace):
@@ -47,10 +57,13 @@ def announce(partition: Partition, opened: int) -> None:
             log.exception("The save has landed, but its fold could not be arranged.")
 
 
-def check_backlogs(timeout: float | None) -> None:
-    """Start the checks that are due. Only a caller that has set no deadline waits for them."""
-    if due := contexts.per_event_loop(_ChecksDue):
-        threads = [backlog.fold_in_background(partition) for partition in due]
+def look_if_due(timeout: float | None) -> None:
+    """Start the looks that are due, once a call's last commit has landed.
+
+    Only a caller that has set no deadline waits for them.
+    """
+    if (due := contexts.per_event_loop(_LooksDue)) and ordering.is_last_commit():
+        threads = [writers.look_in_background(partition) for partition in due]
         due.clear()
         if timeout is None and blocks.seconds_left() == math.inf:
-            backlog.wait_briefly(threads)
+            writers.wait_briefly(threads)

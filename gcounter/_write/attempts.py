@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 
-from .._ndb import blocks, rpc
+from .._ndb import blocks, rpc, weights
 from .._ndb.wire import Message, Partition, identity, new_commit_reply, written
-from .._rows import drafts, receipts
+from .._process import process
+from .._rows import drafts, layout, receipts
 from .._rows.drafts import Draft
+from .._rows.keyrings import Keyring, Loan
 from .batches import Batch
 from .memory import Memory, Stored
 
@@ -17,13 +19,15 @@ class Attempt:
     """
 
     def __init__(self, batch: Batch, stored: Mapping[bytes, Stored], transaction: bytes) -> None:
-        self._batch, self._actions = batch, batch.actions(stored)
+        self._batch, self._stored, self._actions = batch, stored, batch.actions(stored)
         self.request = rpc.new_request("commit", batch.partition)
         if transaction:
             self.request.transaction = transaction
         self._moved: dict[int, int] = {}
         """Where each of NDB's mutations is in our request."""
         self.shards: list[tuple[Partition, Draft]] = []
+        self.receipts: list[Partition] = []
+        self._loans: list[Loan] = []
 
         self._add_entities(stored, guarded=not transaction)
         self._add_receipts(stored)
@@ -46,19 +50,44 @@ class Attempt:
                 rpc.guard(ours[-1], stored[name].version)
 
     def _add_receipts(self, stored: Mapping[bytes, Stored]) -> None:
-        for name in self._batch.keyed:
+        for name, change in self._batch.keyed.items():
             if not stored[name].version:
                 self.request.mutations.append(receipts.insert(self._batch.keys[name]))
+                self.receipts.append(change.partition)
 
     def _add_shards(self, *, reusable: bool) -> None:
         for partition, actions in self._actions.items():
+            manual = self._batch.manual_names(self._stored, partition)
             reused = drafts.take_open(partition) if actions and reusable else None
-            for draft in drafts.split(actions, reused):
-                self.request.mutations.append(draft.mutation(partition, reusable=reusable))
+            for draft in drafts.split(actions, reused, manual):
+                if not draft.version:
+                    self._loans.append(loan := Keyring.of(partition).lend())
+                    draft.open(partition, loan.key_name, reusable=reusable)
+                self.request.mutations.append(draft.mutation(partition))
                 self.shards.append((partition, draft))
+
+    def weight(self) -> int:
+        """What Datastore will count against its limit, as far as the library can know."""
+        shards = self.request.mutations[len(self.request.mutations) - len(self.shards) :]
+        return (
+            sum(weights.of_entity(written(mutation)) for mutation in self._batch.mutations)
+            + sum(self._stored[name].weight for name in self._batch.keys)
+            + sum(map(layout.weight_of_write, shards))
+        )
+
+    def settle(self) -> None:
+        """Note that the commit has landed or never will, so that its shards' keys can be reused."""
+        for loan in self._loans:
+            loan.settle()
+
+    def give_up_keys(self) -> None:
+        """Start anew with other keys, as a process must if a clone of it is using the same."""
+        for partition in self.opened:
+            process.forget(Keyring, partition)
 
     def landed(self, reply: Message, memory: Memory) -> Message:
         """Learn from Datastore's reply, and give the reply that NDB expects."""
+        self.settle()
         results = reply.mutation_results
         for (partition, draft), result in zip(self.shards[::-1], reversed(results), strict=False):
             draft.version = result.version

@@ -33,9 +33,10 @@ class Change(NamedTuple):
 class Batch:
     """A commit request, taken apart once for all the attempts to send it."""
 
-    def __init__(self, request: Message, changes: Iterable[Change] = ()) -> None:
-        self.mutations = list(request.mutations)
-        self.partition = Partition(request.project_id, request.database_id, "")
+    def __init__(
+        self, partition: Partition, mutations: Iterable[Message], changes: Iterable[Change] = ()
+    ) -> None:
+        self.partition, self.mutations = partition, list(mutations)
         self.keys: dict[bytes, Key] = {}
         """The rows whose stored state decides the actions: tracked entities, and receipts."""
         self.tracked: dict[int, bytes | None] = {}
@@ -45,11 +46,31 @@ class Batch:
         self.keyed: dict[bytes, Change] = {}
         self.unconditional: dict[Partition, Actions] = {}
         """Actions that do not follow from stored state, and so would count again if resent."""
+        self._unkeyed: list[Change] = []
+        self.has_collided = False
+        """Whether an attempt has tried to insert a row that exists."""
 
         for index in reversed(range(len(self.mutations))):
             self._add_mutation(index)
         for change in changes:
             self._add_change(change)
+
+    @classmethod
+    def of(cls, request: Message, changes: Iterable[Change] = ()) -> "Batch":
+        partition = Partition(request.project_id, request.database_id, "")
+        return cls(partition, request.mutations, changes)
+
+    def halves(self) -> tuple["Batch", "Batch"]:
+        """Two batches to commit in turn, in place of one that holds only mutations.
+
+        The second withholds the actions of both. If it fails, no caller is handed any to apply, and
+        the first has stored its own.
+        """
+        middle = len(self.mutations) // 2
+        first = Batch(self.partition, self.mutations[:middle])
+        second = Batch(self.partition, self.mutations[middle:])
+        second.unconditional = self.unconditional
+        return first, second
 
     @property
     def can_be_resent(self) -> bool:
@@ -63,10 +84,23 @@ class Batch:
             add(into, counts(written(mutation)))
             if name:
                 add(into, stored[name].counts, -1)
-        for name, change in self.keyed.items():
-            if not stored[name].version:
-                add(actions.setdefault(change.partition, {}), change.actions)
+        for change in self._without_receipt(stored):
+            add(actions.setdefault(change.partition, {}), change.actions)
         return actions
+
+    def manual_names(self, stored: Mapping[bytes, Stored], partition: Partition) -> set[str]:
+        """The counters that the batch's calls of `Counter.apply` change."""
+        changes = [*self._unkeyed, *self._without_receipt(stored)]
+        return {
+            name
+            for change in changes
+            if change.partition == partition
+            for name, delta in change.actions.items()
+            if delta
+        }
+
+    def _without_receipt(self, stored: Mapping[bytes, Stored]) -> list[Change]:
+        return [change for name, change in self.keyed.items() if not stored[name].version]
 
     def _add_mutation(self, index: int) -> None:
         mutation = self.mutations[index]
@@ -98,6 +132,7 @@ class Batch:
     def _add_change(self, change: Change) -> None:
         if change.idempotency_key is None:
             add(self.unconditional.setdefault(change.partition, {}), change.actions)
+            self._unkeyed.append(change)
         else:
             receipt = receipts.key(change.partition, change.idempotency_key, change.actions)
             self.keys[identity(receipt)] = receipt

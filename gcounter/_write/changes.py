@@ -4,7 +4,7 @@ from typing import Any
 
 from google.cloud import ndb
 
-from .._ndb import ordering, rpc, tasklets
+from .._ndb import ordering, tasklets
 from .._ndb.tasklets import Task
 from . import commits, transactions
 from .batches import Batch, Change
@@ -25,7 +25,7 @@ class _Changes:
     """The changes that wait for the event loop to be idle. NDB calls the last two methods."""
 
     def __init__(self, options: dict[str, Any]) -> None:
-        self._request = rpc.new_request("commit", options["partition"])
+        self._partition = options["partition"]
         self._waiting: dict[ndb.Future, Change] = {}
         self._names = 0
 
@@ -39,7 +39,7 @@ class _Changes:
         return self._names >= _NAMES_A_COMMIT
 
     def idle_callback(self) -> None:
-        batch = Batch(self._request, self._waiting.values())
+        batch = Batch(self._partition, [], self._waiting.values())
         commit: Task[object] = commits.commit(batch)
         footprint = ordering.Footprint.of_writes(batch.keys.values())
         ordering.join_line(footprint, commit).add_done_callback(self._report)

@@ -18,7 +18,7 @@ from .._ndb.retries import RPC_SECONDS
 from .._ndb.tasklets import Task
 from .._ndb.wire import Key, Message, bare, identity, key_of, kind_of
 from .._process import process
-from . import commits, memory, transactions
+from . import aftercare, commits, memory, transactions
 from .batches import Batch
 from .memory import Memory
 
@@ -102,18 +102,19 @@ def _commit(call: Call) -> ndb.Future:
 
 
 def _commit_alone(call: Call) -> Task[Any]:
-    reply = yield from commits.commit(Batch(call.request), call.retries, call.timeout)
+    reply = yield from commits.commit(Batch.of(call.request), call.retries, call.timeout)
     return types.CommitResponse.wrap(reply)
 
 
 def _commit_transaction(call: Call, transaction: transactions.Transaction) -> Task[Any]:
-    batch = Batch(call.request, transaction.changes)
+    batch = Batch.of(call.request, transaction.changes)
     known = transaction.reads.recall(batch.keys)
     try:
         reply = yield from commits.commit_once(batch, known, call.request.transaction, call.timeout)
     except OutcomeUnknown:
         transaction.in_doubt = True
         raise
+    aftercare.look_if_due(call.timeout)
     return types.CommitResponse.wrap(reply)
 
 

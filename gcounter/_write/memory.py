@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from .._names import Actions
-from .._ndb import contexts
+from .._ndb import contexts, weights
 from .._ndb.wire import Entity, new_entity
 from .._rules.counts import counts
 
@@ -18,13 +18,14 @@ class Stored(NamedTuple):
 
     version: int
     counts: Actions
+    weight: int
 
     @classmethod
     def of(cls, version: int, entity: Entity) -> "Stored":
-        return cls(version, counts(entity))
+        return cls(version, counts(entity), weights.of_entity(entity))
 
 
-ABSENT = Stored(0, {})
+ABSENT = Stored(0, {}, 0)
 
 
 class Memory:

@@ -1,9 +1,9 @@
 """The fold task, and when to push one. It only tidies: counts are exact without it."""
 
 import logging
+import secrets
 import threading
 import time
-from datetime import UTC, datetime, timedelta
 
 import gcounter
 
@@ -14,8 +14,9 @@ FOLD_SECONDS = 60
 WINDOW_SECONDS = 2.0
 # By then every shard that was opened in the window is too old for its writer to reuse.
 DELAY_SECONDS = WINDOW_SECONDS + gcounter.REUSE_SECONDS + 0.25
-# A shard of this age that a fold cannot take is damaged. More tasks would only cost money.
-STUCK = timedelta(minutes=5)
+# After so many tasks in a row have folded nothing, the shards that remain are another instance's
+# to fold, or are damaged. More tasks would only cost money.
+IDLE_TASKS = 3
 
 log = logging.getLogger("gcounter.tasks")
 
@@ -24,13 +25,17 @@ class FoldScheduler:
     """Pushes fold tasks. One task covers all that a namespace asks for in a short window."""
 
     def __init__(self, queue: Queue) -> None:
+        self.name = secrets.token_hex(8)
+        """Its tasks take turns with those of other instances under this name."""
         self._queue = queue
         self._window_ends: dict[gcounter.Partition, float] = {}
         self._lock = threading.Lock()
 
-    def schedule(self, partition: gcounter.Partition) -> None:
+    def schedule(self, partition: gcounter.Partition, idle: int = 0) -> None:
+        """`idle` is how many tasks in a row have folded nothing before this one."""
         if self._open_window(partition):
-            self._queue.push_later(Task(FOLD_TASK, partition), DELAY_SECONDS)
+            arguments = {"idle": str(idle)} if idle else {}
+            self._queue.push_later(Task(FOLD_TASK, partition, arguments), DELAY_SECONDS)
 
     def _open_window(self, partition: gcounter.Partition) -> bool:
         """False if the partition has an open window already."""
@@ -47,9 +52,9 @@ def run_fold(task: Task, scheduler: FoldScheduler) -> dict[str, int]:
     """Fold the context's namespace, and schedule another fold for the shards that remain."""
     started = time.monotonic()
     with gcounter.time_limit(FOLD_SECONDS):
-        folded = gcounter.fold(spare_young=True)
-        backlog = gcounter.backlog()
-    result = {"folded": folded, "pending": backlog.shards}
+        folded = gcounter.fold(spare_young=True, turn=scheduler.name)
+        pending = gcounter.count_shards()
+    result = {"folded": folded, "pending": pending}
     fields = {
         **result,
         "database": task.partition.database,
@@ -59,6 +64,8 @@ def run_fold(task: Task, scheduler: FoldScheduler) -> dict[str, int]:
     message = "Fold in namespace %(namespace)r: shards folded %(folded)d, pending %(pending)d"
     log.info(message, fields, extra={"json_fields": fields})
 
-    if backlog.oldest and (folded or datetime.now(UTC) - backlog.oldest < STUCK):
-        scheduler.schedule(task.partition)
+    earlier = task.arguments.get("idle", "")
+    idle = 0 if folded else 1 + (int(earlier) if earlier in map(str, range(IDLE_TASKS)) else 0)
+    if pending and idle < IDLE_TASKS:
+        scheduler.schedule(task.partition, idle)
     return result

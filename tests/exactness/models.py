@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 from google.cloud import datastore, ndb
 from google.cloud.datastore import helpers
-from google.cloud.datastore_v1.types import CommitRequest
+from google.cloud.datastore_v1.types import CommitRequest, RunQueryRequest
 
 import gcounter
 from gcounter import Average, Bands, Count, Day, Slug, Sum
@@ -75,3 +75,15 @@ def put_raw(kind, rows):
 
 def put_uncounted(count, **values):
     put_raw("RacedItem", {f"old-{number}": values for number in range(count)})
+
+
+def rows_of(kind):
+    """The stored rows of one of the library's kinds: the text of each, by its key name."""
+    client = ndb.get_context().client
+    request = RunQueryRequest(
+        project_id=client.project,
+        partition_id={"project_id": client.project, "namespace_id": client.namespace},
+        query={"kind": [{"name": kind}]},
+    )
+    results = client.stub.run_query.future(request).result().batch.entity_results
+    return {result.entity.key.path[-1].name: str(result.entity) for result in results}

@@ -9,9 +9,9 @@ from google.cloud.datastore_v1.types import CommitRequest
 
 import gcounter
 from gcounter import Counter
+from gcounter._ndb import weights
 from gcounter._rows import layout
 from gcounter._rows.drafts import Draft
-from gcounter._upkeep import folding
 from gcounter.testing import fresh_process
 from tests.exactness.models import RacedItem, put_raw
 from tests.exactness.oracle import listed_counts
@@ -29,7 +29,7 @@ def watch(client, context):
     def intercept(name, request, send):
         reply = send(request)
         for mutation in type(request).pb(request).mutations if name == "commit" else []:
-            shards.update(step.name for step in mutation.upsert.key.path if "shard-" in step.name)
+            shards.update(step.name for step in mutation.insert.key.path if "shard-" in step.name)
             shards.difference_update(step.name for step in mutation.delete.path)
         sizes.append(len(shards))
         return reply
@@ -121,7 +121,7 @@ def test_a_fold_gets_through_a_huge_backlog(tap):
 
 
 def test_a_fold_counts_the_shards_that_it_deletes_towards_its_limit(tap, monkeypatch):
-    monkeypatch.setattr(folding, "_COMMIT_BYTES", folding._COMMIT_BYTES // 20)
+    monkeypatch.setattr(weights, "COMMIT_BYTES", weights.COMMIT_BYTES // 20)
     put_shards(50, lambda number: {f"tag:{n}": 1 for n in range(50)})
     assert max(fold_and_weigh(tap)) < 10 * MIB // 20
     assert Counter.children("tag").sum == 50 * 50

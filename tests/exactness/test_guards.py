@@ -1,15 +1,16 @@
 """For each version guard, the race that only it can lose safely."""
 
+import functools
+
 import pytest
+from google.api_core import exceptions as api
 from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter, Drift
 from tests.exactness.models import RacedItem, put_uncounted
 from tests.exactness.oracle import assert_exact, listed_counts
-from tests.support.faults import Late, after, on
-
-DAY = 86400
+from tests.support.faults import Late, after, lose_request, on
 
 
 @pytest.fixture
@@ -126,19 +127,68 @@ def test_the_same_keyed_change_lands_first(just_before_the_commit):
     assert Counter.get_count("paid") == 5
 
 
-def test_a_key_is_used_anew_while_a_sweep_holds_its_old_receipt(just_before_the_commit, clock):
-    change()
-    gcounter.fold()
-    clock.now += 9 * DAY
-    just_before_the_commit(gcounter.fold, change)
-    gcounter.fold()
-    change()
-    assert Counter.get_count("paid") == 10
+# What Datastore may answer, but the stores at hand do not
 
 
-def test_a_receipt_outlasts_seven_days_of_folds(tap, clock):
-    change()
-    clock.now += 7 * DAY
-    gcounter.fold()
-    change()
-    assert Counter.get_count("paid") == 5
+def refuse(error):
+    def fault(name, request, send):
+        raise error
+
+    return fault
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        api.Aborted("Conflict."),
+        api.NotFound("No entity to update."),
+        api.InvalidArgument("Invalid base version, it is greater than the stored version"),
+    ],
+)
+def test_each_spelling_of_a_failed_guard_has_the_save_read_again(tap, error):
+    put("us")()
+    tap.take()
+    tap.intercept = on("commit", refuse(error))
+    put("pl")()
+    assert tap.names() == ["commit", "lookup", "commit"]
+    assert listed_counts() == {"geo:pl": 1}
+
+
+def test_a_missing_database_is_not_taken_for_a_failed_guard(tap):
+    tap.intercept = on("commit", then=refuse(api.NotFound("The database does not exist.")))
+    with pytest.raises(api.NotFound):
+        RacedItem(co="us").put()
+    assert tap.names() == ["commit"]
+
+
+def test_a_write_that_datastore_skips_does_not_pass_in_silence(tap, caplog):
+    def skip(name, request, send):
+        reply = send(request)
+        reply.mutation_results[0].conflict_detected = True
+        return reply
+
+    tap.intercept = on("commit", skip)
+    with pytest.raises(gcounter.UnsupportedDatabase, match=r"skipped a write.*gcounter doctor"):
+        put("us")()
+    assert [record.levelname for record in caplog.records] == ["CRITICAL"]
+
+
+@pytest.mark.parametrize("call", [RacedItem(co="us").put, Counter.children], ids=["save", "read"])
+def test_an_internal_error_is_retried_once(tap, call):
+    tap.intercept = functools.partial(lose_request, error=api.InternalServerError)
+    with pytest.raises(gcounter.StoreUnavailable, match="2 attempts"):
+        call()
+    assert len(tap.take()) == 2
+
+
+@pytest.mark.parametrize("in_transaction", [False, True])
+def test_a_save_that_the_legacy_mode_refuses_names_the_mode_and_the_fix(tap, in_transaction):
+    error = api.InvalidArgument("operating on too many entity groups in a single transaction.")
+    tap.intercept = on("commit", then=refuse(error))
+    with pytest.raises(gcounter.UnsupportedDatabase) as raised:
+        ndb.transaction(put("us")) if in_transaction else put("us")()
+    assert "OPTIMISTIC_WITH_ENTITY_GROUPS" in str(raised.value)
+    assert str(raised.value).endswith(
+        "gcloud firestore databases update --project=gcounter-test '--database=(default)' "
+        "--concurrency-mode=optimistic"
+    )

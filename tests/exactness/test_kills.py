@@ -55,7 +55,7 @@ def test_a_killed_fold_changes_no_value(deaths):
         assert_exact()
         left.append(gcounter.fold())
         assert_exact()
-    assert left == [3, 0]
+    assert left == [3, 0, 0, 0]  # A first fold has a second commit, which schedules the sweep.
 
 
 def test_a_killed_recount_is_finished_by_the_next(deaths):

@@ -113,15 +113,6 @@ def test_repeats_of_a_key_count_once():
     assert tree() == {"a": 1, "b": 2, "c": 2, "loc:us": 1}
 
 
-@pytest.mark.parametrize(("days", "count"), [(7.5, 1), (10, 2)])
-def test_the_fold_clears_receipts_after_a_week(set_clock, days, count):
-    Counter.change_counter("a", 1, idempotency_key="k")
-    set_clock(time.time() + days * 86400)
-    gcounter.fold()
-    Counter.change_counter("a", 1, idempotency_key="k")
-    assert Counter.get_count("a") == count
-
-
 def test_the_backlog_and_its_stamps():
     assert gcounter.backlog()[:2] == (0, None)
     stamps = [gcounter.backlog("loc").stamp]

@@ -56,7 +56,7 @@ def test_history_is_bounded_and_costs_no_write(ago, tap):
     ago(0)
     tap.take()
     gcounter.fold()
-    [commit] = [call.request for call in tap.take() if call.name == "commit"]
+    commit = next(call.request for call in tap.take() if call.name == "commit")
     rows = [m.insert.properties["data"].string_value for m in commit.mutations if "insert" in m]
     totals = {row["name"]: row for row in map(json.loads, rows)}
     assert totals.keys() == {"", "a"}

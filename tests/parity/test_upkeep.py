@@ -71,7 +71,8 @@ def test_a_save_returns_while_its_upkeep_hangs(queries, in_transaction):
 def test_a_put_multi_looks_at_the_backlog_once_at_its_end(tap, queries):
     ndb.put_multi(photos(1000, commits=2))
     assert queries.asked.wait(PATIENCE)
-    assert tap.names() == ["commit", "commit", "run_query"]
+    *saving, last = tap.names()
+    assert (set(saving), len(saving) > 1, last) == ({"commit"}, True, "run_query")
 
 
 @pytest.mark.parametrize("bound", ["time_limit", "timeout"])

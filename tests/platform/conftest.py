@@ -41,4 +41,4 @@ def no_waiting(monkeypatch):
     fold = gcounter.fold
     monkeypatch.setattr("gcounter.tasks._folds.WINDOW_SECONDS", 0)
     monkeypatch.setattr("gcounter.tasks._folds.DELAY_SECONDS", 0)
-    monkeypatch.setattr("gcounter.fold", lambda spare_young=False: fold())
+    monkeypatch.setattr("gcounter.fold", lambda **options: fold())

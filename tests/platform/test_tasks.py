@@ -1,8 +1,8 @@
 """The app's upkeep, and its task routes."""
 
 import gc
+import itertools
 import weakref
-from datetime import timedelta
 
 import pytest
 from google.api_core.exceptions import PermissionDenied
@@ -44,16 +44,15 @@ def test_a_quiet_app_ends_with_no_shards(web, client):
     assert folded(client, "loc:us:ca") == 3
 
 
-@pytest.mark.parametrize(("stuck", "more"), [(timedelta(minutes=5), 1), (timedelta(0), 0)])
-def test_a_task_that_leaves_shards_pushes_another_unless_they_are_stuck(
-    web, pushes, monkeypatch, stuck, more
+def test_a_task_that_leaves_shards_pushes_another_until_three_have_folded_nothing(
+    web, pushes, monkeypatch
 ):
     monkeypatch.setattr("gcounter.tasks._folds.WINDOW_SECONDS", 0)
-    monkeypatch.setattr("gcounter.tasks._folds.STUCK", stuck)
-    monkeypatch.setattr("gcounter.fold", lambda spare_young: 0)
+    monkeypatch.setattr("gcounter.fold", lambda **options: 0)
     web.post("/demo/places", PLACE)
-    assert web.post(FOLD).json == {"folded": 0, "pending": 1}
-    assert len(pushes) == 1 + more
+    for task, _ in itertools.islice(pushes, 10):
+        assert web.post(FOLD, task.arguments).json == {"folded": 0, "pending": 1}
+    assert len(pushes) == 3
 
 
 def test_a_task_says_where_to_fold(web, pushes, no_waiting, namespace):
@@ -69,7 +68,7 @@ def test_a_task_says_where_to_fold(web, pushes, no_waiting, namespace):
 
 
 def test_the_task_route_never_answers_503(web, monkeypatch):
-    def fail(spare_young):
+    def fail(**options):
         raise gcounter.Contention("Busy.")
 
     monkeypatch.setattr("gcounter.fold", fail)

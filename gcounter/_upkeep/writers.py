@@ -1,0 +1,72 @@
+"""A writer's look at the pending shards: it learns which keys are free, and does overdue upkeep."""
+
+import atexit
+import contextvars
+import logging
+import threading
+import time
+from collections.abc import Iterable
+
+from google.cloud import ndb
+
+from .._names import ROOT
+from .._ndb.snapshots import Snapshot
+from .._ndb.wire import Partition
+from .._process import process
+from .._rows.keyrings import Keyring
+from .._rows.shards import find_shards
+from .._rows.turns import Turn
+from . import sweeping
+from .folding import Fold
+
+log = logging.getLogger("gcounter.fold")
+
+FOLD_FROM = 50
+WAIT_SECONDS = 1.0
+_TURN_SECONDS = 1
+"""Short, because this process may never save again."""
+
+
+def look_in_background(partition: Partition) -> threading.Thread:
+    """Have a thread look at a partition's pending shards. One does so at a time."""
+    with process.lock:
+        thread = process.fold_threads.get(partition)
+        if thread is None:
+            thread = process.fold_threads[partition] = threading.Thread(
+                target=contextvars.Context().run,  # Free of the caller's NDB context and blocks.
+                args=[_look, ndb.get_context().client, partition],
+                name="gcounter-writer-fold",
+                daemon=True,
+            )
+            thread.start()
+    return thread
+
+
+def wait_briefly(threads: Iterable[threading.Thread]) -> None:
+    """Give folds a moment. App Engine may starve a thread once its request has been answered."""
+    deadline = time.monotonic() + WAIT_SECONDS
+    for thread in threads:
+        thread.join(deadline - time.monotonic())
+
+
+def _look(client: ndb.Client, partition: Partition) -> None:
+    def list_pending() -> set[str]:
+        shards = find_shards(Snapshot(partition), ROOT, keys_only=True)
+        return {row.entity.key.path[-1].name for row in shards}
+
+    try:
+        with client.context(namespace=partition.namespace or None):
+            if len(Keyring.of(partition).look(list_pending)) >= FOLD_FROM:
+                fold = Fold(partition, Turn(process.name, _TURN_SECONDS))
+                if taken := fold.run(spare_young=True):
+                    log.info("A writer folded %d shards that no task had taken.", taken)
+            else:
+                sweeping.step(partition)
+    except Exception:
+        log.exception("The save has landed, but its writer could not fold the backlog.")
+    finally:
+        with process.lock:
+            process.fold_threads.pop(partition, None)
+
+
+atexit.register(lambda: wait_briefly(list(process.fold_threads.values())))
