@@ -2,19 +2,19 @@
 
 import contextlib
 import re
-from pathlib import Path
 
 import pytest
 from google.cloud import ndb
 
-ROOT = Path(__file__).parents[2]
+from tests.support.docs import ROOT, examples, promised_output
+
 PAGES = ["aggregates", "declaring", "counters", "guarantees", "existing-data", "how-it-works"]
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{page}.md" for page in PAGES)])
 def test_examples(page, client, monkeypatch, capsys):
-    program = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S))
-    expected = re.findall(r"^ *print\(.*\)  # (.*)$", program, re.M)
+    program = examples(page)
+    expected = promised_output(program)
     monkeypatch.setattr(ndb, "Client", lambda: client)
     with contextlib.nullcontext() if "ndb.Client()" in program else client.context():
         exec(compile(program, page, "exec"), {"__name__": "example"})

@@ -8,8 +8,8 @@ import requests
 
 import gcounter
 from gcounter.testing import local_client
-from tests.package.docs import examples
 from tests.platform.processes import answers, eventually, started
+from tests.support.docs import examples
 from tests.support.emulator import free_port
 
 pytestmark = pytest.mark.slow(store="local")

@@ -9,9 +9,9 @@ import pytest
 import requests
 
 import gcounter
-from tests.package.docs import examples
 from tests.platform import processes
 from tests.platform.processes import PLACE, ROOT, environment, run
+from tests.support.docs import examples
 
 pytestmark = pytest.mark.slow(store="local")
 

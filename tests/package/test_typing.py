@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from tests.package.docs import examples
 from tests.platform.processes import ROOT, run
+from tests.support.docs import examples
 
 pytestmark = pytest.mark.slow(store="local")
 

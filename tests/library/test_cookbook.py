@@ -1,0 +1,73 @@
+"""Each recipe runs alone, prints what it says, and costs no more than it says."""
+
+import contextlib
+
+import pytest
+from google.cloud import ndb
+
+import gcounter
+from benchmarks.wire import Meter
+from gcounter.testing import local_client
+from tests.support import docs
+
+PAGE = "docs/cookbook.md"
+IMPORTS, *RECIPES = docs.sections(PAGE)
+RECIPES.remove("Testing")  # tests/package runs that one, with the installed plugin.
+
+# For each recipe: the words that state a cost, and a call with the most that it may then bill.
+COSTS = {
+    "Revenue by shop and day": [
+        ("3 reads", "Order.revenue['hats'].between(date(2026, 1, 1), date(2026, 3, 31))", 3),
+        ("a read for each", "Order.revenue['hats'].series(date(2026, 3, 8), date(2026, 3, 9))", 2),
+    ],
+    "Ratings on a list page": [("2 reads for each", "Review.rating.get_many(['cap', 'hat'])", 4)],
+    "A leaderboard with ranks": [
+        ("12 reads", "Game.score.groups(limit=10)", 12),
+        ("3 reads", "Game.score['eve'].rank()", 3),
+    ],
+    "Soft deletes": [("1 read", "Note.live['ada'].get()", 1)],
+    "A quota": [("1 read", "add_project('red')", 1)],
+    "Unique buyers": [("3 reads", "hats.groups(limit=1).total", 3)],
+    "Counting through a parent": [("1 read", "Comment.comments[blog][first].get()", 1)],
+    "Page views": [
+        ("1 read", "gcounter.Counter.get_count('views:7')", 1),
+        ("1 write", "gcounter.Counter.incr('views:7')", 1),
+    ],
+    "Tenants": [("1 read", "Ticket.tickets.get()", 1)],
+}
+
+# Enough groups that a read which scanned them all would bill too much.
+CROWDS = {
+    "A leaderboard with ranks": "[Game(player=str(n), points=n) for n in range(40)]",
+    "Unique buyers": "[Purchase(shop='hats', buyer=str(n)) for n in range(40)]",
+    "Ratings on a list page": "[Review(product=str(n), stars=3) for n in range(40)]",
+}
+
+
+@pytest.fixture
+def client(store, namespace, monkeypatch):
+    """A recipe may use several namespaces, so it gets a whole project."""
+    client = local_client(store, project=namespace)
+    monkeypatch.setattr(ndb, "Client", lambda: client)
+    return client
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_recipe(recipe, client, capsys):
+    program, names = docs.examples(PAGE, IMPORTS, recipe), {"__name__": "example"}
+    with contextlib.nullcontext() if "ndb.Client()" in program else client.context():
+        exec(compile(program, PAGE, "exec"), names)
+    assert capsys.readouterr().out.splitlines() == docs.promised_output(program) != []
+
+    stated = " ".join(docs.sections(PAGE)[recipe].partition("**Cost:**")[2].split())
+    meter = Meter(client)
+    with client.context():
+        ndb.put_multi(eval(CROWDS.get(recipe, "[]"), names))
+        gcounter.fold()
+        for words, call, most in COSTS[recipe]:
+            assert words in stated
+            eval(call, names)  # A process's first call in a namespace may look around.
+            meter.take()
+            eval(call, names)
+            billed = meter.take()
+            assert 0 < billed["reads"] + billed["writes"] <= most, call
