@@ -35,6 +35,7 @@ from ._ndb.blocks import record_actions, time_limit
 from ._ndb.wire import Partition
 from ._progress import Progress
 from ._read.children import Children
+from ._read.locations import Location
 from ._read.pages import Child, Order, Page
 from ._rows.history import Point
 from ._rows.shards import REUSE_SECONDS
@@ -56,7 +57,7 @@ __all__ = [  # noqa: RUF022
     "Count", "Sum", "Average", "Day", "Bands", "Slug", "Ancestor",
     # Reading and changing
     "aggregate", "aggregates", "Group", "GroupPage", "GroupItem", "Definition", "Level",
-    "Counter", "Page", "Child", "Children", "Order", "Point", "parent_of", "lineage",
+    "Counter", "Page", "Child", "Children", "Location", "Order", "Point", "parent_of", "lineage",
     "record_actions", "time_limit",
     # Upkeep
     "fold", "backlog", "Backlog", "count_shards", "on_shard", "Partition", "REUSE_SECONDS",

@@ -8,8 +8,10 @@ from google.cloud import ndb
 from ._errors import InvalidArgument
 from ._names import check_actions, check_choice, check_name, check_text
 from ._ndb import contexts, tasklets
-from ._read import pages, values
+from ._ndb.snapshots import Snapshot
+from ._read import descendants, locations, pages, values
 from ._read.children import Children
+from ._read.locations import Location
 from ._read.pages import Listing, Order, Page
 from ._rows.history import PERIODS, Point
 from ._write import changes
@@ -120,6 +122,33 @@ class Counter:
         if limit is not None and (type(limit) is not int or limit < 1):
             raise InvalidArgument("limit must be an int of 1 or more, or None for all.")
         return tasklets.start(Children.read(listing, limit))
+
+    @staticmethod
+    def locate(parent: str, cursor: str, *, order: Order = "count", limit: int = 50) -> Location:
+        """Where the page is that `children` gives for these arguments, and the page before it."""
+        return cast(
+            Location, Counter.locate_async(parent, cursor, order=order, limit=limit).result()
+        )
+
+    @staticmethod
+    def locate_async(
+        parent: str, cursor: str, *, order: Order = "count", limit: int = 50
+    ) -> ndb.Future:
+        listing = _listing(parent, order, "")
+        pages.check_limit(limit)
+        return tasklets.start(locations.locate(listing, limit, cursor))
+
+    @staticmethod
+    def descendants(parent: str = "", *, limit: int = 1000) -> dict[str, int]:
+        """The exact values of the first `limit` counters, by name, at any depth below `parent`."""
+        return cast(dict[str, int], Counter.descendants_async(parent, limit=limit).result())
+
+    @staticmethod
+    def descendants_async(parent: str = "", *, limit: int = 1000) -> ndb.Future:
+        check_name(parent, "A parent", shortest=0)
+        if type(limit) is not int or limit < 1:
+            raise InvalidArgument("limit must be an int of 1 or more.")
+        return tasklets.start(descendants.read(Snapshot.for_exact_read(), parent, limit))
 
     # Changes
 

@@ -1,13 +1,15 @@
 """The overview's cards. They take two calls each, so they are kept until something changes."""
 
 import dataclasses
-import time
 from typing import NamedTuple
 
 import gcounter
 
+from .addresses import View
 from .charts import Chart
-from .nodes import Node, Row, View
+from .history import current_point
+from .names import Name
+from .nodes import Node
 from .sharing import SharedReads
 
 CARDS = 24
@@ -18,29 +20,32 @@ class Card(NamedTuple):
     """One top-level name on the overview."""
 
     node: Node
-    chart: Chart
+    chart: Chart | None
 
 
-_overviews: SharedReads[tuple[Node, list[Card]]] = SharedReads(size=8)
-
-
-def read_cards(view: View) -> tuple[Node, list[Card]]:
+class Overview(NamedTuple):
     """The root, and a card for each of its children on this page."""
 
-    def read() -> tuple[Node, list[Card]]:
+    node: Node
+    cards: list[Card]
+
+
+_overviews: SharedReads[Overview] = SharedReads(size=8)
+
+
+def read_overview(view: View) -> Overview:
+    def read() -> Overview:
         # By name, because a name that is only a prefix has no count of its own to be ranked by.
         root = Node.read(dataclasses.replace(view, order="name"), CARDS)
-        return root, [_card(row, view) for row in root.rows]
+        listed = [] if root.matches and root.matches.are_deeper else root.listed
+        return Overview(root, [_card(child, view) for child in listed])
 
-    minute = time.time() // 60  # Charts move on with it.
-    return _overviews.get((view, gcounter.backlog().stamp, minute), read)
+    # Its links are kept too, and middleware may serve one site at several paths.
+    key = view.url(), gcounter.backlog().stamp, current_point(view.period)
+    return _overviews.get(key, read)
 
 
-def _card(row: Row, overview: View) -> Card:
-    view = View(row.name, period=overview.period)
-    if row.has_children:
-        node = Node.summary(view, CARD_ROWS)
-    else:
-        page = gcounter.Page(items=[], cursor=None, bookmark=None, total=0, sum=0, count=row.count)
-        node = Node(view, page, "count", "")
+def _card(child: gcounter.Child, overview: View) -> Card:
+    view = View(Name(child.name), period=overview.period)
+    node = Node.summary(view, CARD_ROWS) if child.has_children else Node.leaf(view, child.count)
     return Card(node, node.read_chart())

@@ -10,7 +10,7 @@ from werkzeug import exceptions as http
 import gcounter
 
 from ..site import site
-from .api import json_response
+from .files import json_response
 from .rendering import render, url_for
 
 log = logging.getLogger("gcounter.app")

@@ -59,9 +59,10 @@ def live_page(
     since = urlencode({"since": f"{status_stamp}.{content_stamp}"})
     status = {
         "poll_url": f"{url}{'&' if '?' in url else '?'}{since}",
+        "activity": _digest(backlog.stamp),
         "queue": queue,
         "shards": backlog.shards,
-        "age": _age(backlog.oldest),
+        "age": age_in_seconds(backlog),
     }
     if content_stamp == seen_content:
         return Response(render("status.html", status=status))
@@ -77,8 +78,10 @@ def _read_backlog(name: str, moment: float) -> gcounter.Backlog:
     return _backlogs.get((name, moment), lambda: gcounter.backlog(name))
 
 
-def _age(moment: datetime | None) -> int:
-    return max(int((datetime.now(UTC) - moment).total_seconds()), 0) if moment else 0
+def age_in_seconds(backlog: gcounter.Backlog) -> int:
+    """How long the oldest shard has waited."""
+    oldest = backlog.oldest
+    return max(int((datetime.now(UTC) - oldest).total_seconds()), 0) if oldest else 0
 
 
 def _digest(*parts: object) -> str:

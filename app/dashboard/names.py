@@ -1,6 +1,5 @@
 """Counter names as people see them, link to them and type them."""
 
-import hashlib
 import json
 import re
 from collections.abc import Iterator
@@ -11,10 +10,12 @@ from urllib.parse import quote
 import gcounter
 
 from .rendering import url_for
+from .tables import html_id
 
 # Browsers and servers rewrite a path that has "/", "." or a control character as a part of a name,
 # so such names travel in the query string.
 _UNFIT_FOR_PATH = re.compile(r"[/\x00-\x1f\x7f]|^\.{1,2}$")
+_LONGEST_BYTES = 1000
 _INVISIBLE = re.compile(r"[\x00-\x1f\x7f-\x9f]|^\s|\s$")
 _DATE = re.compile(r"(^|:)(19|20)\d\d([-:]\d\d){0,3}$")
 _TYPED_DATE = re.compile(r"\d{1,4}([-/.: ]\d\d?){0,2}")
@@ -59,11 +60,16 @@ class Name:
 
     @property
     def html_id(self) -> str:
-        return "n" + hashlib.blake2b(self.text.encode(), digest_size=8).hexdigest()
+        return html_id(self.text)
 
     @property
     def is_date(self) -> bool:
         return bool(_DATE.search(self.text))
+
+    def label_below(self, top: "Name") -> str:
+        """The way from an ancestor to this name."""
+        way = [Name(text).label for text in gcounter.lineage(self.text, top.text)][:-1]
+        return " › ".join(reversed(way))
 
     def url(self, **query: Any) -> str:
         if not self.text:
@@ -72,6 +78,9 @@ class Name:
 
     def api_url(self, **query: Any) -> str:
         return self._address("gcounter.api.counter", query)
+
+    def download_url(self, **query: Any) -> str:
+        return self._address("gcounter.downloads.children", query)
 
     def _address(self, endpoint: str, query: dict[str, Any]) -> str:
         if _UNFIT_FOR_PATH.search(self.text):
@@ -105,7 +114,7 @@ def spellings(typed: str) -> Iterator[str]:
     slug = gcounter.slugify(family)
     heads = family, slug, family.lower(), slug.replace("-", "_")
     spelled = [typed, typed.strip(), *(":".join([head, *slugs]) for head in heads)]
-    return filter(None, dict.fromkeys(spelled))
+    return (text for text in dict.fromkeys(spelled) if 0 < len(text.encode()) <= _LONGEST_BYTES)
 
 
 def _visible(text: str) -> str:

@@ -1,109 +1,94 @@
 """One node of the tree, read and arranged for a page."""
 
 import dataclasses
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
-
-from flask import abort, request
+from typing import Literal
 
 import gcounter
+from gcounter import Child, Counter
 
-from .charts import PERIODS, Chart, Period
-from .names import Name, spellings
-
-Option = TypeVar("Option", bound=str)
-
-
-def choice(parameter: str, options: tuple[Option, ...]) -> Option | None:
-    """The option that the query string picks, if it picks one."""
-    given = request.args.get(parameter)
-    if not given:
-        return None
-    if given not in options:
-        abort(400, f"{parameter} must be {' or '.join(options)}, not {given!r}.")
-    return given
+from .addresses import View
+from .charts import Chart
+from .history import history_chart
+from .names import Name
+from .search import Matches, search
+from .tables import Figure, Paging, Row, Table
 
 
-def requested_name(path: str) -> Name:
-    return Name(path or request.args.get("name", ""))
+def figure_of(top: gcounter.Page) -> Figure:
+    """A name's main number, from the first page of its children by count.
+
+    A name that is only a prefix, such as `loc`, stands for the sum of its children. If those are
+    only prefixes too, there is nothing to add up.
+    """
+    if top.count or not top.total:
+        return top.count
+    return top.sum if top.sum or any(child.count for child in top.items) else None
 
 
-@dataclass(frozen=True)
-class View:
-    """How a node is being looked at: all of a page's state, kept in its URL."""
-
-    name: Name
-    order: gcounter.Order | None = None
-    prefix: str = ""
-    period: Period | None = None
-    cursor: str | None = None
-
-    @classmethod
-    def from_request(cls, name: Name) -> "View":
-        return cls(
-            name,
-            order=choice("order", gcounter.Counter.ORDERS),
-            prefix=request.args.get("prefix", ""),
-            period=choice("period", tuple(PERIODS)),
-            cursor=request.args.get("cursor") or None,
-        )
-
-    def url(self, **changes: Any) -> str:
-        view = dataclasses.replace(self, **changes)
-        return view.name.url(
-            order=view.order, prefix=view.prefix or None, period=view.period, cursor=view.cursor
-        )
-
-    def link(self, name: Name) -> str:
-        """The address of another node, with the same period."""
-        return name.url(period=self.period)
+def in_order(children: Iterable[Child], order: gcounter.Order) -> list[Child]:
+    return sorted(children, key=lambda child: (order == "count" and -child.count, child.name))
 
 
-@dataclass(frozen=True)
-class Row:
-    """One child in a list."""
-
-    name: Name
-    count: int
-    has_children: bool
-    bar: float  # Percent of the longest bar on the page.
-    share: float | None  # Fraction of the node's figure.
+def are_dates(children: list[Child]) -> bool:
+    return bool(children) and all(Name(child.name).is_date for child in children)
 
 
 @dataclass(frozen=True)
 class Node:
-    """A name with a page of its children. Its properties make no RPC, so templates may use them."""
+    """A name with some of its children. Its properties make no RPC, so templates may use them."""
 
     view: View
-    page: gcounter.Page
+    top: gcounter.Page  # The first children by count, and the name's own figures.
     order: gcounter.Order
-    prefix: str  # The spelling of the typed prefix that matched.
+    listed: list[Child]
+    paging: Paging
+    matches: Matches | None = None
 
     @classmethod
     def read(cls, view: View, limit: int) -> "Node":
-        """Try each spelling of the view's prefix until one matches. Dates go in order of name."""
-
-        def listing(order: gcounter.Order, prefix: str) -> "Node":
-            page = gcounter.Counter.children(
-                view.name.text, order=order, prefix=prefix, limit=limit, cursor=view.cursor
-            )
-            return cls(view, page, order, prefix)
-
-        for prefix in list(spellings(view.prefix)) or [""]:
-            node = listing(view.order or "count", prefix)
-            if node.page.items or view.cursor:
-                break
-        if view.order is None and node.lists_dates:
-            return listing("name", node.prefix)
-        return node
+        """The page of children or matches that the view asks for. Dates go in order of name."""
+        if view.is_search:
+            return cls._read_matches(view, limit)
+        is_top = view.order != "name" and not view.cursor
+        top = Counter.children(view.name.text, limit=limit if is_top else 1)
+        order = view.order or ("name" if is_top and are_dates(top.items) else "count")
+        page = top
+        if order == "name" or view.cursor:
+            page = Counter.children(view.name.text, order=order, limit=limit, cursor=view.cursor)
+        return cls(view, top, order, page.items, _paging(view, page, order, limit))
 
     @classmethod
     def summary(cls, view: View, limit: int) -> "Node":
-        """The largest children. If they are dates and none is left out, they are sorted by date."""
-        node = cls.read(dataclasses.replace(view, order="count"), limit)
-        if node.lists_dates and node.page.total <= limit:
-            node.page.items.sort(key=lambda child: child.name)
-        return node
+        """The largest children: by date, if they are dates and none is left out.
+
+        If no child has a figure, the first counters further down take their place.
+        """
+        top = Counter.children(view.name.text, limit=limit)
+        listed = top.items
+        if figure_of(top) is None:
+            below = Counter.descendants(view.name.text, limit=limit)
+            listed = [Child(name, count, False) for name, count in below.items()]
+        elif are_dates(listed) and top.total <= limit:
+            listed = in_order(listed, "name")
+        return cls(view, top, "count", listed, Paging(total=top.total))
+
+    @classmethod
+    def leaf(cls, view: View, count: int) -> "Node":
+        top = gcounter.Page(items=[], cursor=None, bookmark=None, total=0, sum=0, count=count)
+        return cls(view, top, "count", [], Paging(total=0))
+
+    @classmethod
+    def _read_matches(cls, view: View, limit: int) -> "Node":
+        top = Counter.children(view.name.text, limit=1)
+        matches = search(view.name, view.prefix)
+        order = view.order or ("name" if are_dates(matches.found) else "count")
+        listed = in_order(matches.found, order)[view.offset : view.offset + limit]
+        paging = Paging.by_offset(
+            view.offset, limit, len(matches.found), lambda offset: view.url(offset=offset)
+        )
+        return cls(view, top, order, listed, paging, matches)
 
     @property
     def name(self) -> Name:
@@ -111,66 +96,86 @@ class Node:
 
     @property
     def lists_dates(self) -> bool:
-        items = self.page.items
-        return bool(items) and all(Name(child.name).is_date for child in items)
+        return are_dates(self.listed)
 
     @property
     def has_children(self) -> bool:
-        return self.page.total > 0
+        return self.top.total > 0
 
     @property
     def is_family(self) -> bool:
-        """A name that is only a prefix, such as `loc`, stands for the sum of its children."""
-        return self.page.count == 0 and self.has_children
+        """Whether the name is only a prefix."""
+        return self.top.count == 0 and self.has_children
 
     @property
-    def figure(self) -> int:
-        """The main number on the node's page or card."""
-        return self.page.sum if self.is_family else self.page.count
+    def figure(self) -> Figure:
+        return figure_of(self.top)
+
+    @property
+    def children_sum(self) -> Figure:
+        return figure_of(dataclasses.replace(self.top, count=0))
 
     @property
     def remainder(self) -> int:
-        """How much of the figure is in none of the children."""
-        return max(self.figure - self.page.sum, 0) if self.has_children else 0
+        """How much of the name's count is in none of its children."""
+        has_parts = self.has_children and not self.is_family and self.children_sum is not None
+        return max(self.top.count - self.top.sum, 0) if has_parts else 0
 
     @property
-    def rows(self) -> list[Row]:
-        items = self.page.items
-        longest = max((abs(child.count) for child in items), default=0) or 1
-        return [
-            Row(
-                Name(child.name),
-                child.count,
-                child.has_children,
-                bar=100 * abs(child.count) / longest,
-                share=self.share(child.count),
-            )
-            for child in items
-        ]
+    def table(self) -> Table:
+        return Table([self._row(child) for child in self.listed], self.paging)
 
     def share(self, count: int) -> float | None:
         # With a repeated property the children can add up to more than their parent.
-        whole = max(self.figure, self.page.sum)
+        whole = max(self.top.count, self.top.sum)
         return count / whole if 0 < count <= whole else None
 
     @property
-    def next_url(self) -> str | None:
-        if self.page.bookmark is None:
-            return None
-        return self.view.url(order=self.order, prefix=self.prefix, cursor=self.page.bookmark)
+    def download_urls(self) -> dict[str, str]:
+        query = {"order": self.order, "prefix": self.view.prefix or None}
+        return {each: self.name.download_url(format=each, **query) for each in ("json", "csv")}
 
     @property
     def python(self) -> str:
-        """The line of Python that reads the figure."""
+        """The line of Python that reads the figure, or if there is none, what is below."""
+        if self.figure is None:
+            return f"gcounter.Counter.descendants({self.name.literal})"
         if self.is_family:
             return f"gcounter.Counter.children({self.name.literal}).sum"
         return f"gcounter.Counter.get_count({self.name.literal})"
 
     def find_near_miss(self) -> Name | None:
-        """If nothing is counted here, the name that was probably meant: `loc:us` for `loc:US`."""
-        return None if self.figure or self.has_children else Name("").find(self.name.text)
+        """If there is nothing to list, the name that was probably meant: `loc:us` for `loc:US`."""
+        if self.matches:
+            return None if self.matches.found else self.name.find(self.view.prefix)
+        is_unknown = self.name.text and not self.figure and not self.has_children
+        return Name("").find(self.name.text) if is_unknown else None
 
-    def read_chart(self) -> Chart:
+    def read_chart(self) -> Chart | None:
+        if self.figure is None:
+            return None
         period = self.view.period or "minute"
         of: Literal["sum", "count"] = "sum" if self.is_family else "count"
-        return Chart(period, gcounter.Counter.history(self.name.text, period, of=of))
+        return history_chart(period, Counter.history(self.name.text, period, of=of))
+
+    def _row(self, child: Child) -> Row:
+        name = Name(child.name)
+        is_child = name.parent == self.name
+        return Row(
+            key=name.text,
+            label=name.label_below(self.name),
+            figure=child.count or None,  # A name at 0 is listed only for what is below it.
+            url=self.view.link(name),
+            has_children=child.has_children,
+            share=self.share(child.count) if is_child else None,
+            is_unset=is_child and not name.segment,
+        )
+
+
+def _paging(view: View, page: gcounter.Page, order: gcounter.Order, limit: int) -> Paging:
+    next_url = page.bookmark and view.url(order=order, cursor=page.bookmark)
+    if not view.cursor:
+        return Paging(total=page.total, next_url=next_url)
+    offset, previous = Counter.locate(view.name.text, view.cursor, order=order, limit=limit)
+    first_url = view.first_url() if previous else None
+    return Paging(offset, page.total, first_url, view.url(cursor=previous), next_url)

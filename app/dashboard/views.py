@@ -10,12 +10,14 @@ import gcounter
 from gcounter.tasks import latest_check
 
 from ..site import site
-from .cards import read_cards
-from .charts import PERIODS
+from . import search
+from .addresses import View, requested_name
+from .cards import read_overview
+from .history import PERIODS, current_point
 from .limits import in_time
 from .live import live_page
 from .names import Name
-from .nodes import Node, View, requested_name
+from .nodes import Node
 from .rendering import url_for
 
 ROWS = 50
@@ -29,10 +31,10 @@ def overview() -> ResponseReturnValue:
     view = View.from_request(Name(""))
 
     def read() -> dict[str, Any]:
-        root, cards = read_cards(view)
-        return {"view": view, "node": root, "cards": cards, "periods": PERIODS}
+        overview = read_overview(view)
+        return _about(overview.node) | {"cards": overview.cards}
 
-    return live_page("overview.html", read, url=view.url())
+    return live_page("overview.html", read, url=view.url(), other_state=current_point(view.period))
 
 
 @pages.get("/counters/")
@@ -45,23 +47,28 @@ def node(path: str = "") -> ResponseReturnValue:
 
     def read() -> dict[str, Any]:
         node = Node.read(view, ROWS)
-        return {
-            "view": view,
-            "node": node,
-            "chart": node.read_chart(),
-            "near_miss": node.find_near_miss(),
-            "periods": PERIODS,
-        }
+        return _about(node) | {"chart": node.read_chart()}
 
-    return live_page("node.html", read, url=view.url(), watch=view.name.text)
+    point = current_point(view.period)
+    return live_page("node.html", read, url=view.url(), watch=view.name.text, other_state=point)
+
+
+def _about(node: Node) -> dict[str, Any]:
+    return {
+        "view": node.view,
+        "node": node,
+        "near_miss": node.find_near_miss(),
+        "periods": PERIODS,
+        "scanned": node.matches.scanned if node.matches else 0,
+    }
 
 
 @pages.get("/find")
 @in_time
 def find() -> ResponseReturnValue:
-    """Jump to the name that was typed; if there is none, filter by it."""
+    """Open the one name that the text stands for, or else list its matches."""
     view = View.from_request(Name(unquote(request.args.get("at", ""))))
-    found = view.name.find(view.prefix)
+    found = search.find(view.name, view.prefix)
     return redirect(view.link(found) if found else view.url())
 
 

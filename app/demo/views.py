@@ -8,11 +8,13 @@ from flask.typing import ResponseReturnValue
 from google.api_core.exceptions import InvalidArgument
 from google.cloud import ndb
 
+from ..dashboard.addresses import View
 from ..dashboard.limits import in_time
 from ..dashboard.live import live_page, no_content
 from ..dashboard.names import Name
-from ..dashboard.nodes import Node, View
+from ..dashboard.nodes import Node
 from ..dashboard.rendering import url_for
+from ..dashboard.tables import Paging
 from . import sample
 from .entities import KINDS, Gone, Kind, Taken
 from .examples import EXAMPLES
@@ -137,7 +139,10 @@ def _page(
             "token": uuid.uuid4().hex,
             "entities": entities,
             "cursor": cursor,
-            "next_cursor": after,
+            "paging": Paging(
+                first_url=_address(kind) if cursor else None,
+                next_url=_address(kind, cursor=after) if after else None,
+            ),
             **state,
         }
 

@@ -40,7 +40,7 @@ def run(scale: Scale) -> Iterator[Row]:
                 f"page {path}": functools.partial(server.visit, path)
                 for path in ("/", "/counters/loc", NODE)
             }
-            poll = server.poll_address(NODE)
+            poll = server.poll_address(f"{NODE}?period=day")  # By minute, it would soon change.
             phases: dict[str, Mapping[str, Callable[[], object]]] = {
                 "at rest": pages | {"unchanged poll": lambda: server.visit(poll, expect=204)},
                 "between saves": {

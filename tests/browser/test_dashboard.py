@@ -36,21 +36,21 @@ def test_sample_data_then_drilling_down_and_back(page):
 
 @pytest.mark.parametrize("javascript", [True, False])
 def test_every_state_has_a_url_and_back_works(new_page, apply, javascript):
-    apply(PLACES)
+    apply(PLACES | {"loc:us:ak": 1})
     page = new_page(java_script_enabled=javascript)
     page.goto("/counters/loc:us")
     page.get_by_role("link", name="By name").click()
-    expect(names(page)).to_have_text(["az", "ca"])
+    expect(names(page)).to_have_text(["ak", "az", "ca"])
     page.get_by_role("link", name="90 days").click()
     expect(page).to_have_url("/counters/loc:us?order=name&period=day")
     page.go_back()
     expect(page.locator("#history")).to_contain_text("In the last hour")
     page.go_back()
-    expect(names(page)).to_have_text(["ca", "az"])
+    expect(names(page)).to_have_text(["ca", "az", "ak"])
     page.locator("#search").fill("A")
     page.keyboard.press("Enter")
     expect(page).to_have_url("/counters/loc:us?prefix=A")
-    expect(names(page)).to_have_text(["az"])
+    expect(names(page)).to_have_text(["az", "ak"])
 
 
 def test_every_listed_name_opens_and_can_be_searched(new_page, apply):

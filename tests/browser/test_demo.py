@@ -73,7 +73,7 @@ def test_typing_survives_examples_updates_and_a_failed_save(page, web, errors):
     outage = '<p id="problem">Datastore kept failing.</p>'
     page.route("/demo/places", lambda route: route.fulfill(status=503, body=outage), times=1)
     button(page, "Save place").click()
-    expect(page.get_by_role("alert")).to_have_text("Datastore kept failing.")
+    expect(page.get_by_role("alert")).to_contain_text("Datastore kept failing.")
     button(page, "Save place").click()
     expect(page.locator("a.chip")).to_have_text(["+1 loc:de"])
     expect(page.locator("#trouble")).to_be_empty()

@@ -1,13 +1,21 @@
+from types import SimpleNamespace
+
 import pytest
 
 import gcounter
-from app.dashboard import live
+from app.dashboard import history, live
 
 
 @pytest.fixture(autouse=True)
 def unshared_polls(monkeypatch):
     """Each request sees the store as it is, however soon it follows the last."""
     monkeypatch.setattr(live, "SHARE_SECONDS", 0)
+
+
+@pytest.fixture(autouse=True)
+def still_charts(monkeypatch):
+    """No chart moves on because a minute happens to end during the test."""
+    monkeypatch.setattr(history, "time", SimpleNamespace(time=lambda: 0))
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from app.dashboard import api
+from app.dashboard import files
 
 PLACES = {"loc:us": 3, "loc:us:ca": 2, "loc:pl": 1, "loc:de": 1}
 
@@ -94,7 +94,7 @@ def test_csv_has_every_child(web, apply):
     rows = list(csv.reader(io.StringIO(reply.text)))
     assert rows[0] == ["name", "count", "has_children"]
     assert rows[1:] == [[f"n:{n:04}", str(n), "False"] for n in range(1200, 0, -1)]
-    assert reply.headers["Content-Disposition"] == 'attachment; filename="n.csv"'
+    assert reply.headers["Content-Disposition"] == "attachment; filename=n.csv"
 
 
 def test_csv_keeps_text_as_text(web, apply):
@@ -110,6 +110,6 @@ def test_csv_keeps_text_as_text(web, apply):
 
 
 def test_a_csv_past_the_limit_is_refused_rather_than_cut(web, apply, monkeypatch):
-    monkeypatch.setattr(api, "MOST_CSV_ROWS", 2)
+    monkeypatch.setattr(files, "MOST_ROWS", 2)
     apply(PLACES)
     assert "at most 2" in web.get("/api/counters/loc?format=csv", status=400).json["error"]

@@ -1,6 +1,5 @@
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import jinja2
 import pytest
@@ -9,7 +8,7 @@ from google.cloud import ndb
 
 import gcounter
 from app import create_app
-from app.dashboard import cards, limits, live
+from app.dashboard import limits, live
 
 
 def poll_url(page):
@@ -55,7 +54,6 @@ def test_viewers_share_those_reads(app, web, apply, rpcs, monkeypatch):
 
 def test_the_overview_is_reused_but_never_stale(web, apply, rpcs, monkeypatch):
     monkeypatch.setattr(live, "SHARE_SECONDS", 10**12)
-    monkeypatch.setattr(cards, "time", SimpleNamespace(time=lambda: 0))
     for total in "1", "2":
         apply({"a:b": 1})
         assert web.get("/").html.select_one(".figure").get_text() == total

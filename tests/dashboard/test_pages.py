@@ -1,11 +1,9 @@
-from datetime import UTC, datetime, timedelta
-
 import pytest
 import webtest
 
 import gcounter
 from app import create_app
-from app.dashboard.charts import Chart
+from app.dashboard.charts import Chart, Reading
 from gcounter.tasks import QueueStatus
 
 PLACES = {
@@ -75,7 +73,8 @@ def test_the_filter_takes_text_as_people_type_it(web, apply, typed):
         ("/", "Loc:US", "/counters/loc:us"),
         ("/", "Exact Name", "/counters/Exact%20Name"),
         ("/", "My_Family:Bob Dylan", "/counters/My_Family:bob-dylan"),
-        ("/counters/loc:us:ca", "San", "/counters/loc:us:ca?prefix=San"),
+        ("/counters/loc:us:ca", "San", "/counters/loc:us:ca:san-diego"),
+        ("/counters/loc:us:ca", "Nothing", "/counters/loc:us:ca?prefix=Nothing"),
         ("/", "loc:PL:", "/counters/loc:pl"),
         ("/", "Song Author", "/counters/song_author"),
         ("/counters/days", "2026-3-9", "/counters/days:2026:03:09"),
@@ -101,10 +100,10 @@ def test_paging_keeps_the_filter_and_says_that_the_list_is_cut(web, apply):
     apply({f"n:a{number:02}": 1 for number in range(60)} | {"n:b": 1})
     first = web.get("/counters/n?prefix=A")
     second = first.click("Next page")
-    assert "50 of 61 children" in words(first.html)
+    assert "1–50 of 60 matches" in words(first.html)
     listed = [row.split()[0] for row in rows(first) + rows(second)]
     assert listed == [f"a{number:02}" for number in range(60)]
-    assert rows(second.click("First page")) == rows(first)
+    assert rows(second.click("Previous page")) == rows(first)
 
 
 def test_names_stay_text(web, apply):
@@ -168,8 +167,6 @@ def test_only_the_owner_sees_the_cause_of_a_failure(namespace, request, monkeypa
     ],
 )
 def test_the_value_axis_spans_the_values_in_round_steps(values, labels):
-    start = datetime(2026, 1, 1, tzinfo=UTC)
-    points = [gcounter.Point(start + timedelta(days=i), value) for i, value in enumerate(values)]
-    chart = Chart("day", points)
+    chart = Chart([Reading("", value) for value in values], phrase="", zone="")
     assert [tick.label for tick in chart.value_ticks] == labels
     assert all(0 <= dot.y <= 100 for dot in chart.dots)

@@ -84,3 +84,25 @@ def test_a_cursor_belongs_to_its_listing():
     for options in {"parent": "q"}, {"parent": "p", "order": "name"}:
         with pytest.raises(InvalidArgument, match="another parent or order"):
             Counter.children(cursor=cursor, **options)
+
+
+@pytest.mark.parametrize("order", ["count", "name"])
+@pytest.mark.parametrize("limit", [1, 4])
+def test_a_page_knows_its_offset_and_the_page_before(store_counts, order, limit):
+    store_counts({f"p:{name}": count for name, count in COUNTS.items()})
+    options = {"order": order, "limit": limit}
+    bookmarks = [None]
+    while bookmark := Counter.children("p", cursor=bookmarks[-1], **options).bookmark:
+        location = Counter.locate("p", bookmark, **options)
+        assert location == (len(bookmarks) * limit, bookmarks[-1])
+        bookmarks.append(bookmark)
+    assert len(bookmarks) == {1: 9, 4: 3}[limit]
+
+
+def test_descendants_are_exact_in_order_and_cut_at_the_limit(store_counts):
+    below = {"p:a": 1, "p:a-b": 2, "p:a:x:y": -3, "p:b:c:d:e": 4, "p:é": 5, "p:😀:x": 6}
+    store_counts({"o": 7, "p": 8} | below | {"p;": 9, "pa:x": 10})
+    for limit in range(1, 8):
+        assert list(Counter.descendants("p", limit=limit).items()) == list(below.items())[:limit]
+    assert list(Counter.descendants()) == ["o", "p", *below, "p;", "pa:x"]
+    assert Counter.descendants("p:a:x:y") == {}

@@ -1,0 +1,50 @@
+"""Rows as JSON or CSV, whatever they list."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+from urllib.parse import quote
+
+from flask import Response
+from werkzeug.utils import secure_filename
+
+MOST_ROWS = 200_000
+
+
+def json_response(body: dict[str, Any], status: int = 200) -> Response:
+    """Not `jsonify`: a host app's JSON provider may be unable to write very large integers.
+
+    A decimal is written as a string, so that no reader rounds it.
+    """
+    text = json.dumps(body, ensure_ascii=False, default=lambda number: f"{number:f}")
+    return Response(text, status, mimetype="application/json")
+
+
+def csv_response(
+    columns: Sequence[str], rows: Iterable[Sequence[object]], *, for_excel: bool = False
+) -> Response:
+    """Excel takes a file for UTF-8 only if it starts with a byte order mark."""
+    text = io.StringIO()
+    text.write("\N{BYTE ORDER MARK}" * for_excel)
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(columns)
+    writer.writerows(map(_cell, row) for row in rows)
+    return Response(text.getvalue(), mimetype="text/csv")
+
+
+def as_attachment(response: Response, title: str, extension: str) -> Response:
+    """Have the browser save it, under a name made from `title`."""
+    title = "".join(char if char.isalnum() or char == "_" else "-" for char in title)[:60]
+    names = {"filename": f"{secure_filename(title).strip('-') or 'counters'}.{extension}"}
+    if not title.isascii():
+        names["filename*"] = f"UTF-8''{quote(title)}.{extension}"
+    response.headers.set("Content-Disposition", "attachment", **names)
+    return response
+
+
+def _cell(value: object) -> object:
+    """Keep a spreadsheet from running text as a formula."""
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value

@@ -1,0 +1,29 @@
+// The keyboard shortcut, double clicks and copying.
+
+import { $, on } from "./dom.js";
+
+on("keydown", (event) => {
+  const shortcut = event.key === "/" && !event.ctrlKey && !event.metaKey;
+  if (!shortcut || event.target.matches("input") || !$("#search")) return;
+  event.preventDefault();
+  $("#search").focus();
+  $("#search").select();
+});
+
+// By the second half of a double click, the first may have brought another row under the pointer.
+function ignoreRepeat(event) {
+  if (event.detail < 2 || !event.target.closest("main :is(a, form button)")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+on("mousedown", ignoreRepeat, { capture: true }); // Or it would take the focus.
+on("click", ignoreRepeat, { capture: true });
+
+on("click", async (event) => {
+  const button = event.target.closest("button[data-copy]");
+  if (!button) return;
+  await navigator.clipboard.writeText(JSON.parse(button.dataset.copy));
+  button.classList.add("copied");
+  setTimeout(() => button.classList.remove("copied"), 1500);
+});

@@ -1,0 +1,10 @@
+// What htmx's attributes cannot say under a strict Content-Security-Policy.
+// Every page works without these modules; it only stops being live.
+
+import "./chart.js";
+import "./forms.js";
+import "./input.js";
+import "./polling.js";
+import "./traffic.js";
+import "./trouble.js";
+import "./updates.js";
