@@ -4,6 +4,7 @@ import click
 
 import gcounter
 
+from .aggregates import aggregate
 from .counters import fold, get, tree
 from .recount import recount
 from .serve import serve
@@ -11,7 +12,7 @@ from .store import store
 
 main = click.Group(
     "gcounter",
-    commands=[serve, store, get, tree, fold, recount],
+    commands=[serve, store, get, tree, aggregate, fold, recount],
     help="Exact, live counts for Google Cloud Datastore.",
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from .. import demo
 from ..settings import Settings
 from ..stores import LocalStore, Store, choose_store
 
@@ -45,6 +46,12 @@ class Target:
                 click.echo(f"There is nothing yet in {store}.", err=True)
             with store.context(self.settings.namespace):
                 yield
+
+    def import_models(self) -> None:
+        """Import the demo's models or else the owner's."""
+        if self.settings.demo:
+            demo.import_models()
+        self.settings.import_own_models()
 
     def describe(self, store: Store) -> str:
         return (
@@ -96,7 +103,8 @@ def _target(ctx: click.Context) -> Target:
 
 
 def echo_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2, ensure_ascii=False))
+    """A decimal is written as a string, so that no reader rounds it."""
+    click.echo(json.dumps(value, indent=2, ensure_ascii=False, default="{:f}".format))
 
 
 def printable(name: str) -> str:

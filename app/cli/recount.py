@@ -7,7 +7,6 @@ import click
 
 import gcounter
 
-from .. import demo
 from .base import Command, Failure, Target, echo_json, json_option, printable
 from .progress import progress_bars
 
@@ -26,9 +25,7 @@ def recount(target: Target, fix: bool, retired: tuple[str, ...], as_json: bool) 
 
     Exits with 1 if some do and were not fixed.
     """
-    if target.settings.demo:
-        demo.import_models()
-    target.settings.import_own_models()
+    target.import_models()
     models = gcounter.tracked_models()
     if not models and not retired:
         raise Failure("No model declares a counter. Name your models' module with --models.")

@@ -3,6 +3,7 @@
 import reprlib
 from collections.abc import Callable, Sequence
 from datetime import date
+from decimal import Decimal
 from fractions import Fraction
 from itertools import chain, islice
 from typing import Any
@@ -79,7 +80,7 @@ def percentile(place: Place, p: Any) -> Task[Any]:
         raise InvalidArgument(
             f"{place.label} has no percentiles: they need a Count whose next dimension is a number."
         )
-    if not (is_number(p) and p == p and 0 <= p <= 100):
+    if not (is_number(p) and not Decimal(p).is_nan() and 0 <= p <= 100):
         raise InvalidArgument(f"p must be a number from 0 to 100, not {reprlib.repr(p)}.")
 
     def read(reader: Reader) -> Task[Any]:

@@ -1,0 +1,152 @@
+"""Aggregates through the command line and the JSON API, which give the same answers."""
+
+import json
+import sys
+from datetime import date
+
+import pytest
+from click.testing import CliRunner
+from google.cloud import ndb
+
+import gcounter
+from app import cli
+from gcounter import Average, Bands, Count, Day, Sum
+from gcounter.testing import fresh_process
+from tests.support.console import edit_in_the_console
+
+
+@pytest.fixture(autouse=True)
+def sales(client):
+    rows = [("hats", 0.7, 1, "a/b"), ("hats", 0.1, 3, "a/b"), (7, 20, 3, "\x1b[2J")]
+    with fresh_process(writers_fold=False):
+
+        class Sale(gcounter.CountedModel):
+            shop = ndb.KeyProperty()
+            note = ndb.StringProperty()
+            price = ndb.FloatProperty()
+            on = ndb.DateProperty()
+
+            revenue = Sum("revenue", of="price", places=2, by=["shop", Day("on")])
+            basket = Average("a/basket", of="price", places=2, by="note")
+            prices = Count("prices", by="price")
+            bands = Count("bands", by=Bands("price", [1, 10]), where={"price >": 0})
+
+        with client.context():
+            keys = ndb.put_multi(
+                [
+                    Sale(shop=ndb.Key("Shop", shop), price=price, on=date(2026, 3, day), note=note)
+                    for shop, price, day, note in rows
+                ]
+            )
+        yield keys
+
+
+@pytest.fixture
+def command(namespace, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def command(line, status=0):
+        result = CliRunner().invoke(cli.main, [*line.split(), "--namespace", namespace])
+        assert result.exit_code == status, result.output
+        return result.stderr if status == 2 else result.stdout
+
+    return command
+
+
+@pytest.mark.parametrize(
+    ("line", "lines"),
+    [
+        ("get revenue", ["20.80"]),
+        ("get Revenue Shop:hats 2026-03-01", ["0.70"]),
+        ("get a/basket nothing", ["null"]),
+        ("groups revenue", ["20.00  Shop:7", " 0.80  Shop:hats"]),
+        ("groups revenue --reverse --limit 1", ["0.80  Shop:hats", "      ... of 2 groups"]),
+        ("groups revenue Shop:8", ["No groups yet."]),
+        ("groups a/basket", [r'20.00  "\u001b[2J"', " 0.40  a/b"]),
+        ("rank revenue Shop:hats", ["2"]),
+        ("between revenue Shop:hats --first 2026-03-02", ["0.10"]),
+        ("between prices --first -1 --last 1", ["2"]),
+        (
+            "series revenue Shop:hats --first 2026-03-01 --last 2026-03-02",
+            ["0.70  2026-03-01", "0.00  2026-03-02"],
+        ),
+        ("percentile prices -p 50", ["0.7"]),
+    ],
+)
+def test_what_a_command_prints(command, line, lines):
+    assert command(f"aggregate {line}").splitlines() == lines
+
+
+def test_the_list_says_what_each_counts(command):
+    listed = command("aggregate list").splitlines()
+    assert "bands: Count of Sale where price > 0, by band of price" in listed
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("get revenu", "Write 'revenue'"),
+        ("get revenue hats", "such as Shop:7"),
+        ("get prices 1 1", "no more dimensions"),
+        ("series revenue Shop:7 --first today --last today", "such as 2026-03-09"),
+        ("percentile prices -p half", "from 0 to 100"),
+        ("percentile prices -p sNaN", "from 0 to 100"),
+    ],
+)
+def test_a_bad_command_names_its_cause(command, line, cause):
+    assert cause in command(f"aggregate {line}", status=2)
+
+
+def test_recount_gives_decimals_in_json(command, sales):
+    edit_in_the_console(sales[0], price=1.7)
+    drift = json.loads(command("recount --json", status=1))["drift"]
+    assert drift["revenue"] == {"stored": "20.80", "actual": "21.80"}
+
+
+HATS = {"name": "revenue", "path": ["Shop:hats"]}
+
+
+@pytest.mark.parametrize(
+    ("line", "address", "answer"),
+    [
+        ("get revenue Shop:hats", "revenue?at=Shop:hats", HATS | {"result": "0.80"}),
+        ("get prices", "prices/get", {"name": "prices", "path": [], "result": 3}),
+        (
+            "get a/basket x",
+            "a/basket?at=x",
+            {"name": "a/basket", "path": ["x"], "result": None},
+        ),
+        ("rank revenue Shop:hats", "revenue/rank?at=Shop:hats", HATS | {"rank": 2}),
+        (
+            "groups bands --order value --reverse",
+            "bands/groups?order=value&reverse=true",
+            {
+                "name": "bands",
+                "path": [],
+                "groups": [
+                    {"value": 10, "path": ["10"], "result": 1},
+                    {"value": "-inf", "path": ["-inf"], "result": 2},
+                ],
+                "total": 2,
+                "cursor": None,
+            },
+        ),
+        (
+            "between revenue Shop:hats --last 2026-03-02",
+            "revenue/between?at=Shop:hats&first=&last=2026-03-02",
+            HATS | {"result": "0.70"},
+        ),
+        (
+            "series revenue Shop:hats --first 2026-03-02 --last 2026-03-31 --period month",
+            "revenue/series?at=Shop:hats&first=2026-03-02&last=2026-03-31&period=month",
+            HATS | {"series": [{"date": "2026-03-01", "result": "0.10"}]},
+        ),
+        (
+            "percentile prices -p 99.9",
+            "prices/percentile?p=99.9",
+            {"name": "prices", "path": [], "value": 20.0},
+        ),
+    ],
+)
+def test_json(command, line, address, answer):
+    assert json.loads(command(f"aggregate {line} --json")) == answer
