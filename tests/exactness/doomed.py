@@ -15,6 +15,7 @@ from google.cloud import ndb
 import gcounter
 from gcounter._rows import drafts
 from gcounter._upkeep import recount as recounting
+from gcounter.testing import fresh_process
 from tests.exactness.models import RacedItem
 from tests.support import connect
 from tests.support.tap import Tap
@@ -52,7 +53,7 @@ def run(namespace, job, moment):
 
     client = connect(namespace=namespace)
     Tap(client).intercept = intercept
-    with client.context():
+    with client.context(), fresh_process(writers_fold=False):
         JOBS[job]()
 
 
