@@ -39,9 +39,10 @@ def find(name: Name, typed: str) -> Name | None:
         return None
     if spelled := name.find(typed):
         return spelled
-    found = [Name(child.name) for child in search(name, typed).found]
+    matches = search(name, typed)
+    found = [Name(child.name) for child in matches.found]
     best = [each for each in found if Search(typed).spells(each.segment)] or found
-    return best[0] if len(best) == 1 else None
+    return best[0] if len(best) == 1 and not matches.cut else None
 
 
 def _search_children(name: Name, wanted: Search, most: int) -> tuple[Matches, bool]:

@@ -15,6 +15,7 @@ onSwap("before", (request, event) => {
   before = {
     values: new Map($$("[data-value]").map((element) => [element.id, element.dataset.value])),
     focused: document.activeElement,
+    scrolled: scrollY,
     navigating: !isPoll(request) && request.request.method === "GET",
   };
 });
@@ -25,6 +26,8 @@ onSwap("after", (request) => {
     if (old === element.dataset.value || (old === undefined && before.navigating)) continue;
     element.animate([{ backgroundColor: "var(--flash)", offset: 0 }], 1200);
   }
+  // Rows leave the page for a moment while they are reordered, and a shorter page scrolls up.
+  if (isPoll(request)) scrollTo(scrollX, before.scrolled);
   const { anchor } = request.request;
   if (anchor) return $(`#${anchor}`).focus({ preventScroll: true });
   if (document.activeElement === document.body) before.focused.focus({ preventScroll: true });

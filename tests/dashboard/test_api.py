@@ -4,6 +4,7 @@ import io
 import pytest
 
 from app.dashboard import files
+from gcounter._rows.totals import Total
 
 PLACES = {"loc:us": 3, "loc:us:ca": 2, "loc:pl": 1, "loc:de": 1}
 
@@ -95,6 +96,16 @@ def test_csv_has_every_child(web, apply):
     assert rows[0] == ["name", "count", "has_children"]
     assert rows[1:] == [[f"n:{n:04}", str(n), "False"] for n in range(1200, 0, -1)]
     assert reply.headers["Content-Disposition"] == "attachment; filename=n.csv"
+
+
+@pytest.mark.parametrize("address", ["/api/counters/n", "/download/n"])
+def test_a_csv_with_a_prefix_reads_each_match_once(web, apply, monkeypatch, address):
+    apply({f"n:a{number:02}": number for number in range(1, 61)})
+    monkeypatch.setattr("gcounter._read.pages.MAX_LIMIT", 5)
+    read, rows = Total.read, []
+    monkeypatch.setattr(Total, "read", lambda row: rows.append(row) or read(row))
+    assert len(web.get(address, {"format": "csv", "prefix": "a"}).text.splitlines()) == 61
+    assert 60 <= len(rows) < 120
 
 
 def test_csv_keeps_text_as_text(web, apply):
