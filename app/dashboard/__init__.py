@@ -1,5 +1,6 @@
 """The dashboard and the JSON API. Importing this package declares no tracked model."""
 
+from .aggregate_api import aggregate_routes
 from .api import api_routes
 from .downloads import download_routes
 from .errors import ERRORS, error_page
@@ -7,6 +8,6 @@ from .metrics import metric_routes
 from .rendering import ASSETS
 from .views import pages
 
-BLUEPRINTS = pages, api_routes, download_routes, metric_routes
+BLUEPRINTS = pages, api_routes, aggregate_routes, download_routes, metric_routes
 
 __all__ = ["ASSETS", "BLUEPRINTS", "ERRORS", "error_page"]

@@ -1,4 +1,5 @@
 import pytest
+from google.cloud import ndb
 
 import gcounter
 from gcounter.testing import fresh_process
@@ -6,8 +7,10 @@ from gcounter.testing import fresh_process
 
 @pytest.fixture(autouse=True)
 def _request(context):
-    """Each test is one request of a fresh process, which forgets the test's models."""
+    """Each test is one request of a fresh process, which has only the test's models."""
     with fresh_process(writers_fold=False):
+        for model in gcounter.tracked_models():  # Their aggregates' names would be taken.
+            del ndb.Model._kind_map[model._class_name()]
         yield
 
 

@@ -55,8 +55,7 @@ def test_an_aggregate_describes_itself(Sale, find):
         ("day of at", "integer", "Asia/Tokyo"),
         ("shop", "text", ""),
     ]
-    ours = [each for each in gcounter.aggregates() if each.definition.model == "Sale"]
-    assert list(map(repr, ours)) == ["Paid takings", "mean"]
+    assert list(map(repr, gcounter.aggregates())) == ["Paid takings", "mean"]
 
 
 def test_a_group_knows_its_neighbours(Sale, find):

@@ -26,7 +26,7 @@ def use_the_library():
         size = ndb.IntegerProperty()
         founded = ndb.DateProperty(default=date(2020, 5, 5))
 
-        sizes = gcounter.Count("sizes", by=["co", "size"])
+        sizes = gcounter.Count("town_sizes", by=["co", "size"])
         growth = gcounter.Average("growth", of="size", by=gcounter.Day("founded"))
 
     ndb.put_multi([Place(co=f"c{n % 3}", city=f"city {n}", size=n) for n in range(40)])

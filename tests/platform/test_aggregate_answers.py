@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from google.cloud import ndb
 
 import gcounter
-from app import cli
+from app import cli, demo
 from gcounter import Average, Bands, Count, Day, Sum
 from gcounter.testing import fresh_process
 from tests.support.console import edit_in_the_console
@@ -17,6 +17,7 @@ from tests.support.console import edit_in_the_console
 
 @pytest.fixture(autouse=True)
 def sales(client):
+    demo.import_models()  # Or a request might, and they would be forgotten with ours.
     rows = [("hats", 0.7, 1, "a/b"), ("hats", 0.1, 3, "a/b"), (7, 20, 3, "\x1b[2J")]
     with fresh_process(writers_fold=False):
 
@@ -148,5 +149,52 @@ HATS = {"name": "revenue", "path": ["Shop:hats"]}
         ),
     ],
 )
-def test_json(command, line, address, answer):
+def test_json(command, web, line, address, answer):
+    assert web.get(f"/api/aggregates/{address}").json == answer
     assert json.loads(command(f"aggregate {line} --json")) == answer
+
+
+def test_the_api_lists_the_definitions(web):
+    listed = {each["name"]: each for each in web.get("/api/aggregates/").json["aggregates"]}
+    level = {"name": "price", "title": "band of price", "role": "band", "type": "float"}
+    assert listed["bands"] == {
+        "name": "bands",
+        "title": "Count of Sale where price > 0",
+        "function": "count",
+        "model": "Sale",
+        "of": None,
+        "places": None,
+        "where": ["price > 0"],
+        "levels": [level | {"repeated": False, "zone": "", "edges": [1, 10]}],
+    }
+
+
+def test_cursors_and_paths_lead_to_every_group(web):
+    found, cursor = {}, ""
+    while cursor is not None:
+        page = web.get("/api/aggregates/a/basket/groups", {"limit": 1, "cursor": cursor}).json
+        [item], cursor = page["groups"], page["cursor"]
+        found[item["value"]] = web.get("/api/aggregates/a/basket", {"at": item["path"]}).json
+    assert {value: answer["result"] for value, answer in found.items()} == {
+        "\x1b[2J": "20.00",
+        "a/b": "0.40",
+    }
+
+
+@pytest.mark.parametrize(
+    ("address", "status", "cause"),
+    [
+        ("revenu", 404, "Write 'revenue'"),
+        ("revenue?at=hats", 400, "such as Shop:7"),
+        ("revenue/groups?limit=0", 400, "1 to 1,000"),
+        ("revenue/groups?order=count", 400, "result or value"),
+        ("revenue/groups?cursor=junk", 400, "damaged"),
+        ("revenue/series?at=Shop:7&first=2026-01-01", 400, "the parameter last"),
+        ("revenue/series?at=Shop:7&first=2026&last=2027", 400, "takes dates"),
+        ("revenue/percentile?p=50", 400, "no percentiles"),
+        ("prices/percentile?p=1e999999999", 400, "from 0 to 100"),
+        ("prices/between?first=nan", 400, "not a number"),
+    ],
+)
+def test_a_bad_request_names_its_cause(web, address, status, cause):
+    assert cause in web.get(f"/api/aggregates/{address}", status=status).json["error"]
