@@ -10,7 +10,18 @@ from . import chart, report, stores
 from .timing import FULL, QUICK
 from .warmup import warm_up
 
-ON_EMULATOR = ["rpcs", "saves", "contention", "cost", "reads", "fold", "recount", "cpu", "cities"]
+ON_EMULATOR = [
+    "rpcs",
+    "saves",
+    "contention",
+    "cost",
+    "reads",
+    "fold",
+    "recount",
+    "cpu",
+    "cities",
+    "budgets",
+]
 ON_LOCAL_STORE = ["dashboard", "flights", "features"]
 SECTIONS = [*ON_EMULATOR, *ON_LOCAL_STORE]
 

@@ -134,13 +134,16 @@ class Day:
             if not isinstance(value, datetime):
                 raise TypeError("it is not a date")
             named = view.convert(zone_field, _named_zone) if zone_field else []
-            local = value.astimezone(named[0] if named else zone)
+            try:
+                local = value.astimezone(named[0] if named else zone)
+            except OverflowError:  # `datetime.max`, which often means "never", keeps its own day.
+                local = value
             return tuple(map(segments.number, (local.year, local.month, local.day)))
 
         shown = self.tz if isinstance(self.tz, str) else zone_name(zone)
         roles: list[Role] = ["year", "month", "day"]
         levels = [_level(self.name, field, role, "integer", zone=shown) for role in roles]
-        can_fail = bool(zone_field) or zone is not UTC or type_of(field) == "any"
+        can_fail = bool(zone_field) or type_of(field) == "any"
         return Sorter(field, day, levels, ["day", field, zone_field or zone], can_fail, zone_field)
 
     def _zone_field(self, paths: Paths) -> Field | None:

@@ -177,6 +177,13 @@ def test_days_are_in_their_zone(tz, own, zone, day):
     assert Thing.it[date(2026, 3, day)][zone].get() == Thing.it[None][None].get() == 1
 
 
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "America/New_York"])
+def test_the_first_and_last_times_have_a_day_in_every_zone(zone):
+    Thing = model(Count("n", by=Day("at", ZoneInfo(zone))), at=ndb.DateTimeProperty())
+    ndb.put_multi([Thing(at=datetime.min), Thing(at=datetime.max)])
+    assert Thing.it.get_many([date.min, date.max]) == {date.min: 1, date.max: 1}
+
+
 def test_bands():
     Thing = model(Count("n", by=Bands("v", [0, 10, 50])), v=ndb.FloatProperty())
     ndb.put_multi([Thing(v=value) for value in (-1, 0, 9.99, 10, 1e9, None)])
