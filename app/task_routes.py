@@ -3,7 +3,7 @@
 from flask import Blueprint, abort, request
 from flask.typing import ResponseReturnValue
 
-from gcounter.tasks import CHECK_TASK, FOLD_TASK, Task
+from gcounter.tasks import CHECK_TASK, FOLD_TASK, ROUND_TASK, Task
 
 from .dashboard.live import no_content
 from .settings import SettingError, clean, on_app_engine
@@ -22,6 +22,11 @@ def fold() -> ResponseReturnValue:
 @blueprint.post(f"/{CHECK_TASK}")
 def recount() -> ResponseReturnValue:
     return _run(CHECK_TASK)
+
+
+@blueprint.post(f"/{ROUND_TASK}")
+def end_round() -> ResponseReturnValue:
+    return _run(ROUND_TASK)
 
 
 def _run(name: str) -> ResponseReturnValue:

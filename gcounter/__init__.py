@@ -19,6 +19,7 @@ from ._declare.properties import (
     StringProperty,
     SumProperty,
 )
+from ._doctor.findings import Finding, doctor
 from ._errors import (
     Contention,
     InvalidArgument,
@@ -61,7 +62,7 @@ __all__ = [  # noqa: RUF022
     "record_actions", "time_limit",
     # Upkeep
     "fold", "backlog", "Backlog", "count_shards", "on_shard", "Partition", "REUSE_SECONDS",
-    "recount", "Drift", "Progress",
+    "recount", "Drift", "Progress", "doctor", "Finding",
     # Errors
     "ModelTrackingError", "ModelTrackingNotSaved", "InvalidArgument", "SnapshotExpired",
     "StoreUnavailable", "Contention", "OutcomeUnknown", "UnreadableRow", "UnsupportedDatabase",

@@ -6,13 +6,14 @@ import gcounter
 
 from .aggregates import aggregate
 from .counters import fold, get, tree
+from .doctor import doctor
 from .recount import recount
 from .serve import serve
 from .store import store
 
 main = click.Group(
     "gcounter",
-    commands=[serve, store, get, tree, aggregate, fold, recount],
+    commands=[serve, store, get, tree, aggregate, fold, recount, doctor],
     help="Exact, live counts for Google Cloud Datastore.",
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -2,12 +2,13 @@
 
 from .aggregate_api import aggregate_routes
 from .api import api_routes
+from .doctor import doctor_routes
 from .downloads import download_routes
 from .errors import ERRORS, error_page
 from .metrics import metric_routes
 from .rendering import ASSETS
 from .views import pages
 
-BLUEPRINTS = pages, api_routes, aggregate_routes, download_routes, metric_routes
+BLUEPRINTS = pages, doctor_routes, api_routes, aggregate_routes, download_routes, metric_routes
 
 __all__ = ["ASSETS", "BLUEPRINTS", "ERRORS", "error_page"]

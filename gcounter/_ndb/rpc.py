@@ -22,6 +22,8 @@ from .wire import REQUESTS, Key, Message, Partition, bare
 
 log = logging.getLogger("gcounter.save")
 
+LEGACY_MODE = "OPTIMISTIC_WITH_ENTITY_GROUPS"
+
 _ROLLBACK_SECONDS = 5.0
 _LEAST_ROLLBACK_SECONDS = 1.0
 
@@ -63,7 +65,7 @@ def _send(call: Call) -> Task[Message]:
             command = leave_legacy_mode(call.request.project_id, call.request.database_id)
             raise UnsupportedDatabase(
                 "The database seems to be in the legacy concurrency mode "
-                f"OPTIMISTIC_WITH_ENTITY_GROUPS, which gcounter cannot use ({error.message}). "
+                f"{LEGACY_MODE}, which gcounter cannot use ({error.message}). "
                 f"To leave it, run: {command}"
             ) from error
         raise

@@ -9,6 +9,7 @@ from ._cloud_queue import CloudQueue
 from ._contexts import new_context
 from ._folds import FOLD_TASK
 from ._queue import Queue, QueueStatus, Task
+from ._rounds import ROUND_TASK
 from ._start import start_upkeep
 from ._thread_queue import ThreadQueue
 from ._upkeep import Upkeep
@@ -16,6 +17,7 @@ from ._upkeep import Upkeep
 __all__ = [
     "CHECK_TASK",
     "FOLD_TASK",
+    "ROUND_TASK",
     "CloudQueue",
     "GCounterCheck",
     "Queue",

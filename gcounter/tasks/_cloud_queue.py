@@ -71,6 +71,12 @@ class CloudQueue:
     def status(self) -> QueueStatus:
         return self._status
 
+    def remedy_for_silence(self) -> list[str]:
+        return [
+            f"gcloud tasks queues resume {self._in_a_command}",
+            f"gcloud app logs read --service={_service()} --project={self._project}",
+        ]
+
     def close(self) -> None:
         self._paused_until = float("inf")
 
@@ -79,7 +85,7 @@ class CloudQueue:
         where = {"database": task.partition.database, "namespace": task.partition.namespace}
         request = {
             "http_method": "POST",
-            "app_engine_routing": {"service": os.environ.get("GAE_SERVICE", "default")},
+            "app_engine_routing": {"service": _service()},
             "relative_uri": self._path_of(task.name),
             "headers": {"Content-Type": "application/x-www-form-urlencoded"},
             "body": urlencode({**task.arguments, **where}).encode(),
@@ -107,11 +113,14 @@ class CloudQueue:
             return CloudTasksClient(transport=CloudTasksGrpcTransport(channel=channel))
         return CloudTasksClient()
 
+    @property
+    def _in_a_command(self) -> str:
+        return f"{self._name} --location={self._location} --project={self._project}"
+
     def _diagnose(self, error: Exception) -> tuple[str, list[str]]:
         """The cause of a failed push, and the commands that fix it."""
-        project = f"--project={self._project}"
-        queue = f"{self._name} --location={self._location} {project}"
-        enable = f"gcloud services enable cloudtasks.googleapis.com {project}"
+        queue = self._in_a_command
+        enable = f"gcloud services enable cloudtasks.googleapis.com --project={self._project}"
         create = f"gcloud tasks queues create {queue}"
         grant = [
             f"gcloud projects add-iam-policy-binding {self._project} "
@@ -130,6 +139,10 @@ class CloudQueue:
                 return f"Cloud Tasks failed: {error}", [f"gcloud tasks queues describe {queue}"]
             case _:
                 return f"Cannot connect to Cloud Tasks: {error}", []
+
+
+def _service() -> str:
+    return os.environ.get("GAE_SERVICE", "default")
 
 
 def _metadata(path: str) -> str:

@@ -41,5 +41,8 @@ class Queue(Protocol):
     def status(self) -> QueueStatus:
         """What is wrong, if anything. It makes no RPC."""
 
+    def remedy_for_silence(self) -> list[str]:
+        """The commands to run if it takes tasks but delivers none."""
+
     def close(self) -> None:
         """Take no more tasks."""

@@ -58,6 +58,9 @@ class ThreadQueue:
             problems = (entry.problem for entries in self._entries.values() for entry in entries)
             return QueueStatus(LABEL, next(filter(None, problems), None))
 
+    def remedy_for_silence(self) -> list[str]:
+        return []
+
     def close(self) -> None:
         with self._changed:
             self._closed = True

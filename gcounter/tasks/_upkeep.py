@@ -11,6 +11,7 @@ from ._checks import CHECK_TASK, run_check, start_check
 from ._folds import FOLD_SECONDS, FOLD_TASK, FoldScheduler, run_fold
 from ._lookout import Lookout
 from ._queue import Queue, Task
+from ._rounds import ROUND_TASK, end_round, send_round
 from ._thread_queue import ThreadQueue
 
 
@@ -47,6 +48,7 @@ class Upkeep:
     def run(self, task: Task) -> dict[str, int] | None:
         """Do a task now, in an NDB context of its own. Returns its figures, if it has any."""
         handlers: dict[str, Callable[[], dict[str, int] | None]] = {
+            ROUND_TASK: lambda: end_round(task),
             FOLD_TASK: lambda: run_fold(task, self._folds),
             CHECK_TASK: lambda: run_check(task),
         }
@@ -74,6 +76,11 @@ class Upkeep:
         partition = partition or self.home
         with self._open_context(partition):
             start_check(self.queue, partition, fix=fix)
+
+    def send_round(self) -> gcounter.Finding:
+        """Push a task that does nothing, and wait a few seconds to see whether it is delivered."""
+        with self._open_context(self.home):
+            return send_round(self.queue, self.home)
 
     def close(self) -> None:
         """Push no more tasks, and let the threads end."""

@@ -59,4 +59,8 @@ def test_every_page_is_accessible_and_fits(new_page, web, apply, scheme, width):
     click("Check counters", shows=".drift")
     audit()
 
+    audit("/doctor")
+    click("Run the doctor", shows=".findings")
+    audit()
+
     assert findings == []

@@ -112,7 +112,7 @@ def test_the_status_line_shows_the_backlog(app, web, client):
         gcounter.Counter.incr("a")
     status = web.get("/").html.select_one("#status")
     terms = {dt.get_text(): dt.find_next("dd").get_text() for dt in status.select("dt")}
-    assert terms.keys() == {"Store", "Namespace", "Queue", "Pending shards", "Oldest"}
+    assert terms.keys() == {"Setup", "Store", "Namespace", "Queue", "Pending shards", "Oldest"}
     assert terms["Pending shards"] == "1"
 
 

@@ -72,7 +72,7 @@ def test_a_tenant_checks_and_folds_only_its_own_counters(host, tenants, client):
 def test_a_visit_has_a_tenants_overdue_shards_folded(host, tenants, client, monkeypatch):
     monkeypatch.setattr("gcounter.tasks._lookout.OVERDUE_SECONDS", 0)
     monkeypatch.setattr("gcounter.tasks._folds.WINDOW_SECONDS", 0)
-    monkeypatch.setattr("gcounter.tasks._folds.DELAY_SECONDS", 0.1)
+    monkeypatch.setattr("gcounter.tasks._folds.DELAY_SECONDS", gcounter.REUSE_SECONDS)
     host.get("/admin/", headers={"X-Tenant": tenants[0]})
     with client.context(namespace=tenants[0]):
         eventually(lambda: gcounter.backlog().shards == 0)

@@ -54,6 +54,7 @@ def use_the_library():
         gcounter.backlog("loc:c1")
         gcounter.recount(Place, retired=["old:%s"], fix=True)
         gcounter.fold()
+    gcounter.doctor()
 
 
 @pytest.fixture(scope="module")

@@ -36,9 +36,16 @@ def abort(name, request, send):
     raise api.Aborted("Too much contention.")
 
 
+def only_first(request, field):
+    """A copy of a request, with one item left in a repeated field."""
+    copy = type(request).deserialize(type(request).serialize(request))
+    del getattr(copy, field)[1:]
+    return copy
+
+
 def defer_keys(name, request, send):
     """Answer only for a lookup's first key."""
-    reply = send(type(request)(request, keys=request.keys[:1]))
+    reply = send(only_first(request, "keys"))
     reply.deferred.extend(request.keys[1:])
     return reply
 

@@ -1,0 +1,25 @@
+"""`gcounter doctor`."""
+
+import click
+
+import gcounter
+
+from .base import Command, Target, echo_json, json_option, printable
+
+
+@click.command(cls=Command)
+@json_option
+def doctor(target: Target, as_json: bool) -> None:
+    """Try what exact counts need of the database, in a scratch namespace that is cleaned up."""
+    with target.open("Examining"):
+        findings = gcounter.doctor()
+    if as_json:
+        echo_json([finding._asdict() for finding in findings])
+    else:
+        for finding in findings:
+            click.echo(f"{'pass' if finding.passed else 'FAIL'}  {finding.assumption}")
+            if finding.problem:
+                for line in finding.problem, *(f"$ {command}" for command in finding.remedy):
+                    click.echo(f"      {printable(line)}")
+    if not all(finding.passed for finding in findings):
+        raise click.exceptions.Exit(1)

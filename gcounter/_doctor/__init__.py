@@ -1,0 +1,1 @@
+"""`doctor`: trying, on the real database, each assumption that exact counts rest on."""

@@ -1,0 +1,81 @@
+"""Throwaway rows for the probes, written and read by the same calls as counters are."""
+
+import secrets
+
+from google.api_core import exceptions as api
+
+from .._ndb import rpc, tasklets
+from .._ndb.retries import rpc_timeout
+from .._ndb.snapshots import Snapshot
+from .._ndb.tasklets import Task
+from .._ndb.wire import Key, Message, Partition, new_entity, new_mutation, new_query
+from .._rows import layout
+
+KIND = "GCounterProbe"
+
+
+class Scratch:
+    """A namespace of its own, whose rows each hold one indexed `value`."""
+
+    def __init__(self, database: Partition) -> None:
+        self.partition = database._replace(namespace=f"gcounter-doctor-{secrets.token_hex(6)}")
+        self.names: set[str] = set()
+        """Of the rows that may have been written."""
+
+    def _key(self, name: str) -> Key:
+        return self.partition.key(KIND, name)
+
+    # Writing
+
+    def put(self, name: str, value: str) -> Message:
+        """The mutation, for `commit` or `lands`."""
+        self.names.add(name)
+        row = new_entity(key=self._key(name))
+        row.properties["value"].string_value = value
+        return new_mutation(upsert=row)
+
+    def delete(self, name: str) -> Message:
+        return new_mutation(delete=self._key(name))
+
+    def commit(self, *mutations: Message) -> int:
+        """Gives the first row's new version."""
+        reply = tasklets.run(rpc.commit(self.partition, mutations))
+        return int(reply.mutation_results[0].version)
+
+    def lands(self, *mutations: Message, transaction: bytes = b"") -> Task[bool]:
+        """Commit, and say whether Datastore has accepted it or has found a conflict."""
+        request = rpc.new_request("commit", self.partition, mutations=mutations)
+        if transaction:
+            request.transaction = transaction
+        try:
+            yield from rpc.send_commit(request, rpc_timeout(None))
+        except api.Aborted:
+            return False
+        return True
+
+    def begin(self) -> bytes:
+        request = rpc.new_request("begin_transaction", self.partition)
+        return bytes(tasklets.run(rpc.send("begin_transaction", request)).transaction)
+
+    def roll_back(self, transaction: bytes) -> None:
+        request = rpc.new_request("rollback", self.partition, transaction=transaction)
+        tasklets.run(rpc.roll_back(request))
+
+    # Reading
+
+    def snapshot(self, transaction: bytes = b"") -> Snapshot:
+        return Snapshot(self.partition, transaction=transaction, retries=0)
+
+    def look_up(self, name: str, snapshot: Snapshot | None = None) -> Message | None:
+        found = tasklets.run((snapshot or self.snapshot()).lookup([self._key(name)]))
+        return next(iter(found.values()), None)
+
+    def value(self, name: str, snapshot: Snapshot | None = None) -> str | None:
+        row = self.look_up(name, snapshot)
+        return row and row.entity.properties["value"].string_value
+
+    def holding(self, value: str, snapshot: Snapshot | None = None) -> list[Message]:
+        """The rows that a query for a value finds."""
+        query = new_query(kind=[{"name": KIND}])
+        layout.compare(query.filter, "value", layout.Operator.EQUAL).string_value = value
+        return list((snapshot or self.snapshot()).query(query))

@@ -1,0 +1,110 @@
+"""The doctor's command and page, and the task that the page sends round."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from click.testing import CliRunner
+from grpc import StatusCode
+
+import gcounter
+from app.cli import main
+from gcounter.tasks._rounds import NAMESPACE, GCounterRound
+from tests.platform.fake_cloud import ADMIN, QUEUE, deliver
+from tests.platform.processes import eventually
+from tests.support import PROJECT
+
+SOUND = [gcounter.Finding("It works")]
+FAULTY = [*SOUND, gcounter.Finding("It is <fast>", "It is <slow>.", ["fix --it", "again"])]
+
+
+@pytest.fixture
+def findings(monkeypatch):
+    """Stands in for the probes, which tests/exactness/test_doctor.py covers."""
+    findings = list(SOUND)
+    monkeypatch.setattr("gcounter.doctor", findings.copy)
+    return findings
+
+
+def lines(page):
+    return [" ".join(item.get_text().split()) for item in page.html.select(".findings li")]
+
+
+def doctor(*options):
+    return CliRunner().invoke(main, ["doctor", "--namespace", "any", *options])
+
+
+def test_the_command_passes_on_a_sound_store():
+    result = doctor()
+    assert (result.exit_code, [line[:6] for line in result.stdout.splitlines()]) == (
+        0,
+        ["pass  "] * 10,
+    )
+
+
+def test_the_command_gives_the_cause_and_the_fix(findings):
+    findings[:] = FAULTY
+    result = doctor()
+    assert result.exit_code == 1
+    assert result.stdout == (
+        "pass  It works\nFAIL  It is <fast>\n      It is <slow>.\n      $ fix --it\n      $ again\n"
+    )
+    assert json.loads(doctor("--json").stdout)[1] == {
+        "assumption": "It is <fast>",
+        "problem": "It is <slow>.",
+        "remedy": ["fix --it", "again"],
+    }
+
+
+def test_the_button_passes_on_a_sound_store(web):
+    page = web.get("/").click("Doctor").forms[0].submit()
+    assert page.html.h1.text == "All 11 passed"
+    assert lines(page)[-1] == "Pass The queue (Local worker) delivers a task"
+
+
+def test_the_page_gives_the_cause_and_the_fix(web, findings):
+    findings[:] = FAULTY
+    page = web.post("/doctor")
+    assert page.html.h1.text == "1 of 3 failed"
+    assert lines(page)[1] == "Fail It is <fast> It is <slow>. fix --it again"
+
+
+def test_the_public_cannot_reach_it(visit):
+    web = visit("203.0.113.9", public="true")
+    assert "Doctor" not in web.get("/")
+    web.get("/doctor", status=403)
+    web.post("/doctor", status=403)
+
+
+@pytest.fixture
+def deployed(app_engine, visit, findings, context):
+    yield visit()
+    assert GCounterRound.query(namespace=NAMESPACE).fetch() == []
+
+
+def test_a_task_goes_round_through_cloud_tasks(deployed, cloud):
+    with ThreadPoolExecutor(1) as thread:
+        page = thread.submit(deployed.post, "/doctor", headers=ADMIN)
+        [task] = eventually(lambda: cloud.tasks)
+        deliver(task, deployed.post)
+    assert lines(page.result())[-1] == "Pass The queue (Cloud Tasks) delivers a task"
+
+
+def test_a_queue_that_is_missing(deployed, cloud):
+    cloud.refuse(StatusCode.NOT_FOUND, "No such queue.")
+    assert lines(deployed.post("/doctor", headers=ADMIN))[-1].endswith(
+        "No such queue. gcloud tasks queues create gcounter --location=europe-west1 "
+        f"--project={PROJECT}"
+    )
+
+
+def test_a_task_that_comes_too_late_fails_and_leaves_nothing(deployed, cloud, monkeypatch):
+    monkeypatch.setattr("gcounter.tasks._rounds.WAIT_SECONDS", 0)
+    line = lines(deployed.post("/doctor", headers=ADMIN))[-1]
+    assert line.startswith("Fail")
+    assert "gcloud tasks queues resume gcounter --location=europe-west1" in line
+    assert deliver(cloud.tasks[0], deployed.post).status_int == 204
+
+
+def test_a_task_with_no_token_is_refused(deployed):
+    deployed.post("/tasks/round", headers=QUEUE, status=400)
