@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from tests.localstore.rpc import Datastore, refused
+from tests.localstore.rpc import KEY, Datastore, refused, unindexed
 
 FAIL = {"conflict_resolution_strategy": "FAIL"}
 
@@ -113,3 +113,33 @@ def test_partitions_are_separate(db, namespace, other):
     db.put(namespace, owner=namespace)
     assert neighbour.get(namespace) is None
     assert neighbour.ids(("owner", "=", namespace)) == []
+
+
+# No emulator weighs a transaction.
+
+TOO_HEAVY = "with its index entries and the entities that it deletes"
+
+
+def test_a_transaction_weighs_the_entities_that_it_deletes(local):
+    for id in range(1, 12):
+        local.put(id, v=unindexed(bytes(10**6)))
+    with refused("INVALID_ARGUMENT", TOO_HEAVY):
+        local.delete(*range(1, 12))
+    assert len(local.ids(select=[KEY])) == 11
+    deletes = [{"delete": local.key(id)} for id in range(1, 12)]
+    local.call("Commit", mode="NON_TRANSACTIONAL", mutations=deletes)
+    assert local.ids() == []
+
+
+def test_a_transaction_weighs_the_index_entries_that_come_or_go(local):
+    # Each entry is the key (16 + 4 + 1,001), the kind (4), the name (2), the value (8) and 32
+    # more. A value has two, so 4,800 values fit in 10 MiB and 5,000 do not.
+    name = "k" * 1000
+    with refused("INVALID_ARGUMENT", TOO_HEAVY):
+        local.put(name, v=list(range(5000)))
+    local.put(name, v=list(range(4800)))
+    local.put(name, v=list(range(5000)))
+    with refused("INVALID_ARGUMENT", TOO_HEAVY):
+        local.put(name, v=list(range(2500, 7500)))
+    with refused("INVALID_ARGUMENT", TOO_HEAVY):
+        local.delete(name)

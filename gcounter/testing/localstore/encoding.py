@@ -76,14 +76,16 @@ def indexed_values(entity: Message, prefix: str = "") -> Iterator[tuple[str, Mes
                 yield prefix + name, value
 
 
-def index_entries(entity: Message) -> set[bytes]:
-    """The entity's index entries, without the key that ends each.
+def index_entries(entity: Message) -> dict[bytes, str]:
+    """The entity's index entries, without the key that ends each, and the property of each.
 
     There is one for each indexed value, and one with no value in the index of its kind's keys.
     """
     kind = (*_partition(entity.key), entity.key.path[-1].kind)
-    entries = {digest(*kind, name) + encode_value(value) for name, value in indexed_values(entity)}
-    return entries | {digest(*kind, KEY)}
+    entries = {
+        digest(*kind, name) + encode_value(value): name for name, value in indexed_values(entity)
+    }
+    return entries | {digest(*kind, KEY): KEY}
 
 
 def _partition(key: Message) -> tuple[str, str, str]:

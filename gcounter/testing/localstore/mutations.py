@@ -3,6 +3,7 @@
 from grpc import StatusCode
 
 from . import limits
+from .changes import Change
 from .encoding import encode_key
 from .errors import Refusal, invalid
 from .messages import EntityResult, Message, Mutation, partition_of, refuse_fields
@@ -32,7 +33,11 @@ def apply(writer: Writer, request: Message, response: Message) -> None:
             outcome.version = writer.time
     for key, result in current.items():
         if result is not stored[key]:
-            writer.replace(key, stored[key], result)
+            writer.changes.append(Change(key, stored[key], result))
+    if request.mode != request.NON_TRANSACTIONAL:
+        weight = sum(change.weight() for change in writer.changes)
+        what = "The transaction, with its index entries and the entities that it deletes,"
+        limits.check_size(what, weight, limits.COMMIT_BYTES)
 
 
 def complete(writer: Writer, key: Message) -> bool:

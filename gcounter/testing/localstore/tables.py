@@ -6,7 +6,8 @@ When an index entry is removed it moves to `dead_entries`, which only reads of t
 import sqlite3
 from collections.abc import Iterator
 
-from .encoding import DIGEST_BYTES, LAST, index_entries
+from .changes import Change
+from .encoding import DIGEST_BYTES, LAST
 from .messages import EntityResult, Message
 
 SCHEMA = """
@@ -122,21 +123,18 @@ class Writer(Snapshot):
 
     def __init__(self, connection: sqlite3.Connection, time: int) -> None:
         super().__init__(connection, time, time)
-        self._changes: list[tuple[bytes, Message | None, Message | None]] = []
+        self.changes: list[Change] = []
 
     def allocate_id(self) -> int:
         """Ids are ticks of the clock, so they never repeat."""
         self._clock += 1
         return self._clock
 
-    def replace(self, key: bytes, old: Message | None, new: Message | None) -> None:
-        self._changes.append((key, old, new))
-
     def flush(self, *, horizon: int) -> None:
         """Write the changes, and forget some of what died before `horizon`."""
         changed = self._connection.total_changes
-        for key, old, new in self._changes:
-            self._replace(key, old, new)
+        for change in self.changes:
+            self._write(change)
         # Each commit may delete a few more expired rows than it wrote. So the file stays bounded,
         # and no one commit has to clear a large backlog.
         quota = self._connection.total_changes - changed + _SPARE_PRUNING
@@ -144,19 +142,18 @@ class Writer(Snapshot):
             self._connection.execute(sql, (horizon, quota))
         self._connection.execute("UPDATE clock SET time = ?", (self._clock,))
 
-    def _replace(self, key: bytes, old: Message | None, new: Message | None) -> None:
+    def _write(self, change: Change) -> None:
         run, many = self._connection.execute, self._connection.executemany
-        before = index_entries(old.entity) if old else set()
-        after = index_entries(new.entity) if new else set()
+        key, old, new = change.key, change.old, change.new
         if old:
             sql = "UPDATE versions SET died = ? WHERE key = ? AND born = ?"
             run(sql, (self.time, key, old.version))
         if new:
             sql = "INSERT INTO versions VALUES (?, ?, NULL, ?)"
             run(sql, (key, self.time, new.SerializeToString()))
-        for entry in before - after:
+        for entry in change.removed:
             sql = "INSERT INTO dead_entries SELECT *, ? FROM entries WHERE entry = ?"
             run(sql, (self.time, entry + key))
             run("DELETE FROM entries WHERE entry = ?", (entry + key,))
         sql = "INSERT INTO entries VALUES (?, ?, ?)"
-        many(sql, [(entry + key, len(key), self.time) for entry in after - before])
+        many(sql, [(entry + key, len(key), self.time) for entry in change.added])
