@@ -103,7 +103,11 @@ def test_an_exact_read_joins_and_does_not_see_the_transactions_writes(context, t
     assert EXACT_READS[read]() == 3
 
 
-def test_get_counts_does_not_conflict_with_a_write_to_another_name(context, tap, elsewhere):
+def test_get_counts_does_not_conflict_with_a_write_to_another_name(
+    context, tap, elsewhere, store_name
+):
+    if store_name == "emulator":
+        pytest.skip("In the emulator, a query in a transaction locks its whole kind.")
     # A transaction's shard is not reused, so the later write cannot land in this one.
     ndb.transaction(lambda: Counter.apply({"seats:a": 1, "seats:b": 2}))
 
