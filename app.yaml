@@ -1,4 +1,4 @@
-# `gcloud app deploy` needs nothing else. docs/deploy.md has the settings and a first-deploy check.
+# `gcloud app deploy` needs nothing else. docs/deploy.md has the settings and the doctor.
 runtime: python313
 instance_class: F1
 # One process fits an F1. App Engine sets the deadlines, and bounds the length of an address.

@@ -91,6 +91,19 @@ def test_reads_at_rest_do_not_scan(context, tap):
     assert rows_read(tap) == 52
 
 
+@pytest.mark.parametrize(("number", "queries"), [(10, 1), (70, 3)])
+def test_get_counts_reads_only_its_names_and_their_shards(context, tap, number, queries):
+    expected = {f"shop:{n}": 1 for n in range(number)}
+    Counter.apply(expected)
+    gcounter.fold()
+    for name in ["shop:3", *(f"shop:other-{n}" for n in range(45))]:
+        ndb.transaction(lambda name=name: Counter.incr(name))
+    tap.take()
+    assert Counter.get_counts(expected) == expected | {"shop:3": 2}
+    rows = [len(call.reply.batch.entity_results) for call in tap.take()]
+    assert (len(rows), sum(rows)) == (queries, number + 1)
+
+
 def test_a_page_does_not_read_all_that_waits_deep_below_it(context, tap):
     Counter.apply({f"p:q:{i}": 1 for i in range(1000)})
     tap.take()

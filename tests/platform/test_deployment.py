@@ -54,14 +54,16 @@ def test_app_yaml_is_valid_and_closed(sdk):
     ]
 
 
-def test_the_documented_public_app_yaml_is_valid(sdk, tmp_path):
+def test_the_documented_public_app_yaml_has_a_login_for_every_post(sdk, tmp_path, app):
     [edit] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/deploy.md").read_text(), re.S)
     (tmp_path / "app.yaml").write_text((ROOT / "app.yaml").read_text().split("handlers:")[0] + edit)
     config = parse(sdk, tmp_path / "app.yaml")
     assert config["env_variables"] == {"GCOUNTER_PUBLIC": "true"}
-    assert [each["url"] for each in config["handlers"] if each.get("login") == "admin"] == [
-        "/(demo|tasks)/.*"
-    ]
+    [admins] = [each["url"] for each in config["handlers"] if each.get("login") == "admin"]
+    posts = [rule.rule for rule in app.url_map.iter_rules() if "POST" in rule.methods]
+    assert "/doctor" in posts
+    assert [path for path in posts if not re.fullmatch(admins, path)] == []
+    assert not any(re.fullmatch(admins, path) for path in ["/", "/counters/a", "/api/counters/a"])
 
 
 def test_nothing_private_is_uploaded(files, uploaded):
