@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Collection, Mapping
+from datetime import date, time
 from typing import Any, NamedTuple
 
 from google.cloud import ndb
@@ -13,7 +14,7 @@ from .._rules.fields import Field
 from .._rules.rules import Condition
 from .._rules.views import View
 from . import segments
-from .levels import comparable
+from .levels import compares_as_number, plain_number
 from .paths import Paths, Unworkable
 
 _KEY = re.compile(r"\s*([\w.]+)\s*(!=|<=|>=|<|>|(?<=\s)(?:not\s+)?in|)\s*", re.IGNORECASE)
@@ -46,9 +47,10 @@ def _clause(key: str, given: Any, paths: Paths) -> Clause:
     path, test = parts[1], " ".join(parts[2].lower().split())
     field = paths.find(path)
     values = _listed(key, given) if test.endswith("in") else [given]
-    wanted = [_sort_key(_stored(field, key, value)) for value in values]
-    shown = f"[{', '.join(sorted(map(repr, values)))}]" if test.endswith("in") else repr(given)
-    text = f"{path} {test or '='} {shown}"
+    stored = [_stored(field, key, value) for value in values]
+    wanted = list(map(_sort_key, stored))
+    shown = ", ".join(sorted(map(_shown, values, stored)))
+    text = f"{path} {test} [{shown}]" if test.endswith("in") else f"{path} {test or '='} {shown}"
 
     if test in _ORDERINGS:
         if given is None:
@@ -59,6 +61,13 @@ def _clause(key: str, given: Any, paths: Paths) -> Clause:
         _check_choices(field, values)
     facts: list[object] = [field, "not in" if negated else "in", sorted(set(wanted))]
     return Clause(_membership(field, frozenset(wanted), negated), facts, text)
+
+
+def _shown(given: object, stored: object) -> str:
+    """As a person would write it, and the same in every process."""
+    if isinstance(given, date | time):
+        return given.isoformat()
+    return f"Key{given.flat()!r}" if isinstance(given, ndb.Key) else repr(stored)
 
 
 def _membership(field: Field, wanted: frozenset[str], negated: bool) -> Condition:
@@ -93,7 +102,8 @@ def _stored(field: Field, key: str, value: object) -> Any:
     if callable(value) or isinstance(value, ndb.Property):
         raise Unworkable(f"{key!r} takes a plain value. Compare in an ndb.ComputedProperty instead")
     try:
-        stored = comparable(field, value)
+        is_number = compares_as_number(field, value)
+        stored = plain_number(value) if is_number else next(iter(field.accept(value)), None)
     except InvalidArgument as error:
         raise Unworkable(str(error).rstrip(".")) from None
     if stored != stored:

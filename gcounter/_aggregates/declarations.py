@@ -57,7 +57,6 @@ class Aggregate(Group[Result], ndb.ModelAttribute):
                 f"An aggregate's name must be 1 to {MAX_AGGREGATE_NAME_BYTES} bytes, and not blank."
             )
         self._name, self._of, self._places, self._by, self._where = name, of, places, by, where
-        self._declared_on: Any = None
         super().__init__(None)
 
     def __repr__(self) -> str:
@@ -74,12 +73,17 @@ class Aggregate(Group[Result], ndb.ModelAttribute):
     def _declare(self, model: type, label: str, paths: Paths) -> list[Rule]:
         """Its rules for a model. A subclass's entities count in the aggregate that it inherits."""
         try:
-            definition, rules = self._bind(self._declared_on or model, label, paths)
-            if self._declared_on is None:
-                self._declared_on, self._known_place = model, Place.top(definition)
+            owner = next(c for c in model.__mro__[::-1] if any(v is self for v in vars(c).values()))
+            definition, rules = self._bind(owner, label, paths)
+            if self._known_place is None:
+                self._known_place = Place.top(definition)
+            elif definition.model != self.definition.model:
+                raise Unworkable(
+                    f"it belongs to {self.definition.model}. Declare it in a base class of both"
+                )
             elif definition.fingerprint != self.definition.fingerprint:
                 raise Unworkable(
-                    f"it is inherited from {self._declared_on.__name__}, but a property that it "
+                    f"it is inherited from {owner.__name__}, but a property that it "
                     "reads is not the same here. Declare it again, under another name"
                 )
         except Unworkable as error:
@@ -90,16 +94,19 @@ class Aggregate(Group[Result], ndb.ModelAttribute):
         sorters = [dimension.bind(paths) for dimension in self._dimensions()]
         clauses = conditions.parse(self._where, paths)
         measured = None if self._function == "count" else self._measured(paths)
+        is_model = issubclass(owner, ndb.Model)  # Or else it is a plain mixin.
+        kind = models.kind_of(owner) if is_model else owner.__name__
+        class_name = models.class_name(owner) if is_model else kind
         definition = Definition(
             name=self._name,
             function=self._function,
-            model=models.class_name(owner),
+            model=class_name,
             of=self._of,
             places=self._places,
             where=[clause.text for clause in clauses],
             levels=_share_room([level for sorter in sorters for level in sorter.levels]),
             fingerprint=fingerprint(
-                [models.kind_of(owner), models.class_name(owner)],
+                [kind, class_name],
                 [self._function, measured, self._places],
                 sorted(fingerprint(clause.facts) for clause in clauses),
                 [sorter.facts for sorter in sorters],

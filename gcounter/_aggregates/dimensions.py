@@ -19,7 +19,7 @@ from .._rules.rules import Group
 from .._rules.slugs import slugify
 from .._rules.views import Converter, View
 from . import segments
-from .levels import Level, Role, band_of, is_number, type_of
+from .levels import Level, Role, band_of, is_number, plain_number, type_of
 from .paths import Paths, Unworkable
 
 _UNSET: Sequence[Group] = [(segments.UNSET,)]
@@ -102,7 +102,7 @@ class Bands:
     def _checked_edges(self) -> list[float]:
         given = list(self.edges) if isinstance(self.edges, Iterable) else []
         object.__setattr__(self, "edges", given)  # A generator must serve a subclass too.
-        edges = [edge if type(edge) is int else float(edge) for edge in given if is_number(edge)]
+        edges = [plain_number(edge) for edge in given if is_number(edge)]
         rising = all(low < high for low, high in pairwise([-math.inf, *edges, math.inf]))
         if not (edges and rising and len(edges) == len(given)):
             raise Unworkable(

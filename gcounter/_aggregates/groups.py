@@ -3,7 +3,7 @@
 import functools
 import reprlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
 from typing import Any, Generic, Literal, TypeVar, cast
@@ -32,7 +32,7 @@ class GroupItem(Generic[Result]):
 
     value: Any
     result: Result
-    group: "Group[Result]"
+    group: "Group[Result]" = field(compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,11 +4,12 @@ import bisect
 import dataclasses
 import math
 import reprlib
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC
+from datetime import UTC, date, datetime
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any, Literal, TypeGuard
 
 from google.cloud import ndb
 
@@ -46,6 +47,19 @@ def is_number(value: object) -> bool:
     return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
 
 
+def plain_number(number: Any) -> float:
+    """An `int` or a `float` itself, also of a `Decimal`, an `IntEnum` or NumPy's float."""
+    if not isinstance(number, int):
+        return math.nan if isinstance(number, Decimal) and number.is_nan() else float(number)
+    if abs(number) > sys.float_info.max:
+        return math.inf if number > 0 else -math.inf
+    return int(number)
+
+
+def is_date(value: object) -> TypeGuard[date]:
+    return isinstance(value, date) and not isinstance(value, datetime)
+
+
 def band_of(value: float, edges: Sequence[float]) -> float:
     """The lower edge of the band that a number lies in."""
     if not is_number(value) or math.isnan(value):
@@ -54,19 +68,30 @@ def band_of(value: float, edges: Sequence[float]) -> float:
     return edges[passed - 1] if passed else -math.inf
 
 
-def comparable(field: Field, value: Any) -> Any:
-    """A value to compare a field's with. Numbers compare with each other, whatever their type."""
+def compares_as_number(field: Field, value: object) -> bool:
+    """Numbers compare with each other, whatever their type."""
     is_numeric = type_of(field) in ("integer", "float", "any")
-    if is_number(value) and is_numeric and not models.converts(field.prop):
-        return float(value) if isinstance(value, Decimal) else value
-    return next(iter(field.accept(value)), None)
+    return is_number(value) and is_numeric and not models.converts(field.prop)
 
 
 class Incomplete(str):
-    """Text from which its group cannot be worked out again, so it carries the group's segment."""
+    """Text from which its group cannot be worked out again, so it carries the group's segment.
+
+    Two that were cut to the same text still differ, so that each has its own entry in a dict.
+    """
 
     level: "Level"
     segment: str
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Incomplete):
+            return self.segment == other.segment
+        return super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
 
 
 @dataclass(frozen=True)
@@ -103,14 +128,15 @@ class Level:
         if value is None and self.role not in ("month", "day"):
             return None
         if self.role in LAST_OF_PERIOD:
-            if type(value) is not int or not 1 <= value <= LAST_OF_PERIOD[self.role]:
+            is_whole = is_number(value) and isinstance(value, int)
+            if not (is_whole and 1 <= value <= LAST_OF_PERIOD[self.role]):
                 also = ", or a date without a time" if self.role == "year" else ""
                 wanted = f"pass the {self.role} as an int from 1 to {LAST_OF_PERIOD[self.role]}"
                 raise self._refusal(value, wanted + also)
-            return value
+            return int(value)
         if self.role == "band":
             return band_of(self.bound(value), self.edges)
-        [stored] = self._field.accept(value) or [None]
+        stored = self._as_stored(value)
         if self.role == "ancestor" and kind_of(stored) != self.name:
             raise self._refusal(value, f"pass the key of a {self.name}")
         if self.role == "slug":
@@ -121,10 +147,11 @@ class Level:
         """The stored value for one end of a range, which need not have a group."""
         if self.role not in ("value", "band"):
             return self.accept(value)
-        stored = comparable(self._field, value)
-        if stored != stored or (self.role == "band" and not is_number(stored)):
+        if self.role == "value" and not compares_as_number(self._field, value):
+            return self._as_stored(value)
+        if not is_number(value) or math.isnan(number := plain_number(value)):
             raise self._refusal(value, "it is not a number")
-        return stored
+        return number
 
     def segment(self, stored: Any, home: Partition) -> str:
         if isinstance(stored, Incomplete):
@@ -153,13 +180,27 @@ class Level:
         except Exception:  # An old value of another type still has its group.
             return value
 
+    def _as_stored(self, value: object) -> Any:
+        """The property's validator may tidy a value, but not refuse it.
+
+        A slug, the end of a range, or an older entity's value need not be one that could be put.
+        """
+        field = self._field
+        if isinstance(value, list | tuple) and field.shape.repeated:
+            raise self._refusal(value, "pass one value. For several, use get_many")
+        try:
+            stored = field.accept(value)
+        except (InvalidArgument, AssertionError):
+            stored = field.accept(value, validate=False)
+        return next(iter(stored), None)
+
     @property
     def _field(self) -> Field:
         """Without the model, a plain property of the same type stands in."""
         if self.field is not None:
             return self.field
         options = {"tzinfo": UTC} if self.type == "datetime" else {}
-        stand_in = Field(ndb.Model, _PROPERTIES[self.type](**options))
+        stand_in = Field(ndb.Model, _PROPERTIES[self.type](self.type, **options))
         stand_in.label = self.name
         return stand_in
 

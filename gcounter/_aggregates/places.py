@@ -3,7 +3,6 @@
 import functools
 import re
 from collections.abc import Sequence
-from datetime import date
 from typing import Any, NamedTuple
 
 from .._errors import InvalidArgument
@@ -12,7 +11,7 @@ from .._ndb import contexts
 from .._ndb.wire import Partition
 from . import words
 from .definitions import Definition
-from .levels import LAST_OF_PERIOD, Level
+from .levels import LAST_OF_PERIOD, Level, is_date
 
 _MONTH_OR_DAY = re.compile(r"\s*(\d{4})[-/](\d\d?)(?:[-/](\d\d?))?\s*")
 
@@ -54,7 +53,7 @@ class Place(NamedTuple):
 
     def below(self, value: object) -> "Place":
         """The place of a reader's value. A date is short for its year, month and day."""
-        if type(value) is date and self.next_level.role == "year":
+        if is_date(value) and self.next_level.role == "year":
             return self.below(value.year).below(value.month).below(value.day)
         return self.at_stored(self.next_level.accept(value))
 

@@ -3,7 +3,6 @@
 import reprlib
 from collections.abc import Callable, Sequence
 from datetime import date
-from decimal import Decimal
 from fractions import Fraction
 from itertools import chain, islice
 from typing import Any
@@ -16,7 +15,7 @@ from .._read import pages
 from .._read.pages import Listing
 from . import dates, segments
 from .definitions import Definition
-from .levels import LAST_OF_PERIOD, Level, is_number
+from .levels import LAST_OF_PERIOD, Level, is_date, is_number, plain_number
 from .places import Place
 from .results import Listed, Reader
 
@@ -80,11 +79,13 @@ def percentile(place: Place, p: Any) -> Task[Any]:
         raise InvalidArgument(
             f"{place.label} has no percentiles: they need a Count whose next dimension is a number."
         )
-    if not (is_number(p) and not Decimal(p).is_nan() and 0 <= p <= 100):
+    if not (is_number(p) and 0 <= plain_number(p) <= 100):
         raise InvalidArgument(f"p must be a number from 0 to 100, not {reprlib.repr(p)}.")
 
+    share = Fraction(repr(plain_number(p))) / 100
+
     def read(reader: Reader) -> Task[Any]:
-        segment = yield from reader.percentile(_path(place), Fraction(str(p)) / 100)
+        segment = yield from reader.percentile(_path(place), share)
         return segment and place.at_segment(segment, reader.home).value
 
     return _ask(place.definition, read)
@@ -93,7 +94,8 @@ def percentile(place: Place, p: Any) -> Task[Any]:
 def between(place: Place, first: object, last: object) -> Task[Any]:
     level = place.next_level
     _refuse_repeated(level)
-    if level.role in LAST_OF_PERIOD and int not in (type(first), type(last)):
+    ends = [end for end in (first, last) if end is not None]
+    if level.role in LAST_OF_PERIOD and not (ends and all(map(is_number, ends))):
         return _between_dates(place, _date(first, date.min), _date(last, date.max))
     low = segments.LEAST if first is None else _span(level, first)[0]
     high = None if last is None else _span(level, last)[1]
@@ -169,11 +171,11 @@ class _Calendar:
 
 def _date(value: object, open_end: date | None = None) -> date:
     day = open_end if value is None else value
-    if type(day) is not date:
+    if not is_date(day):
         raise InvalidArgument(
             f"A range of days takes dates, such as date(2026, 3, 9), not {reprlib.repr(value)}."
         )
-    return day
+    return date(day.year, day.month, day.day)
 
 
 def _refuse_repeated(level: Level) -> None:

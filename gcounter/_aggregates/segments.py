@@ -124,7 +124,8 @@ def number(value: float) -> str:
     point = "." * isinstance(value, float)
     if value in _SPECIAL_NUMBERS:
         return _SPECIAL_NUMBERS[value] + point
-    exact = Decimal(repr(value))
+    # A large float's shortest spelling is rounded, which would misplace it among the integers.
+    exact = Decimal(int(value) if 2**53 <= abs(value) <= 2**64 else repr(value))
     digits = "".join(map(str, exact.as_tuple().digits)).rstrip("0")
     size = f"{exact.adjusted() + _EXPONENT_BIAS}{digits}"
     # The tilde puts -5 after -5.5, whose digits start the same.

@@ -32,6 +32,10 @@ class Field:
         has_time = not isinstance(prop, ndb.DateProperty | ndb.TimeProperty)
         self.zone = (has_time and self.shape.zone) or UTC
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A page of groups holds fields, and may be cached. A property may hold a lambda."""
+        return _field_of, (self.model, self.holder, self.shape.attribute)
+
     def read(self, entity: Entity) -> list[Any]:
         """The values that are set, or if the property is missing, those that loading gives."""
         stored = entity.properties.get(self.shape.stored_name)
@@ -54,13 +58,15 @@ class Field:
             return [models.unload(instance) for instance in instances if instance is not None]
         return [value.entity_value for value in _each(stored) if value.HasField("entity_value")]
 
-    def accept(self, value: object) -> list[Any]:
+    def accept(self, value: object, *, validate: bool = True) -> list[Any]:
         """What `read` would give for an entity that had been put with this value."""
         is_day = isinstance(self.prop, ndb.DateProperty)
         if isinstance(value, datetime) and self.may_hold_dates and not is_day:
             return [value.replace(tzinfo=value.tzinfo or UTC)]
         try:
-            return [] if value is None else self._as_stored(models.validated(self.prop, value))
+            if validate and value is not None:
+                value = models.validated(self.prop, value)
+            return self._as_stored(value)
         except (ndb.exceptions.BadValueError, TypeError, ValueError) as error:
             raise InvalidArgument(f"{self.label} cannot hold this value: {error}") from error
 
@@ -131,3 +137,7 @@ def fields_of(model: type, holder: Field | None = None) -> dict[str, Field]:
     """A model's fields, by the names that code uses for them."""
     fields = (Field(model, prop, holder) for prop in models.properties_of(model))
     return {field.shape.attribute: field for field in fields}
+
+
+def _field_of(model: type, holder: Field | None, attribute: str) -> Field:
+    return fields_of(model, holder)[attribute]
