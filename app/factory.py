@@ -35,7 +35,7 @@ def build_app(settings: Settings, config: Mapping[str, Any]) -> Flask:
         namespaces=Switch(settings.namespace, access, demo=settings.demo),
         access=access,
         upkeep=attach_upkeep(app, store, settings.namespace, settings.queue, task_routes.PREFIX),
-        demo=settings.demo,
+        demo=demo_routes.Links() if settings.demo else None,
     )
     _install(app, site, own_app=True)
     return app

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import cast
+from typing import Protocol, cast
 
 from flask import current_app
 from werkzeug.local import LocalProxy
@@ -15,6 +15,16 @@ from .namespaces import Namespaces
 from .stores import Store
 
 
+class Demo(Protocol):
+    """What the dashboard shows of the demo, without importing it."""
+
+    def read_sample(self) -> object:
+        """How much of the sample data is loaded, for `demo/sample.html`."""
+
+    def entities_url(self, counter: str) -> str | None:
+        """The address of the entities that a counter counts, if it is one of the demo's."""
+
+
 @dataclass(eq=False, kw_only=True)
 class Site:
     """One mount of the dashboard, kept in `app.extensions["gcounter"]`."""
@@ -23,7 +33,7 @@ class Site:
     namespaces: Namespaces
     access: Access
     upkeep: Upkeep
-    demo: bool = False
+    demo: Demo | None = None
 
     @property
     def namespace(self) -> str:

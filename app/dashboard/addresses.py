@@ -1,6 +1,7 @@
 """All of a page's state, which is kept in its address."""
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -24,8 +25,9 @@ def choice(parameter: str, options: tuple[Option, ...]) -> Option | None:
     return given
 
 
-def whole_number(parameter: str, default: int) -> int:
-    given = request.args.get(parameter, "").strip() or str(default)
+def whole_number(parameter: str, default: int, query: Mapping[str, str] | None = None) -> int:
+    """The number in `query`, which is by default the request's own."""
+    given = (request.args if query is None else query).get(parameter, "").strip() or str(default)
     if not (given.isdecimal() and len(given) < 10):
         abort(400, f"{parameter} must be a whole number of up to nine digits, not {given!r}.")
     return int(given)

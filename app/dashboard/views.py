@@ -32,7 +32,8 @@ def overview() -> ResponseReturnValue:
 
     def read() -> dict[str, Any]:
         overview = read_overview(view)
-        return _about(overview.node) | {"cards": overview.cards}
+        sample = site.demo.read_sample() if site.demo and not site.read_only else None
+        return _about(overview.node) | {"cards": overview.cards, "sample": sample}
 
     return live_page("overview.html", read, url=view.url(), other_state=current_point(view.period))
 

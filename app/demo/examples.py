@@ -1,4 +1,4 @@
-"""One-click examples. Each does what it says to real entities, and shows the true actions."""
+"""One-click examples. Each does what it says to entities of its own, and shows the true actions."""
 
 import contextlib
 import contextvars
@@ -12,7 +12,7 @@ from google.cloud import datastore_v1, ndb
 from grpc import RpcError
 
 from ..dashboard.limits import SECONDS, in_time
-from .entities import user_id
+from . import inventions
 from .models import Place, Song, User
 from .outcomes import Outcome
 
@@ -34,6 +34,17 @@ def confirm_an_email(outcome: Outcome) -> None:
         user.put()
     outcome.saved = key
     outcome.note = "A boolean counts while it is True."
+
+
+def make_a_fan(outcome: Outcome) -> None:
+    with outcome.step("Save a confirmed user with 4 favorites.", User.fans):
+        key = _new_user(confirmed=True, favorite_count=4).put()
+    with outcome.step("Load, add a fifth and put.", User.fans):
+        user = _load(key)
+        user.favorite_count += 1
+        user.put()
+    outcome.saved = key
+    outcome.note = "An entity is in an aggregate only while all its conditions hold."
 
 
 def save_two_stale_copies(outcome: Outcome) -> None:
@@ -59,14 +70,18 @@ def save_two_stale_copies(outcome: Outcome) -> None:
 
 
 def remove_a_codec(outcome: Outcome) -> None:
-    with outcome.step("Save a song in mp3 and aac."):
+    watched = Song.codec_plays, Song.codec_plays["mp3"], Song.codec_plays["aac"]
+    with outcome.step("Save a song in mp3 and aac, with 100 plays.", *watched):
         key = _new_song().put()
-    with outcome.step("Load, remove aac and put."):
+    with outcome.step("Load, remove aac and put.", *watched):
         song = _load(key)
         song.codecs.remove("aac")
         song.put()
     outcome.saved = key
-    outcome.note = "An edit inside a list is seen too, and only the difference is counted."
+    outcome.note = (
+        "An edit inside a list is seen too, and only the difference is counted. "
+        "The plays leave aac, and the whole, which had them once, stays as it is."
+    )
 
 
 def roll_back(outcome: Outcome) -> None:
@@ -83,17 +98,21 @@ def roll_back(outcome: Outcome) -> None:
 
 
 def move_costa_mesa(outcome: Outcome) -> None:
-    namesakes = Place.query(Place.ci == "Costa Mesa").fetch(50)
-    key = next((place.key for place in namesakes if place.co.lower() == "us"), None)
-    if key is None:
-        with outcome.step("Save US / CA / Costa Mesa."):
-            key = Place(co="US", reg="CA", ci="Costa Mesa").put()
-    with outcome.step("Load Costa Mesa, set co to PL and put."):
+    [city] = (row for row in inventions.table("cities") if row["name"] == "Costa Mesa")
+    watched = Place.people["US"], Place.people["PL"]
+    with outcome.step("Save US / CA / Costa Mesa.", *watched):
+        place = inventions.place(None, city)
+        place.made_by = "example"
+        key = place.put()
+    with outcome.step("Load Costa Mesa, set co to PL and put.", *watched):
         place = _load(key)
         place.co = "PL"
         place.put()
     outcome.saved = key
-    outcome.note = "The region's and the city's names depend on the country, so they move too."
+    outcome.note = (
+        "The region's and the city's names depend on the country, so they move too. "
+        "So do its people."
+    )
 
 
 def write_behind_its_back(outcome: Outcome) -> None:
@@ -107,7 +126,9 @@ def write_behind_its_back(outcome: Outcome) -> None:
         },
         "properties": {
             "co": {"string_value": "AQ"},
+            "made_by": {"string_value": "example"},
             "added": {"timestamp_value": datetime.now(UTC)},
+            "changed": {"timestamp_value": datetime.now(UTC)},
         },
     }
     commit = datastore_v1.CommitRequest(
@@ -124,6 +145,7 @@ def write_behind_its_back(outcome: Outcome) -> None:
 
 EXAMPLES = {
     "confirm-an-email": Example("users", "Confirm an email", confirm_an_email),
+    "make-a-fan": Example("users", "Make a fan", make_a_fan),
     "stale-copies": Example("users", "Save two stale copies", save_two_stale_copies),
     "remove-a-codec": Example("songs", "Remove a codec", remove_a_codec),
     "roll-back": Example("songs", "Roll a transaction back", roll_back),
@@ -136,13 +158,19 @@ def _new_id() -> str:
     return f"example-{secrets.token_hex(4)}"
 
 
-def _new_user(*, confirmed: bool) -> User:
+def _new_user(**values: object) -> User:
     uname = _new_id()
-    return User(id=user_id(uname), uname=uname, email=f"{uname}@example.com", confirmed=confirmed)
+    return User(uname=uname, email=f"{uname}@example.com", made_by="example", **values)
 
 
 def _new_song() -> Song:
-    return Song(title="Blowin' in the Wind", author="Bob Dylan", codecs=["mp3", "aac"])
+    return Song(
+        title="Blowin' in the Wind",
+        author="Bob Dylan",
+        codecs=["mp3", "aac"],
+        plays=100,
+        made_by="example",
+    )
 
 
 def _load(key: Any) -> Any:

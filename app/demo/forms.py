@@ -1,25 +1,53 @@
 """The demo's forms. Fields are named as the properties that they fill."""
 
+import contextlib
 import functools
+import json
 import re
 import threading
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple, Self
 
-from werkzeug.security import generate_password_hash
-from wtforms import BooleanField, DateField, Form, IntegerField, PasswordField, StringField
-from wtforms.validators import DataRequired, Length, NumberRange, Optional, Regexp, ValidationError
+from werkzeug.security import check_password_hash, generate_password_hash
+from wtforms import BooleanField, DateField, Field, Form, IntegerField, PasswordField, StringField
+from wtforms.validators import DataRequired, NumberRange, Optional, Regexp, ValidationError
 from wtforms.widgets import TextInput
 
 import gcounter
+
+from .records import digest
 
 LONGEST = 200
 MOST_CODECS = 20
 LARGEST = 2**63 - 1  # Datastore's largest integer.
 
 _ONE_HASH_AT_A_TIME = threading.Lock()  # A hash takes 32 MB, and instances are small.
-_SHORT = Length(max=LONGEST, message=f"Use at most {LONGEST} characters.")
 _COUNT = NumberRange(0, LARGEST, message=f"Use a whole number from 0 to {LARGEST:,}.")
+
+Seen = dict[str, str]
+"""An entity as a page showed it: the text of each field, by the field's name."""
+
+
+class Change(NamedTuple):
+    """A field that another writer has changed. A password's texts are None."""
+
+    label: str
+    old: str | None
+    new: str | None
+
+
+def _short(form: Form, field: Field) -> None:
+    """WTForms' own `Length` would add `maxlength`, with which a browser cuts text in silence."""
+    if len(field.data or "") > LONGEST:
+        raise ValidationError(f"Use at most {LONGEST} characters. This has {len(field.data):,}.")
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return ", ".join(value)
+    return "" if value is None else str(value)
 
 
 class Text(StringField):
@@ -36,6 +64,9 @@ class Checkbox(BooleanField):
     def process_formdata(self, valuelist: list[Any]) -> None:
         given = valuelist[0].strip().lower() if valuelist else ""
         self.data = given not in {"", "0", "f", "false", "n", "no", "off"}
+
+    def _value(self) -> str:
+        return "y"  # What a tick sends, whatever was sent before.
 
 
 class Count(IntegerField):
@@ -65,16 +96,17 @@ class Day(DateField):
             raise ValueError("Enter a date like 2024-03-09.") from None
 
 
-class Words(StringField):
-    """A list, typed with commas, semicolons or spaces between its items."""
+class Items(StringField):
+    """A list, typed with commas or semicolons between its items."""
 
     data: list[str]  # type: ignore[assignment]
 
     def process_formdata(self, valuelist: list[Any]) -> None:
-        self.data = re.findall(r"[^\s,;，；、]+", " ".join(valuelist))
+        items = re.split(r"[,;，；、\n]", ",".join(valuelist))
+        self.data = [item.strip() for item in items if gcounter.slugify(item)]
 
     def _value(self) -> str:
-        return " ".join(self.raw_data) if self.raw_data else ", ".join(self.data or [])
+        return ", ".join(self.raw_data or self.data or [])
 
 
 class EntityForm(Form):
@@ -84,31 +116,78 @@ class EntityForm(Form):
         """The properties to set."""
         return dict(self.data)
 
+    def texts(self) -> Seen:
+        """The text of each field but a password."""
+        return {field.name: _as_text(field.data) for field in self if not _is_secret(field)}
+
+    def has_password_of(self, entity: Any) -> bool:
+        """Whether the password that was typed, if any, is the stored one."""
+        return True
+
+    def is_stored_in(self, entity: Any) -> bool:
+        return self.texts().items() <= self.seen(entity).items() and self.has_password_of(entity)
+
+    def merged(self, seen: Seen, entity: Any) -> Self:
+        """A form that holds what the visitor changed, and in its other fields what is stored."""
+        stored = {
+            name: getattr(entity, name) for name, text in self.texts().items() if text == seen[name]
+        }
+        return type(self)(data=self.data | stored)
+
+    @classmethod
+    def seen(cls, entity: Any) -> Seen:
+        form = cls(obj=entity)
+        secrets = {field.name: digest(field.data or "") for field in form if _is_secret(field)}
+        return form.texts() | secrets
+
+    @classmethod
+    def parse_seen(cls, text: str) -> Seen:
+        with contextlib.suppress(ValueError, RecursionError):
+            seen = json.loads(text)
+            if isinstance(seen, dict) and seen.keys() == cls().data.keys():
+                return {name: str(value) for name, value in seen.items()}
+        raise ValueError("seen must be sent as the page gave it. Reload the page and try again.")
+
+    @classmethod
+    def changes(cls, seen: Seen, entity: Any) -> list[Change]:
+        now = cls.seen(entity)
+        return [
+            Change(str(field.label.text), None, None)
+            if _is_secret(field)
+            else Change(str(field.label.text), seen[field.name], now[field.name])
+            for field in cls()
+            if seen[field.name] != now[field.name]
+        ]
+
+
+def _is_secret(field: Field) -> bool:
+    return isinstance(field, PasswordField)
+
 
 class UserForm(EntityForm):
     """A user needs a name and an email address."""
 
     uname = Text(
-        "User name", [DataRequired("Enter a user name."), _SHORT], render_kw={"autocomplete": "off"}
+        "User name", [DataRequired("Enter a user name."), _short], render_kw={"autocomplete": "off"}
     )
     email = Text(
         "Email",
         [
             DataRequired("Enter an email address."),
-            _SHORT,
+            _short,
             Regexp(r"[^@\s]+@[^@\s]+\.[^@\s]+$", message="Enter an address like name@example.com."),
         ],
         render_kw={"inputmode": "email"},
     )
     upass = PasswordField(
         "Password",
-        [_SHORT],
+        [_short],
         description="Stored as a hash. Blank changes nothing.",
         render_kw={"autocomplete": "new-password"},
     )
-    first_name = Text("First name", [_SHORT])
+    first_name = Text("First name", [_short])
     favorite_count = Count("Favorites")
-    signed_up = Day("Sign-up date", [Optional()])
+    signed_up = Day("Sign-up date", [Optional()], description="For a new user, blank is today.")
     confirmed = Checkbox("Email is confirmed")
 
     def validate_signed_up(self, field: DateField) -> None:
@@ -120,27 +199,30 @@ class UserForm(EntityForm):
         with _ONE_HASH_AT_A_TIME:
             return generate_password_hash(self.upass.data) if self.upass.data else None
 
+    def has_password_of(self, entity: Any) -> bool:
+        with _ONE_HASH_AT_A_TIME:
+            return not self.upass.data or check_password_hash(entity.upass or "", self.upass.data)
+
     def values(self) -> dict[str, Any]:
         values = super().values() | {"upass": self.password_hash}
-        for name in ("upass", "signed_up"):  # Left blank, these stay as they are.
-            if values[name] is None:
-                del values[name]
+        if not self.upass.data:
+            del values["upass"]
         return values
 
 
 class SongForm(EntityForm):
     """A song needs a title, an author or a codec."""
 
-    title = Text("Title", [_SHORT])
-    author = Text("Author", [_SHORT])
-    codecs = Words("Codecs", description="Such as mp3, aac")
+    title = Text("Title", [_short])
+    author = Text("Author", [_short])
+    codecs = Items("Codecs", description="Such as mp3, aac")
     plays = Count("Plays")
 
     def validate_title(self, field: Text) -> None:
         if not (field.data or self.author.data or self.codecs.data):
             raise ValidationError("Enter a title, an author or a codec.")
 
-    def validate_codecs(self, field: Words) -> None:
+    def validate_codecs(self, field: Items) -> None:
         if len(field.data) > MOST_CODECS:
             raise ValidationError(f"List at most {MOST_CODECS} codecs.")
         if any(len(codec) > LONGEST for codec in field.data):
@@ -151,8 +233,8 @@ class PlaceForm(EntityForm):
     """A place needs a country."""
 
     co = Text(
-        "Country", [DataRequired("Enter a country."), _SHORT], render_kw={"placeholder": "e.g. US"}
+        "Country", [DataRequired("Enter a country."), _short], render_kw={"placeholder": "e.g. US"}
     )
-    reg = Text("Region", [_SHORT], render_kw={"placeholder": "e.g. CA"})
-    ci = Text("City", [_SHORT], render_kw={"placeholder": "e.g. Costa Mesa"})
+    reg = Text("Region", [_short], render_kw={"placeholder": "e.g. CA"})
+    ci = Text("City", [_short], render_kw={"placeholder": "e.g. Costa Mesa"})
     population = Count("Population", blank=None)

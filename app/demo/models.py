@@ -4,11 +4,14 @@ from google.cloud import ndb
 
 import gcounter
 
+from .records import Recorded, digest_name
 
-class User(gcounter.CountedModel):
+
+class User(Recorded, gcounter.CountedModel):
     """Counted while a value is true, above zero or set, or while conditions hold."""
 
     uname = ndb.StringProperty(required=True)
+    name_digest = ndb.ComputedProperty(lambda self: digest_name(self.uname))
     upass = ndb.TextProperty()
     email = ndb.StringProperty(required=True)
     confirmed = gcounter.BooleanProperty(default=False, counter_name="confirmed_email")
@@ -18,34 +21,31 @@ class User(gcounter.CountedModel):
         lambda self: len(self.first_name or ""), counter_name="named", behaviour="IntegerProperty"
     )
     signed_up = gcounter.DateProperty(auto_now_add=True, counter_name="signups:%Y:%m:%d")
-    added = ndb.DateTimeProperty(auto_now_add=True)
 
     fans = gcounter.Count(
         "fans", where={"confirmed": True, "favorite_count >=": 5}, by=gcounter.Day("signed_up")
     )
 
 
-class Song(gcounter.CountedModel):
+class Song(Recorded, gcounter.CountedModel):
     """Counted by author and by codec, with sums and an average of plays."""
 
     title = ndb.StringProperty()
     author = gcounter.StringProperty(counter_name="song_author:%s")
     codecs = gcounter.StringProperty(counter_name="song_codec:%s", repeated=True)
     plays = gcounter.SumProperty(default=0, counter_name="plays:<author>")
-    added = ndb.DateTimeProperty(auto_now_add=True)
 
     codec_plays = gcounter.Sum("codec_plays", of="plays", by=gcounter.Slug("codecs"))
     average_plays = gcounter.Average("average_plays", of="plays", by="author")
 
 
-class Place(gcounter.CountedModel):
+class Place(Recorded, gcounter.CountedModel):
     """Counted by country, region and city, and by how many people live there."""
 
     co = gcounter.StringProperty(counter_name="loc:%s")
     reg = gcounter.StringProperty(counter_name="loc:<co>:%s")
     ci = gcounter.StringProperty(counter_name="loc:<co>:<reg>:%s")
     population = ndb.IntegerProperty()
-    added = ndb.DateTimeProperty(auto_now_add=True)
 
     people = gcounter.Sum("people", of="population", by=[gcounter.Slug("co"), gcounter.Slug("reg")])
     sizes = gcounter.Count(

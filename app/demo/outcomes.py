@@ -3,20 +3,27 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any
 
 from google.cloud import ndb
 
 import gcounter
 
 from ..dashboard.names import Name
+from ..dashboard.tables import Figure
+from .aggregates import read_results
+from .forms import Change
 
 
-class Step(NamedTuple):
+@dataclass
+class Step:
     """A sentence about what was done, and the actions that it caused."""
 
     text: str
-    actions: list[tuple[Name, int]]
+    subject: str = ""  # Ends the sentence. It is the visitor's own text.
+    groups: list[gcounter.Group[Any]] = field(default_factory=list)  # To read once it is done.
+    actions: list[tuple[Name, int]] = field(default_factory=list)
+    results: dict[str, Figure] = field(default_factory=dict)
 
 
 @dataclass
@@ -26,13 +33,17 @@ class Outcome:
     steps: list[Step] = field(default_factory=list)
     note: str = ""
     problem: str = ""
+    changes: list[Change] = field(default_factory=list)  # What another writer did first.
     saved: ndb.Key | None = None
     needs_repair: bool = False
 
     @contextlib.contextmanager
-    def step(self, text: str) -> Iterator[None]:
-        """Note the actions of the commits in the block, unless it raises."""
+    def step(self, text: str, *groups: gcounter.Group[Any]) -> Iterator[Step]:
+        """Note the actions of the block's commits, then the groups' results, unless it raises."""
+        step = Step(text, groups=list(groups))
         with gcounter.record_actions() as actions:
-            yield
+            yield step
         ordered = sorted(actions.items(), key=lambda action: (action[1] > 0, action[0]))
-        self.steps.append(Step(text, [(Name(name), delta) for name, delta in ordered if delta]))
+        step.actions = [(Name(name), delta) for name, delta in ordered if delta]
+        step.results = read_results(step.groups)
+        self.steps.append(step)

@@ -1,28 +1,55 @@
 """The demo's addresses. Its views and models are imported by the app's first request."""
 
+import functools
 import importlib
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from flask import Blueprint
 
+from ..dashboard.rendering import url_for
 from . import import_models
 
-_LIST = "/demo/<any(users, songs, places):plural>"
+# The top-level counters that each model feeds.
+COUNTERS = {
+    "users": ("confirmed_email", "favorites", "first_name_set", "named", "signups"),
+    "songs": ("song_author", "song_codec", "plays"),
+    "places": ("loc",),
+}
+
+_PLURAL = f"<any({', '.join(COUNTERS)}):plural>"
+_LIST = f"/demo/{_PLURAL}"
 _ENTITY = f"{_LIST}/<string(maxlength=64):id>"
 
 blueprint = Blueprint("demo", __name__)
 blueprint.before_app_request(import_models)  # Any request, as "Check counters" needs them too.
 
 
-def _route(method: str, rule: str, view_name: str, **options: Any) -> None:
-    def call_view(**arguments: str) -> Any:
-        view: Callable[..., Any] = getattr(
-            importlib.import_module(".views", __package__), view_name
-        )
-        return view(**arguments)
+class Links:
+    """What the dashboard's pages show of the demo."""
 
-    blueprint.add_url_rule(rule, view_name, call_view, methods=[method], **options)
+    def read_sample(self) -> object:
+        return _module("sample").progress()
+
+    def entities_url(self, counter: str) -> str | None:
+        for plural, names in COUNTERS.items():
+            if counter.partition(":")[0] in names:
+                return url_for("gcounter.demo.show", plural=plural, counter=counter) + "#stored"
+        return None
+
+
+def _route(method: str, rule: str, view_name: str, **options: Any) -> None:
+    blueprint.add_url_rule(rule, view_name, _view(view_name), methods=[method], **options)
+
+
+@functools.cache  # Flask wants the same function each time that an endpoint is named.
+def _view(name: str) -> Callable[..., Any]:
+    return lambda **arguments: getattr(_module("views"), name)(**arguments)
+
+
+def _module(name: str) -> ModuleType:
+    return importlib.import_module(f".{name}", __package__)
 
 
 _route("GET", "/demo/", "index")
@@ -33,4 +60,5 @@ _route("POST", _ENTITY, "update")
 _route("POST", f"{_ENTITY}/delete", "delete")
 _route("POST", "/demo/examples/<slug>", "example")
 _route("POST", "/demo/sample", "load_sample")
+_route("POST", f"/demo/sample/{_PLURAL}", "load_sample")
 _route("POST", "/demo/traffic", "traffic")

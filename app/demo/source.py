@@ -5,7 +5,7 @@ import inspect
 import re
 
 _TOKEN = re.compile(
-    r"""(?P<counter>counter_name="[^"]*")
+    r"""(?P<counter>counter_name="[^"]*"|\bgcounter\.(?:Count|Sum|Average)\b)
       | (?P<string>(?:"[^"]*")+)
       | (?P<keyword>\b(?:class|lambda|or|True|False|None)\b)
       | (?P<library>\bgcounter\.\w+)

@@ -1,26 +1,22 @@
-"""The demo's pages. A POST answers with the page itself, showing the actions that it caused."""
+"""The demo's views. A POST answers with the page itself, showing the actions that it caused."""
 
-import uuid
 from typing import Any
 
 from flask import Response, abort, redirect, request
 from flask.typing import ResponseReturnValue
-from google.api_core.exceptions import InvalidArgument
-from google.cloud import ndb
 
-from ..dashboard.addresses import View
 from ..dashboard.limits import in_time
-from ..dashboard.live import live_page, no_content
+from ..dashboard.live import no_content
 from ..dashboard.names import Name
-from ..dashboard.nodes import Node
 from ..dashboard.rendering import url_for
-from ..dashboard.tables import Paging
-from . import sample
-from .entities import KINDS, Gone, Kind, Taken
+from . import edits, sample
 from .examples import EXAMPLES
-from .forms import EntityForm
-from .outcomes import Outcome
-from .source import declaration
+from .forms import EntityForm, Seen
+from .kinds import KINDS, Kind
+from .listing import ListView
+from .outcomes import Outcome, Step
+from .pages import Editor, answer, list_page, view_behind
+from .traffic import burst
 
 NAME_TAKEN = "That user name is taken."
 
@@ -31,132 +27,129 @@ def index() -> ResponseReturnValue:
 
 @in_time
 def show(plural: str) -> Response:
-    kind = KINDS[plural]
-    if "since" in request.args:
-        return live_page("demo/counters.html", lambda: _counters(kind), url=_address(kind))
-    return _page(kind)
+    return list_page(ListView.from_query(KINDS[plural], request.args))
 
 
 @in_time
 def create(plural: str) -> Response:
     kind, outcome = KINDS[plural], Outcome()
-    form = kind.form(request.form)
+    view, form = view_behind(kind), kind.form(request.form)
+    part = "editor" if "from_editor" in request.form else "new"
+    as_typed = {part: Editor(form, id=None) if part == "editor" else form}
     if not form.validate():
-        return _page(kind, 422, form=form)
-    values = form.values()
+        return answer(view, 422, **as_typed)
     try:
-        with outcome.step(f"Saved the {kind.noun}."):
-            outcome.saved = kind.create(values, request.form.get("token"))
-    except Taken:
-        if "uname" in form:
-            form["uname"].errors = [NAME_TAKEN]
-            return _page(kind, 422, form=form)
-        outcome.note = f"This {kind.noun} was saved already, so nothing more was written."
-    return _page(kind, outcome=outcome, form=kind.form())
+        with outcome.step("Saved") as step:
+            entity = edits.create(kind, form, request.form.get("token"))
+            _tell_of(step, kind, entity)
+        outcome.saved = entity.key
+    except edits.NameTaken:
+        form["uname"].errors = [NAME_TAKEN]
+        return answer(view, 422, **as_typed)
+    except edits.SavedAlready as repeat:
+        outcome = _saved_already(kind, repeat.entity)
+    return answer(view.from_the_top(), outcome=outcome, **{part: None})
 
 
 @in_time
 def edit(plural: str, id: str) -> Response:
     kind = KINDS[plural]
-    entity = kind.get(id)
-    if entity is None:
+    try:
+        entity = edits.get(kind, id)
+    except edits.Gone:
         return _gone(kind)
-    return _page(kind, editing=id, edit_form=kind.form(obj=entity))
+    return answer(
+        view_behind(kind), editor=Editor(kind.form(obj=entity), id, kind.form.seen(entity))
+    )
 
 
 @in_time
 def update(plural: str, id: str) -> Response:
     kind, outcome = KINDS[plural], Outcome()
-    form = kind.form(request.form)
+    view, form, seen = view_behind(kind), kind.form(request.form), _seen(kind)
     if not form.validate():
-        return _page(kind, 422, editing=id, edit_form=form)
-    values = form.values()
+        return answer(view, 422, editor=Editor(form, id, seen))
     try:
-        with outcome.step(f"Saved the changes to the {kind.noun}."):
-            outcome.saved = kind.update(id, values)
-    except Taken:
+        with outcome.step("Saved the changes to") as step:
+            before, entity = edits.update(kind, id, form, seen)
+            step.groups += kind.groups(before)
+            _tell_of(step, kind, entity)
+        outcome.saved = entity.key
+    except edits.NameTaken:
         form["uname"].errors = [NAME_TAKEN]
-        return _page(kind, 422, editing=id, edit_form=form)
-    except Gone:
-        return _gone(kind, typed=form)
-    return _page(kind, outcome=outcome)
+        return answer(view, 422, editor=Editor(form, id, seen))
+    except edits.SavedAlready as repeat:
+        outcome = _saved_already(kind, repeat.entity)
+    except edits.Changed as conflict:
+        return answer(view, 409, editor=_merged(id, form, conflict))
+    except edits.Gone:
+        return answer(view, 404, editor=Editor(form, id=None))
+    return answer(view, outcome=outcome, editor=None)
 
 
 @in_time
 def delete(plural: str, id: str) -> Response:
     kind, outcome = KINDS[plural], Outcome()
+    view = view_behind(kind)
     try:
-        with outcome.step(f"Deleted the {kind.noun}."):
-            kind.delete(id)
-    except Gone:
+        with outcome.step("Deleted") as step:
+            _tell_of(step, kind, edits.delete(kind, id, _seen(kind)))
+    except edits.Changed as conflict:
+        outcome.problem = f"That {kind.noun} has changed since you saw it, so it was not deleted."
+        outcome.changes = kind.form.changes(conflict.seen, conflict.entity)
+        return answer(view, 409, outcome=outcome)
+    except edits.Gone:
         return _gone(kind)
-    return _page(kind, outcome=outcome)
+    return answer(view, outcome=outcome)
 
 
 @in_time
 def example(slug: str) -> Response:
     chosen, outcome = EXAMPLES.get(slug) or abort(404), Outcome()
     chosen.run(outcome)
-    return _page(KINDS[chosen.plural], outcome=outcome)
+    return answer(view_behind(KINDS[chosen.plural]).from_the_top(), outcome=outcome)
 
 
-def load_sample() -> ResponseReturnValue:
-    sample.load()
-    return redirect(Name("").url(), 303)
+def load_sample(plural: str | None = None) -> ResponseReturnValue:
+    """Load it, then show the model's page if one is named, and else the dashboard."""
+    stored = sample.load()
+    if plural is None:
+        return redirect(Name("").url(), 303)
+    note = f"Entities stored: {stored:,}." if stored else "Nothing was missing."
+    outcome = Outcome(note=f"The sample data is loaded. {note}")
+    return in_time(answer)(view_behind(KINDS[plural]), outcome=outcome)
 
 
 def traffic() -> ResponseReturnValue:
-    sample.traffic()
+    burst()
     if "HX-Request" in request.headers:
         return no_content()
     return redirect(Name("").url(), 303)
 
 
-def _gone(kind: Kind, typed: EntityForm | None = None) -> Response:
+def _seen(kind: Kind) -> Seen | None:
+    """What the visitor's page showed of the entity. A script need not say."""
+    try:
+        return kind.form.parse_seen(request.form["seen"]) if "seen" in request.form else None
+    except ValueError as error:
+        abort(400, str(error))
+
+
+def _tell_of(step: Step, kind: Kind, entity: Any) -> None:
+    step.subject = kind.describe(entity)
+    step.groups += kind.groups(entity)
+
+
+def _merged(id: str, form: EntityForm, conflict: edits.Changed) -> Editor:
+    seen, entity = conflict.seen, conflict.entity
+    return Editor(form.merged(seen, entity), id, form.seen(entity), form.changes(seen, entity))
+
+
+def _saved_already(kind: Kind, entity: Any) -> Outcome:
+    note = f"This {kind.noun} was saved already, so nothing more was written."
+    return Outcome(note=note, saved=entity.key)
+
+
+def _gone(kind: Kind) -> Response:
     problem = f"That {kind.noun} has been deleted, so nothing was changed."
-    if typed:
-        problem += " What you typed is in the form, should you want to save it as a new one."
-    return _page(kind, 404, outcome=Outcome(problem=problem), form=typed)
-
-
-def _page(
-    kind: Kind, status: int = 200, *, form: EntityForm | None = None, **state: Any
-) -> Response:
-    """The whole page. Unless `form` replaces it, the browser keeps the New form as typed."""
-    cursor = request.args.get("cursor") or None
-
-    def read() -> dict[str, Any]:
-        try:
-            entities, after = kind.newest(ndb.Cursor(urlsafe=cursor) if cursor else None)
-        except (ValueError, InvalidArgument):
-            abort(400, "That cursor does not belong to this list.")
-        return _counters(kind) | {
-            "kind": kind,
-            "declaration": declaration(kind.model),
-            "examples": {slug: e.title for slug, e in EXAMPLES.items() if e.plural == kind.plural},
-            "form": form or kind.form(),
-            "keep_typing": form is None,
-            "token": uuid.uuid4().hex,
-            "entities": entities,
-            "cursor": cursor,
-            "paging": Paging(
-                first_url=_address(kind) if cursor else None,
-                next_url=_address(kind, cursor=after) if after else None,
-            ),
-            **state,
-        }
-
-    response = live_page("demo/page.html", read, url=_address(kind))
-    response.status_code = status
-    if request.method == "POST":
-        response.headers["HX-Replace-Url"] = _address(kind, cursor=cursor)
-    return response
-
-
-def _counters(kind: Kind) -> dict[str, Any]:
-    rows = 12 if len(kind.counters) == 1 else 4
-    return {"nodes": [Node.summary(View(Name(name)), rows) for name in kind.counters]}
-
-
-def _address(kind: Kind, **query: Any) -> str:
-    return url_for(".show", plural=kind.plural, **query)
+    return answer(view_behind(kind), 404, outcome=Outcome(problem=problem))

@@ -2,7 +2,6 @@
 // Every page works without these modules; it only stops being live.
 
 import "./chart.js";
-import "./forms.js";
 import "./input.js";
 import "./polling.js";
 import "./traffic.js";

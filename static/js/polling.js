@@ -14,8 +14,9 @@ let timer;
 function schedule() {
   const quiet = Date.now() - lastChange;
   const seconds = quiet < 60_000 ? 1 : quiet < 300_000 ? 3 : 8;
+  const scanned = $("[data-scanned]").dataset.scanned;
   clearTimeout(timer);
-  timer = setTimeout(poll, 1000 * Math.max(seconds, $("#main").dataset.scanned / ROWS_A_SECOND));
+  timer = setTimeout(poll, 1000 * Math.max(seconds, scanned / ROWS_A_SECOND));
 }
 
 async function poll() {

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -78,6 +80,54 @@ def test_typing_survives_examples_updates_and_a_failed_save(page, web, errors):
     expect(page.locator("a.chip")).to_have_text(["+1 loc:de"])
     expect(page.locator("#trouble")).to_be_empty()
     errors.clear()
+
+
+def test_two_tabs_see_each_others_edits_and_undo_none(new_page, web):
+    web.post("/demo/places", {"co": "US", "reg": "CA", "ci": "Reno"})
+    first, second = new_page(), new_page()
+    for tab in first, second:
+        tab.goto("/demo/places")
+        tab.get_by_role("link", name="Edit Reno").click()
+    second.locator("#edit-population").fill("7")
+    second.mouse.move(0, 0)
+    first.locator("#edit-reg").fill("NV")
+    button(first, "Save changes").click()
+    expect(second.locator(".entity p")).to_have_text("US · NV")
+
+    button(second, "Save changes").click()
+    expect(second.locator("#conflict")).to_contain_text("Region: from “CA” to “NV”")
+    expect(second.locator("#conflict")).to_be_focused()
+    first.locator("#live").click()  # Pause, so that its row goes stale.
+    button(second, "Save changes").click()
+    expect(second.locator(".entity p")).to_have_text("US · NV · 7 people")
+
+    button(first, "Delete Reno").click()
+    expect(first.locator("#outcome")).to_contain_text("was not deleted")
+    expect(first.locator(".entity p")).to_have_text("US · NV · 7 people")
+
+
+def test_a_sample_city_is_found_by_pages_by_search_and_from_its_counter(page):
+    page.goto("/demo/places")
+    button(page, "Move Costa Mesa").click()
+    expect(page.locator(".maker")).to_have_text(["example"])
+    button(page, "Load sample data").click()
+    expect(page.locator("#sample")).to_contain_text("The sample data is loaded")
+    for name, position in ("Next", "11–20"), ("Next", "21–30"), ("Previous", "11–20"):
+        page.get_by_role("link", name=f"{name} page").click(delay=50)
+        expect(page.locator("#position")).to_have_text(position)
+        page.mouse.move(0, 0)
+
+    page.keyboard.press("/")
+    page.keyboard.type("san francisco")
+    expect(page.locator(".entity p")).to_have_text(["US · CA · 827,526 people"])
+
+    page.goto("/counters/loc:us:ca:costa-mesa")
+    page.get_by_role("link", name="Show the entities counted here").click()
+    expect(page.locator(".entity p")).to_have_text(["US · CA · 113,204 people"])
+    page.get_by_role("searchbox").fill("costa")
+    expect(page).to_have_url(re.compile("search=costa"))
+    page.get_by_role("link", name="Show the others too").click()
+    expect(page.locator(".maker")).to_have_text(["sample", "example"])
 
 
 def test_a_write_behind_the_librarys_back_is_found_and_fixed(page):

@@ -32,7 +32,7 @@ def rpcs(app, monkeypatch):
     return made
 
 
-@pytest.mark.parametrize("address", ["/", "/counters/a", "/demo/places"])
+@pytest.mark.parametrize("address", ["/", "/counters/a"])
 def test_an_unchanged_poll_is_204_for_two_reads(web, apply, rpcs, address):
     apply({"a": 1})
     url = poll_url(web.get(address))
@@ -59,7 +59,7 @@ def test_the_overview_is_reused_but_never_stale(web, apply, rpcs, monkeypatch):
         assert web.get("/").html.select_one(".figure").get_text() == total
         rpcs.clear()
         assert web.get("/").html.select_one(".figure").get_text() == total
-        assert len(rpcs) == 2
+        assert len(rpcs) == 3  # Two for the stamp, and one for the demo's sample.
 
 
 def test_a_change_brings_the_page_once(web, apply):
@@ -102,7 +102,7 @@ def test_no_template_makes_an_rpc(web, rpcs, monkeypatch):
         assert "Correction" in web.post("/check").follow()
         web.get("/nowhere", status=404)
 
-    pages = ["overview", "node", "check", "error", "status", "demo/page", "demo/counters"]
+    pages = ["overview", "node", "check", "error", "status", "demo/page", "demo/live"]
     assert rendered == {f"gcounter/{page}.html": [] for page in pages}
 
 

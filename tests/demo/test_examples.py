@@ -1,10 +1,11 @@
-import csv
-from collections import Counter
-from pathlib import Path
+import random
+from types import SimpleNamespace
 
 import gcounter
-from app.demo import sample
+from app.demo import traffic
+from app.demo.examples import EXAMPLES
 from app.demo.models import Place, Song, User
+from tests.demo.reading import open_editor, results, texts
 
 MOVE = [
     "−1 loc:us",
@@ -42,7 +43,13 @@ def test_the_stale_copies_show_whether_the_store_enforces_guards(web, steps, mon
 
 
 def test_remove_a_codec(web, steps):
-    assert steps(run(web, "remove-a-codec"))[1] == ["−1 song_codec:aac"]
+    page = run(web, "remove-a-codec")
+    assert steps(page)[1] == ["−1 song_codec:aac"]
+    assert results(page)[1] == [
+        "Song.codec_plays now 100",
+        "Song.codec_plays['mp3'] now 100",
+        "Song.codec_plays['aac'] now 0",
+    ]
 
 
 def test_a_rollback_counts_nothing(web, steps):
@@ -50,10 +57,25 @@ def test_a_rollback_counts_nothing(web, steps):
     assert web.get("/api/counters/").json["children"] == []
 
 
-def test_costa_mesa_is_moved_or_first_saved(web, steps):
-    web.post("/demo/places", {"co": "us", "reg": "ca", "ci": "Costa Mesa"})
-    assert steps(run(web, "move-costa-mesa")) == [MOVE]
-    assert steps(run(web, "move-costa-mesa"))[1] == MOVE
+def test_the_example_moves_a_costa_mesa_of_its_own(web, steps, stored):
+    web.post("/demo/places", {"co": "US", "reg": "CA", "ci": "Costa Mesa"})
+    page = run(web, "move-costa-mesa")
+    assert steps(page)[1] == MOVE
+    assert results(page)[1] == ["Place.people['us'] now 0", "Place.people['pl'] now 113,204"]
+    assert {place.made_by: place.co for place in stored(Place)} == {None: "US", "example": "PL"}
+
+
+def test_all_that_an_example_stores_is_marked_as_its_own(web, stored):
+    for slug in EXAMPLES:
+        run(web, slug)
+    assert [each.made_by for model in (User, Song, Place) for each in stored(model)] == [
+        "example"
+    ] * 6
+    assert texts(web.get("/demo/songs"), ".maker") == ["example"]
+
+
+def test_a_fan_is_made_by_the_second_condition(web):
+    assert results(run(web, "make-a-fan")) == [["User.fans now 0"], ["User.fans now 1"]]
 
 
 def test_a_write_behind_the_librarys_back_is_drift(web, steps, client):
@@ -63,20 +85,33 @@ def test_a_write_behind_the_librarys_back_is_drift(web, steps, client):
     assert drift(client) == {"loc:aq": gcounter.Drift(0, 1)}
 
 
-def test_the_sample_matches_its_file_and_loads_once(web, client):
-    with Path(sample.__file__).with_name("data").joinpath("cities.csv").open(encoding="utf-8") as f:
-        countries = Counter(f"loc:{city['country'].lower()}" for city in csv.DictReader(f))
-    for _ in range(2):
-        web.post("/demo/sample", status=303)
-        children = web.get("/api/counters/loc?limit=1000").json["children"]
-        assert {child["name"]: child["count"] for child in children} == countries
-    assert countries.total() == 1000
-    assert drift(client) == {}
-
-
 def test_traffic_is_counted_and_bounded(web, client, monkeypatch):
-    monkeypatch.setattr(sample, "TRAFFIC_SLOTS", 6)
+    monkeypatch.setattr(traffic, "SLOTS", 6)
     for _ in range(10):
         web.post("/demo/traffic", status=303)
     assert 3 <= web.get("/api/counters/loc").json["sum"] <= 6
     assert drift(client) == {}
+
+
+def test_traffic_leaves_alone_what_a_visitor_has_edited(web, stored, monkeypatch):
+    monkeypatch.setattr(traffic, "SLOTS", 5)
+    seeded = random.Random(0)
+    monkeypatch.setattr(traffic, "random", SimpleNamespace(Random=lambda: seeded))
+    web.post("/demo/traffic")
+    adopted = [(Place, "ci"), (Song, "title"), (User, "first_name")]
+    for model, field in adopted:
+        form = open_editor(web, f"{model.__name__.lower()}s")
+        form[field] = "Mine"
+        form.submit()
+    for _ in range(12):
+        web.post("/demo/traffic")
+    for model, field in adopted:
+        assert [getattr(each, field) for each in stored(model) if not each.made_by] == ["Mine"]
+
+
+def test_traffic_takes_no_visitors_user_name(web, stored, monkeypatch):
+    monkeypatch.setattr(traffic, "SLOTS", 5)
+    for slot in range(5):
+        web.post("/demo/users", {"uname": f"Simulated-{slot}", "email": "a@example.com"})
+    web.post("/demo/traffic")
+    assert [user.made_by for user in stored(User)] == [None] * 5

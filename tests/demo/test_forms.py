@@ -6,19 +6,11 @@ from google.cloud import ndb
 from werkzeug.security import check_password_hash
 
 from app.demo.models import Place, Song, User
+from tests.demo.reading import open_editor
 from tests.support.tap import Tap
 
 COSTA_MESA = {"co": "US", "reg": "CA", "ci": "Costa Mesa"}
 OTTER = {"uname": "Teal Otter", "email": "otter@example.com"}
-
-
-@pytest.fixture
-def stored(client):
-    def stored(model):
-        with client.context():
-            return model.query().fetch()
-
-    return stored
 
 
 def first_entity(page):
@@ -53,7 +45,7 @@ def test_plain_posts_create_each_time_but_one_form_sent_twice_does_not(web, coun
     assert (count("loc:pl"), count("loc:de")) == (1, 1)
 
 
-def test_a_save_is_an_ordinary_put(app, web):
+def test_a_new_place_or_song_is_an_ordinary_put(app, web):
     site = app.extensions["gcounter"]
     site.upkeep.close()
     with site.context():
@@ -67,8 +59,6 @@ def test_a_save_is_an_ordinary_put(app, web):
         return names[: names.index("commit") + 1]
 
     assert calls("/demo/places", COSTA_MESA) == ["commit"]
-    address = first_entity(web.get("/demo/places"))
-    assert calls(address, {"co": "PL"}) == ["lookup", "commit"]
     assert calls("/demo/songs", {"title": "Isis", "token": "t"}) == ["lookup", "commit"]
 
 
@@ -81,7 +71,7 @@ def test_one_form_sent_four_times_at_once_is_saved_once(app, stored, count):
     assert len(stored(Place)) == count("loc:us") == 1
 
 
-@pytest.mark.parametrize("codecs", ["mp3,aac", " MP3; aac ", "mp3 aac,, mp3", ["mp3", "aac"]])
+@pytest.mark.parametrize("codecs", ["mp3,aac", " MP3; aac ", "mp3、aac,, mp3", ["mp3", "aac"]])
 def test_a_song_counts_its_author_codecs_and_plays(web, steps, codecs):
     song = {"title": "Isis", "author": "Bob Dylan", "codecs": codecs, "plays": "1,200"}
     assert steps(web.post("/demo/songs", song)) == [
@@ -119,7 +109,7 @@ def test_a_date_a_no_and_an_address_as_people_type_them(web, count, typed):
         ("songs", {"title": "T", "plays": "many"}, "plays", "whole number"),
         ("songs", {"title": "T", "plays": "1,5"}, "plays", "whole number"),
         ("songs", {"title": "T", "plays": str(2**63)}, "plays", "whole number"),
-        ("songs", {"title": "T", "codecs": "a " * 21}, "codecs", "at most 20"),
+        ("songs", {"title": "T", "codecs": "a," * 21}, "codecs", "at most 20"),
         ("songs", {"title": "T", "codecs": "a" * 201}, "codecs", "at most 200"),
         ("users", OTTER | {"email": "otter"}, "email", "name@example.com"),
         ("users", OTTER | {"favorite_count": "-1"}, "favorite_count", "whole number"),
@@ -152,7 +142,7 @@ def test_user_names_are_unique_however_they_are_typed(web, stored, steps, count)
         "/demo/users", OTTER | {"uname": " teal  OT\u200bTER"}, status=422
     )
 
-    other = OTTER | {"uname": "heron", "confirmed": "y"}
+    other = OTTER | {"uname": "heron", "signed_up": "2020-01-05", "confirmed": "y"}
     address = first_entity(web.post("/demo/users", other))
     assert "is taken" in web.post(address, OTTER, status=422)
     assert steps(web.post(address, other | {"uname": "lynx"})) == [[]]
@@ -171,29 +161,51 @@ def test_one_request_wins_a_race_for_a_user_name(app, stored, count):
     assert len(stored(User)) == count("confirmed_email") == 1
 
 
-def test_editing_something_deleted_says_so_and_keeps_the_text(web, stored):
-    address = first_entity(web.post("/demo/places", COSTA_MESA))
-    web.post(f"{address}/delete")
-    saving = web.post(address, {"co": "PL"}, status=404)
-    for page in saving, web.get(address, status=404), web.post(f"{address}/delete", status=404):
-        assert "has been deleted" in page
-    assert saving.forms["create"]["co"].value == "PL"
-    assert stored(Place) == []
+def test_long_text_is_refused_and_never_cut(web):
+    page = web.post("/demo/places", {"co": "x" * 231}, status=422)
+    assert "This has 231" in page
+    for plural in "users", "songs", "places":
+        assert not web.get(f"/demo/{plural}").html.select("[maxlength]")
 
 
-def test_the_list_is_paged_newest_first(web):
-    for number in range(20):
-        web.post("/demo/places", {"co": "US", "ci": f"<i>{number}"})
-    first = web.get("/demo/places")
-    second = first.click("Next page")
-    listed = [e.get_text() for page in (first, second) for e in page.html.select(".entity strong")]
-    assert listed == [f"<i>{number}" for number in reversed(range(20))]
-    assert "Next page" not in second
+def test_a_codecs_name_may_have_spaces(web, steps):
+    assert steps(web.post("/demo/songs", {"codecs": "Apple Lossless, Ogg Vorbis"})) == [
+        ["+1 song_codec:apple-lossless", "+1 song_codec:ogg-vorbis"]
+    ]
+    assert open_editor(web, "songs")["codecs"].value == "Apple Lossless, Ogg Vorbis"
 
 
-@pytest.mark.parametrize("cursor", ["abc", "bm9uc2Vuc2U=", "東京"])
-def test_a_bad_cursor_is_400(web, cursor):
-    assert "cursor" in web.get("/demo/places", {"cursor": cursor}, status=400)
+def test_a_cleared_date_is_cleared(web, stored, count):
+    web.post("/demo/users", OTTER | {"signed_up": "2020-02-29"})
+    for _ in range(2):
+        form = open_editor(web, "users")
+        form["signed_up"] = ""
+        form.submit()
+        assert (stored(User)[0].signed_up, count("signups:2020")) == (None, 0)
+
+
+def test_a_refused_form_asks_for_its_password_again(web):
+    assert "password again" in web.post("/demo/users", {"upass": "sesame"}, status=422)
+    assert "password again" not in web.post("/demo/users", {"upass": ""}, status=422)
+
+
+def test_a_user_sent_again_after_a_lost_reply_is_saved_already(web, stored):
+    fields = OTTER | {"upass": "sesame", "token": "t"}
+    web.post("/demo/users", fields)
+    assert "saved already" in web.post("/demo/users", fields)
+    assert "is taken" in web.post("/demo/users", fields | {"upass": "other"}, status=422)
+    assert "is taken" in web.post("/demo/users", fields | {"token": "u"}, status=422)
+    assert len(stored(User)) == 1
+
+
+def test_a_user_of_1_0_keeps_its_name_until_it_is_renamed(web, store_as_1_0):
+    store_as_1_0("User", "ce2f4d4799f9fb3cb8d5a78e", **OTTER)
+    assert "is taken" in web.post("/demo/users", OTTER, status=422)
+    form = open_editor(web, "users")
+    form["uname"] = "heron"
+    form.submit()
+    web.post("/demo/users", OTTER, status=200)
+    assert "is taken" in web.post("/demo/users", OTTER | {"uname": "Heron"}, status=422)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,100 @@
+"""The list of stored entities: a page of all of them, or of those that a search finds."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import gcounter
+
+from ..dashboard.addresses import whole_number
+from ..dashboard.matching import Search
+from ..dashboard.rendering import url_for
+from ..dashboard.tables import Paging
+from .kinds import Kind
+
+PAGE_SIZE = 10
+MOST_SCANNED = 2000  # Room for the sample, all the traffic, and a visitor's own.
+
+
+@dataclass(frozen=True)
+class ListView:
+    """Which entities are being looked at. All of it is kept in the page's address."""
+
+    kind: Kind
+    search: str = ""
+    counter: str = ""  # Lists only the entities that are counted at or below this name.
+    offset: int = 0
+
+    @classmethod
+    def from_query(cls, kind: Kind, query: Mapping[str, str]) -> "ListView":
+        offset = whole_number("offset", 0, query)
+        return cls(kind, query.get("search", ""), query.get("counter", ""), offset)
+
+    @property
+    def is_filtered(self) -> bool:
+        return bool(self.search.strip() or self.counter)
+
+    def url(self, endpoint: str = ".show", **values: Any) -> str:
+        """An address of this model's that keeps the view, except as `values` change it."""
+        state = {"search": self.search, "counter": self.counter, "offset": self.offset} | values
+        query = {name: value for name, value in state.items() if value}
+        return url_for(endpoint, plural=self.kind.plural, **query)
+
+    def from_the_top(self) -> "ListView":
+        return dataclasses.replace(self, offset=0)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A page of entities, newest first."""
+
+    entities: list[Any]
+    paging: Paging
+    scanned: int = 0
+    is_cut: bool = False
+
+
+def read_listing(view: ListView) -> Listing:
+    model, start = view.kind.model, view.offset
+    newest_first = model.query().order(-model.added)
+
+    def paging(total: int) -> Paging:
+        return Paging.by_offset(start, PAGE_SIZE, total, lambda offset: view.url(offset=offset))
+
+    if not view.is_filtered:
+        # One entity more than fits shows whether there is a next page, without counting them all.
+        found = newest_first.fetch(PAGE_SIZE + 1, offset=start)
+        return Listing(
+            found[:PAGE_SIZE], dataclasses.replace(paging(start + len(found)), total=None)
+        )
+
+    # No index holds every spelling of a word, or the names of an entity's counters.
+    newest = newest_first.fetch(MOST_SCANNED + 1)
+    scanned, beyond = newest[:MOST_SCANNED], newest[MOST_SCANNED:]
+    found = _matching(view, scanned)
+    page = found[start : start + PAGE_SIZE]
+    return Listing(page, paging(len(found)), len(scanned), is_cut=bool(beyond))
+
+
+def last_change(kind: Kind) -> object:
+    """Differs after each save, even one that moves no counter. Every delete moves one."""
+    model = kind.model
+    latest = model.query(projection=[model.changed]).order(-model.changed).get()
+    return latest and latest.changed
+
+
+def _matching(view: ListView, entities: list[Any]) -> list[Any]:
+    kind, search = view.kind, Search(view.search)
+
+    def is_counted(entity: Any) -> bool:
+        return any(view.counter in gcounter.lineage(name) for name in kind.counters(entity))
+
+    def text_of(entity: Any) -> str:
+        return " ".join([kind.title(entity), *kind.facts(entity), *kind.tags(entity)])
+
+    if view.counter:
+        entities = list(filter(is_counted, entities))
+    if search.typed:
+        entities = [entity for entity in entities if search.matches(text_of(entity))]
+    return entities

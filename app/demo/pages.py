@@ -1,0 +1,98 @@
+"""A demo page. A request's answer is the whole page, but it speaks for only some of its parts.
+
+The script takes the live parts and those that the answer speaks for. It leaves the others, and so
+whatever is typed in them, alone.
+"""
+
+import uuid
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from flask import Response, request
+
+from ..dashboard.addresses import View
+from ..dashboard.live import live_page
+from ..dashboard.names import Name
+from ..dashboard.nodes import Node
+from . import sample
+from .aggregates import summarise
+from .examples import EXAMPLES
+from .forms import Change, EntityForm, Seen
+from .kinds import Kind
+from .listing import ListView, last_change, read_listing
+from .outcomes import Outcome
+from .routes import COUNTERS
+from .source import declaration
+
+
+@dataclass(frozen=True)
+class Editor:
+    """The form that edits a stored entity."""
+
+    form: EntityForm
+    id: str | None  # None once the entity is gone: the form then saves a new one.
+    seen: Seen | None = None
+    changes: list[Change] | None = None  # What another writer did while the form was open.
+
+
+def view_behind(kind: Kind) -> ListView:
+    """The list that the visitor is looking at while they act.
+
+    With the script a form outlives the list that it came with, so its own address is out of date.
+    """
+    if current := request.headers.get("HX-Current-URL"):
+        return ListView.from_query(kind, dict(parse_qsl(urlsplit(current).query)))
+    return ListView.from_query(kind, request.args)
+
+
+def list_page(view: ListView) -> Response:
+    """Answer a visit, a search, a turn of the page or a poll."""
+    if "since" in request.args:
+        changed = last_change(view.kind)
+        return live_page("demo/live.html", lambda: _live(view), url=view.url(), other_state=changed)
+    return _page(view, {})
+
+
+def answer(
+    view: ListView, status: int = 200, /, **parts: Outcome | EntityForm | Editor | None
+) -> Response:
+    """Answer an action. `parts` may hold the `outcome`, the `new` form and the `editor`.
+
+    A part that is None goes back to how a fresh page has it.
+    """
+    response = _page(view, parts, refused=status >= 400)
+    response.status_code = status
+    response.headers["HX-Replace-Url"] = view.url()
+    return response
+
+
+def _page(view: ListView, parts: dict[str, Any], *, refused: bool = False) -> Response:
+    kind = view.kind
+
+    def read() -> dict[str, Any]:
+        return _live(view) | {
+            "declaration": declaration(kind.model),
+            "examples": {slug: e.title for slug, e in EXAMPLES.items() if e.plural == kind.plural},
+            "token": uuid.uuid4().hex,
+            "answered": set(parts),
+            "refused": refused,
+            "outcome": parts.get("outcome"),
+            "new": parts.get("new") or kind.form(),
+            "editor": parts.get("editor"),
+        }
+
+    return live_page("demo/page.html", read, url=view.url(), other_state=last_change(kind))
+
+
+def _live(view: ListView) -> dict[str, Any]:
+    names = COUNTERS[view.kind.plural]
+    rows = 5 if len(names) == 1 else 3
+    return {
+        "kind": view.kind,
+        "view": view,
+        "listing": read_listing(view),
+        "sample": sample.progress(),
+        "nodes": [Node.summary(View(Name(name)), rows) for name in names],
+        "summaries": [summarise(aggregate) for aggregate in view.kind.aggregates],
+    }

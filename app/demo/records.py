@@ -1,0 +1,25 @@
+"""What the demo keeps about each entity for its own sake. None of it is counted."""
+
+import hashlib
+import unicodedata
+
+from google.cloud import ndb
+
+
+class Recorded:
+    """A mixin: when an entity was stored, and by what."""
+
+    added = ndb.DateTimeProperty(auto_now_add=True)
+    changed = ndb.DateTimeProperty(auto_now=True)
+    # Unset for a visitor's entity, which any entity becomes when a visitor edits it.
+    made_by = ndb.StringProperty(choices=["sample", "example", "traffic"])
+
+
+def digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
+
+
+def digest_name(uname: str | None) -> str:
+    """Equal for user names that differ only in case, width, spacing or invisible characters."""
+    visible = "".join(char for char in uname or "" if unicodedata.category(char) != "Cf")
+    return digest(" ".join(unicodedata.normalize("NFKC", visible).casefold().split()))
