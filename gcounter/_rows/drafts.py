@@ -4,6 +4,7 @@ A busy writer keeps rewriting one row instead of adding a row for each save. So 
 fold and delete grow with the number of writers, not of saves.
 """
 
+import itertools
 from collections.abc import Iterator, Set
 
 from .._names import Actions, lineage
@@ -33,17 +34,21 @@ class Draft:
         self._nodes: set[str] = set()
         self._row = new_entity()
 
-    def growth(self, name: str) -> int:
-        return 0 if name in self._nodes else sum(map(_size, self._missing(name)))
-
-    def add(self, name: str, delta: int, *, manual: bool = False) -> None:
+    def add(self, name: str, delta: int, *, manual: bool = False) -> bool:
+        """Add an action, and say so, unless the shard has others and no room for this one."""
+        if name not in self._nodes:
+            missing = list(itertools.takewhile(lambda n: n not in self._nodes, lineage(name)))
+            size = self.size + sum(map(_size, missing))
+            if self.size and size > MAX_SIZE:
+                return False
+            self.size = size
+            self._nodes.update(missing)
+            for node in missing:
+                layout.add_node(self._row, node)
         self.deltas[name] = self.deltas.get(name, 0) + delta
         if manual:
             self._manual.add(name)
-        for node in self._missing(name):
-            self._nodes.add(node)
-            self.size += _size(node)
-            layout.add_node(self._row, node)
+        return True
 
     def open(self, partition: Partition, key_name: str, *, reusable: bool) -> None:
         self._opening = Opening.now(reusable=reusable and self.size < REUSE_SIZE)
@@ -73,12 +78,6 @@ class Draft:
         # Its deltas enter the history at the minute in which it was opened.
         return self._opening.is_young and self._opening.minute == process.clock() // 60
 
-    def _missing(self, name: str) -> Iterator[str]:
-        for node in lineage(name):
-            if node in self._nodes:
-                return
-            yield node
-
 
 def _size(node: str) -> int:
     """Each name and each prefix counts 1, and more if it is long."""
@@ -94,11 +93,10 @@ def split(
     """
     draft, filled = draft or Draft(), False
     for name in sorted(actions.keys() | manual):  # Neighbours share their prefixes.
-        if draft.size and draft.size + draft.growth(name) > MAX_SIZE:
+        while not draft.add(name, actions.get(name, 0), manual=name in manual):
             if filled:
                 yield draft
             draft = Draft()
-        draft.add(name, actions.get(name, 0), manual=name in manual)
         filled = True
     if filled:
         yield draft
