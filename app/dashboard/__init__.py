@@ -1,6 +1,7 @@
 """The dashboard and the JSON API. Importing this package declares no tracked model."""
 
 from .aggregate_api import aggregate_routes
+from .aggregates.views import group_pages
 from .api import api_routes
 from .doctor import doctor_routes
 from .downloads import download_routes
@@ -9,6 +10,14 @@ from .metrics import metric_routes
 from .rendering import ASSETS
 from .views import pages
 
-BLUEPRINTS = pages, doctor_routes, api_routes, aggregate_routes, download_routes, metric_routes
+BLUEPRINTS = (
+    pages,
+    group_pages,
+    doctor_routes,
+    api_routes,
+    aggregate_routes,
+    download_routes,
+    metric_routes,
+)
 
 __all__ = ["ASSETS", "BLUEPRINTS", "ERRORS", "error_page"]

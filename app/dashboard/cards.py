@@ -1,16 +1,20 @@
-"""The overview's cards. They take two calls each, so they are kept until something changes."""
+"""The overview's cards. They take a few calls each, so they are kept until something changes."""
 
 import dataclasses
 from typing import NamedTuple
 
 import gcounter
 
+from ..site import site
 from .addresses import View
+from .aggregates.addresses import GroupView
+from .aggregates.cards import AggregateCard, in_use, matching_aggregates
 from .charts import Chart
 from .history import current_point
 from .names import Name
 from .nodes import Node
 from .sharing import SharedReads
+from .timelines import CARD_BARS
 
 CARDS = 24
 CARD_ROWS = 5
@@ -24,10 +28,16 @@ class Card(NamedTuple):
 
 
 class Overview(NamedTuple):
-    """The root, and a card for each of its children on this page."""
+    """The root, with a card for each child on this page. The first page has the aggregates too."""
 
     node: Node
     cards: list[Card]
+    aggregates: list[AggregateCard]
+    other_aggregates: list[GroupView]  # Those that are empty, or that there is no room for.
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.node.has_children or self.aggregates or self.node.view.is_search)
 
 
 _overviews: SharedReads[Overview] = SharedReads(size=8)
@@ -38,14 +48,23 @@ def read_overview(view: View) -> Overview:
         # By name, because a name that is only a prefix has no count of its own to be ranked by.
         root = Node.read(dataclasses.replace(view, order="name"), CARDS)
         listed = [] if root.matches and root.matches.are_deeper else root.listed
-        return Overview(root, [_card(child, view) for child in listed])
+        tops = [] if view.cursor or view.offset else matching_aggregates(view.prefix)
+        carded = in_use(tops)[:CARDS]
+        return Overview(
+            root,
+            [_card(child, view) for child in listed],
+            [AggregateCard.read(top, CARD_ROWS) for top in carded],
+            [GroupView(top) for top in tops if top not in carded],
+        )
 
     # Its links are kept too, and middleware may serve one site at several paths.
-    key = view.url(), gcounter.backlog().stamp, current_point(view.period)
+    # Only an admin's cards name entities.
+    key = view.url(), site.read_only, gcounter.backlog().stamp, current_point(view.period)
     return _overviews.get(key, read)
 
 
 def _card(child: gcounter.Child, overview: View) -> Card:
     view = View(Name(child.name), period=overview.period)
     node = Node.summary(view, CARD_ROWS) if child.has_children else Node.leaf(view, child.count)
-    return Card(node, node.read_chart())
+    timeline = node.read_timeline(CARD_BARS)
+    return Card(node, timeline.chart if timeline else node.read_chart())

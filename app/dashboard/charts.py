@@ -5,7 +5,9 @@ import math
 from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
+
+from .tables import Figure
 
 Number = int | Decimal
 
@@ -14,10 +16,10 @@ _ABBREVIATE_FROM = 10**6
 
 
 class Reading(NamedTuple):
-    """A value, the words for its time, and a label for the axis if it gets one."""
+    """A value, the words for what it is of, and a label for the axis if it gets one."""
 
-    time: str
-    value: Number
+    label: str
+    value: Figure
     tick: str = ""
 
 
@@ -29,52 +31,98 @@ class Tick(NamedTuple):
 
 
 class Dot(NamedTuple):
-    """A point of the line, with what its tooltip shows."""
+    """Where a reading is drawn, with what its tooltip shows."""
 
     x: float
     y: float
-    time: str
-    value: Number
+    label: str
+    value: Figure
 
 
 class Chart:
-    """Evenly spaced readings, laid out for an SVG. `phrase` names the time that they cover."""
+    """Evenly spaced readings, laid out for an SVG. `phrase` says what they cover."""
 
-    def __init__(self, readings: Sequence[Reading], *, phrase: str, zone: str) -> None:
+    shape: ClassVar[str]
+
+    def __init__(self, readings: Sequence[Reading], *, phrase: str, zone: str = "") -> None:
         self.phrase, self.zone = phrase, zone
         self._readings = readings
-        values = [reading.value for reading in readings]
-        self._levels = _levels(min(values), max(values))
-        self.change = values[-1] - values[0]
+        self._levels = _levels(*self._range([reading.value or 0 for reading in readings]))
         self.dots = [
-            Dot(self._x(i), self._y(reading.value), reading.time, reading.value)
+            Dot(self._x(i), self._y(reading.value or 0), reading.label, reading.value)
             for i, reading in enumerate(readings)
         ]
+
+    @property
+    def dot_width(self) -> float:
+        return round(self._x(1) - self._x(0), 3)
+
+    @property
+    def value_ticks(self) -> list[Tick]:
+        return [Tick(self._y(level), abbreviate(level)) for level in self._levels]
+
+    @property
+    def ticks(self) -> list[Tick]:
+        ticks = [Tick(self._x(i), each.tick) for i, each in enumerate(self._readings) if each.tick]
+        return [tick for tick in ticks if tick.position < 93]  # Or it would stick out.
+
+    def _range(self, values: list[Number]) -> tuple[Number, Number]:
+        return min(values), max(values)
+
+    def _x(self, index: int) -> float:
+        raise NotImplementedError
+
+    def _y(self, value: Number) -> float:
+        bottom, top = self._levels[0], self._levels[-1]
+        return round(float(100 * (top - value) / (top - bottom)), 2)
+
+
+class LineChart(Chart):
+    """One value as time passes."""
+
+    shape = "line"
+
+    @property
+    def change(self) -> Number:
+        return (self.dots[-1].value or 0) - (self.dots[0].value or 0)
 
     @property
     def line(self) -> str:
         """The points of an SVG polyline."""
         return " ".join(f"{dot.x},{dot.y}" for dot in self.dots)
 
-    @property
-    def dot_width(self) -> float:
-        return self._x(1)
+    def _x(self, index: int) -> float:
+        return round(100 * index / max(len(self._readings) - 1, 1), 3)
+
+
+class BarChart(Chart):
+    """A bar from 0 for each group."""
+
+    shape = "bars"
 
     @property
-    def value_ticks(self) -> list[Tick]:
-        return [Tick(self._y(level), _abbreviate(level)) for level in self._levels]
+    def outline(self) -> str:
+        """An SVG path around the bars."""
+        half, zero = min(self.dot_width * 0.42, 8), self._y(0)
+        return "".join(
+            f"M{dot.x - half:.3f} {zero}V{dot.y}h{2 * half:.3f}V{zero}z"
+            for dot in self.dots
+            if dot.value
+        )
 
-    @property
-    def time_ticks(self) -> list[Tick]:
-        ticks = [Tick(self._x(i), each.tick) for i, each in enumerate(self._readings) if each.tick]
-        return [tick for tick in ticks if tick.position < 93]  # Leave room for the zone's name.
+    def _range(self, values: list[Number]) -> tuple[Number, Number]:
+        return min(0, *values), max(0, *values)
 
     def _x(self, index: int) -> float:
-        return round(100 * index / max(len(self._readings) - 1, 1), 2)
+        return round(100 * (index + 0.5) / len(self._readings), 3)
 
-    def _y(self, value: Number) -> float:
-        bottom, top = self._levels[0], self._levels[-1]
-        return round(float(100 * (top - value) / (top - bottom)), 2)
+
+class Histogram(BarChart):
+    """Bars of ranges. Each tick is at the left of its bar, where the range starts."""
+
+    @property
+    def ticks(self) -> list[Tick]:
+        return [Tick(round(x - self.dot_width / 2, 3), label) for x, label in super().ticks]
 
 
 def _levels(low: Number, high: Number) -> list[Number]:
@@ -91,11 +139,11 @@ def _levels(low: Number, high: Number) -> list[Number]:
     return [step * number for number in range(math.floor(first), math.ceil(last) + 1)]
 
 
-def _abbreviate(value: Number) -> str:
+def abbreviate(value: Number) -> str:
     size = max(value, -value)
     if size < _ABBREVIATE_FROM:
-        return f"{value:,}"
+        return f"{Decimal(value).normalize():,f}"
     for suffix, unit in (("M", 10**6), ("B", 10**9), ("T", 10**12)):
         if size < 1000 * unit:
-            return f"{value / unit:g}{suffix}"
+            return f"{float(value / unit):g}{suffix}"
     return f"{Decimal(value):.1e}"

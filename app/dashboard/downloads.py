@@ -1,6 +1,6 @@
 """A page's list, whole, as a file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from flask import Blueprint, Response, abort
 
@@ -8,9 +8,10 @@ import gcounter
 from gcounter import Child, Counter
 
 from . import files
-from .addresses import View, choice, requested_name
+from .addresses import View, requested_name
+from .aggregates.cards import in_use, matching_aggregates
 from .limits import in_time
-from .nodes import figure_of, in_order
+from .nodes import Node, figure_of, in_order
 from .search import search
 from .tables import Figure
 
@@ -25,18 +26,24 @@ download_routes = Blueprint("downloads", __name__)
 @download_routes.get("/download/<path:path>")
 def children(path: str = "") -> Response:
     view = View.from_request(requested_name(path))
-    extension = choice("format", ("csv", "json")) or "csv"
+    title = view.name.text
+    if files.asks_for_dates():
+        timeline = in_time(lambda: Node.read(view, 1).read_timeline())()
+        return files.download_timeline(title, timeline)
+    if not title:
+        return files.download(title, "children", (*COLUMNS, "aggregate"), _overview(view))
+    rows = [(child.name, child.count or None, child.has_children) for child in _listed(view)]
+    return files.download(title, "children", COLUMNS, rows)
+
+
+def _overview(view: View) -> Iterator[tuple[str, Figure, bool, str | None]]:
+    """A row for each card. That of an aggregate ends with its title."""
     listed = list(_listed(view))
-    sums = {} if view.name.text else _card_figures(listed)
-    rows = [
-        (each.name, sums.get(each.name, each.count or None), each.has_children) for each in listed
-    ]
-    if extension == "csv":
-        response = files.csv_response(COLUMNS, rows, for_excel=True)
-    else:
-        records = [dict(zip(COLUMNS, row, strict=True)) for row in rows]
-        response = files.json_response({"name": view.name.text, "children": records})
-    return files.as_attachment(response, view.name.text, extension)
+    sums = _card_figures(listed)
+    for child in listed:
+        yield child.name, sums.get(child.name, child.count or None), child.has_children, None
+    for top in in_use(matching_aggregates(view.prefix)):
+        yield top.definition.name, top.get(), bool(top.levels), top.definition.title
 
 
 def refuse_if_too_long(name: str) -> None:

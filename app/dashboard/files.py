@@ -10,6 +10,9 @@ from urllib.parse import quote
 from flask import Response
 from werkzeug.utils import secure_filename
 
+from .addresses import choice
+from .timelines import Timeline
+
 MOST_ROWS = 200_000
 
 
@@ -32,6 +35,27 @@ def csv_response(
     writer.writerow(columns)
     writer.writerows(map(_cell, row) for row in rows)
     return Response(text.getvalue(), mimetype="text/csv")
+
+
+def download(
+    title: str, noun: str, columns: Sequence[str], rows: Iterable[Sequence[object]]
+) -> Response:
+    """A file in the format that the request asks for. In JSON, the rows are listed as `noun`."""
+    if choice("format", ("csv", "json")) == "json":
+        records = [dict(zip(columns, row, strict=True)) for row in rows]
+        return as_attachment(json_response({"name": title, noun: records}), title, "json")
+    return as_attachment(csv_response(columns, rows, for_excel=True), title, "csv")
+
+
+def asks_for_dates() -> bool:
+    """Whether the file is to hold a page's chart, rather than its list."""
+    return choice("of", ("dates",)) is not None
+
+
+def download_timeline(title: str, timeline: Timeline | None) -> Response:
+    figures = timeline.figures if timeline else {}
+    rows = ((str(part.first), str(part.last), figure) for part, figure in figures.items())
+    return download(title, "dates", ("first", "last", "result"), rows)
 
 
 def as_attachment(response: Response, title: str, extension: str) -> Response:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import gcounter
 
-from .charts import Chart, Reading
+from .charts import LineChart, Reading
 
 Period = Literal["minute", "hour", "day"]
 
@@ -33,7 +33,7 @@ PERIODS: dict[Period, Span] = {
 _SECONDS = {"minute": 60, "hour": 3600, "day": 86_400}
 
 
-def history_chart(period: Period, points: Sequence[gcounter.Point]) -> Chart:
+def history_chart(period: Period, points: Sequence[gcounter.Point]) -> LineChart:
     span = PERIODS[period]
     readings = [
         Reading(
@@ -43,7 +43,7 @@ def history_chart(period: Period, points: Sequence[gcounter.Point]) -> Chart:
         )
         for point in points
     ]
-    return Chart(readings, phrase=span.phrase, zone="UTC")
+    return LineChart(readings, phrase=span.phrase, zone="UTC")
 
 
 def current_point(period: Period | None) -> float:

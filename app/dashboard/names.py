@@ -17,7 +17,6 @@ from .tables import html_id
 _UNFIT_FOR_PATH = re.compile(r"[/\x00-\x1f\x7f]|^\.{1,2}$")
 _LONGEST_BYTES = 1000
 _INVISIBLE = re.compile(r"[\x00-\x1f\x7f-\x9f]|^\s|\s$")
-_DATE = re.compile(r"(^|:)(19|20)\d\d([-:]\d\d){0,3}$")
 _TYPED_DATE = re.compile(r"\d{1,4}([-/.: ]\d\d?){0,2}")
 
 
@@ -62,10 +61,6 @@ class Name:
     def html_id(self) -> str:
         return html_id(self.text)
 
-    @property
-    def is_date(self) -> bool:
-        return bool(_DATE.search(self.text))
-
     def label_below(self, top: "Name") -> str:
         """The way from an ancestor to this name."""
         way = [Name(text).label for text in gcounter.lineage(self.text, top.text)][:-1]
@@ -74,18 +69,13 @@ class Name:
     def url(self, **query: Any) -> str:
         if not self.text:
             return url_for("gcounter.dashboard.overview", **query)
-        return self._address("gcounter.dashboard.node", query)
+        return url_with_name("gcounter.dashboard.node", self.text, **query)
 
     def api_url(self, **query: Any) -> str:
-        return self._address("gcounter.api.counter", query)
+        return url_with_name("gcounter.api.counter", self.text, **query)
 
     def download_url(self, **query: Any) -> str:
-        return self._address("gcounter.downloads.children", query)
-
-    def _address(self, endpoint: str, query: dict[str, Any]) -> str:
-        if _UNFIT_FOR_PATH.search(self.text):
-            return url_for(endpoint, name=self.text, **query)
-        return url_for(endpoint, path=self.text or None, **query)
+        return url_with_name("gcounter.downloads.children", self.text, **query)
 
     def find(self, typed: str) -> "Name | None":
         """The existing name that `typed` stands for: one below this name, or else a full one."""
@@ -101,6 +91,13 @@ class Name:
             if page.count or page.total:
                 return Name(text)
         return None
+
+
+def url_with_name(endpoint: str, name: str, **query: Any) -> str:
+    """The address of a route that takes a name in its `path`, or else as `?name=`."""
+    if _UNFIT_FOR_PATH.search(name):
+        return url_for(endpoint, name=name, **query)
+    return url_for(endpoint, path=name or None, **query)
 
 
 def spellings(typed: str) -> Iterator[str]:

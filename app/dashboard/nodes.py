@@ -9,11 +9,13 @@ import gcounter
 from gcounter import Child, Counter
 
 from .addresses import View
-from .charts import Chart
+from .charts import LineChart
+from .dated_names import DatedCounters, are_dates
 from .history import history_chart
 from .names import Name
 from .search import Matches, search
 from .tables import Figure, Paging, Row, Table
+from .timelines import PAGE_BARS, Timeline
 
 
 def figure_of(top: gcounter.Page) -> Figure:
@@ -31,10 +33,6 @@ def in_order(children: Iterable[Child], order: gcounter.Order) -> list[Child]:
     return sorted(children, key=lambda child: (order == "count" and -child.count, child.name))
 
 
-def are_dates(children: list[Child]) -> bool:
-    return bool(children) and all(Name(child.name).is_date for child in children)
-
-
 @dataclass(frozen=True)
 class Node:
     """A name with some of its children. Its properties make no RPC, so templates may use them."""
@@ -44,7 +42,7 @@ class Node:
     order: gcounter.Order
     listed: list[Child]
     paging: Paging
-    matches: Matches | None = None
+    matches: Matches[Child] | None = None
 
     @classmethod
     def read(cls, view: View, limit: int) -> "Node":
@@ -131,11 +129,6 @@ class Node:
         return count / whole if 0 < count <= whole else None
 
     @property
-    def download_urls(self) -> dict[str, str]:
-        query = {"order": self.order, "prefix": self.view.prefix or None}
-        return {each: self.name.download_url(format=each, **query) for each in ("json", "csv")}
-
-    @property
     def python(self) -> str:
         """The line of Python that reads the figure, or if there is none, what is below."""
         if self.figure is None:
@@ -151,7 +144,12 @@ class Node:
         is_unknown = self.name.text and not self.figure and not self.has_children
         return Name("").find(self.name.text) if is_unknown else None
 
-    def read_chart(self) -> Chart | None:
+    def read_timeline(self, bars: int = PAGE_BARS) -> Timeline | None:
+        """The children over their dates, if that is what they are."""
+        counters = DatedCounters.find(self.name.text) if are_dates(self.top.items) else None
+        return Timeline.read(counters, self.view.dates, bars) if counters else None
+
+    def read_chart(self) -> LineChart | None:
         if self.figure is None:
             return None
         period = self.view.period or "minute"

@@ -6,6 +6,7 @@ would run inside our NDB context, where they cannot open their own.
 
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl
 
 import jinja2
 from flask import current_app, request
@@ -30,10 +31,16 @@ def url_for(endpoint: str, **values: Any) -> str:
     return str(request.environ[_URL_ADAPTER].build(endpoint, values))
 
 
+def as_form(url: str) -> tuple[str, list[tuple[str, str]]]:
+    """The action and the hidden fields of a GET form that leads to an address."""
+    action, _, query = url.partition("?")
+    return action, parse_qsl(query)
+
+
 templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(ASSETS / "templates"), autoescape=True, auto_reload=False
 )
-templates.globals.update(request=request, site=site, url_for=url_for)
+templates.globals.update(request=request, site=site, url_for=url_for, as_form=as_form)
 
 
 def render(template: str, **context: Any) -> str:

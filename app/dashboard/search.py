@@ -1,6 +1,7 @@
 """Finding the names that typed text stands for. No index serves that, so each scan is bounded."""
 
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import gcounter
 from gcounter import Child, Counter
@@ -8,21 +9,23 @@ from gcounter import Child, Counter
 from .matching import Search
 from .names import Name, spellings
 
+T = TypeVar("T")
+
 MOST_CHILDREN = 2000
 MOST_DESCENDANTS = 5000
 
 
 @dataclass(frozen=True)
-class Matches:
+class Matches(Generic[T]):
     """The children that match, or if none does, the names further down that do."""
 
-    found: list[Child]
+    found: list[T]
     scanned: int
     are_deeper: bool = False
     cut: str = ""  # What was searched, if that was not everything.
 
 
-def search(name: Name, typed: str, most: int | None = None) -> Matches:
+def search(name: Name, typed: str, most: int | None = None) -> Matches[Child]:
     """`most` replaces the bounds that suit a page."""
     wanted = Search(typed)
     matches, has_deeper = _search_children(name, wanted, most or MOST_CHILDREN)
@@ -45,7 +48,7 @@ def find(name: Name, typed: str) -> Name | None:
     return best[0] if len(best) == 1 and not matches.cut else None
 
 
-def _search_children(name: Name, wanted: Search, most: int) -> tuple[Matches, bool]:
+def _search_children(name: Name, wanted: Search, most: int) -> tuple[Matches[Child], bool]:
     """The matches, and whether there is anything further down."""
     children = Counter.iter_children(name.text, limit=most)
     read = {child.name: child for child in children}
@@ -63,7 +66,7 @@ def _search_children(name: Name, wanted: Search, most: int) -> tuple[Matches, bo
     return Matches(found, len(read), cut=cut), has_deeper
 
 
-def _search_descendants(name: Name, wanted: Search, most: int) -> Matches:
+def _search_descendants(name: Name, wanted: Search, most: int) -> Matches[Child]:
     counts = Counter.descendants(name.text, limit=most + 1)
     parents = {
         above for text in counts for above in gcounter.lineage(text, name.text) if above != text

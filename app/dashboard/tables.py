@@ -10,6 +10,9 @@ Figure = int | Decimal | None
 """A number to show. None is no figure, which is not the same as 0."""
 
 
+ROWS = 50
+
+
 def html_id(key: str) -> str:
     return "n" + hashlib.blake2b(key.encode(), digest_size=8).hexdigest()
 
@@ -25,6 +28,7 @@ class Row:
     has_children: bool = False
     share: float | None = None  # Its fraction of the whole.
     is_unset: bool = False  # The label stands in for a missing value.
+    detail: str = ""  # Small print after the label.
 
     @property
     def html_id(self) -> str:

@@ -12,6 +12,7 @@ from gcounter.tasks import latest_check
 from ..site import site
 from . import search
 from .addresses import View, requested_name
+from .aggregates.cards import find_aggregate
 from .cards import read_overview
 from .history import PERIODS, current_point
 from .limits import in_time
@@ -19,8 +20,7 @@ from .live import live_page
 from .names import Name
 from .nodes import Node
 from .rendering import url_for
-
-ROWS = 50
+from .tables import ROWS
 
 pages = Blueprint("dashboard", __name__)
 
@@ -33,7 +33,7 @@ def overview() -> ResponseReturnValue:
     def read() -> dict[str, Any]:
         overview = read_overview(view)
         sample = site.demo.read_sample() if site.demo and not site.read_only else None
-        return _about(overview.node) | {"cards": overview.cards, "sample": sample}
+        return _about(overview.node) | {"overview": overview, "sample": sample}
 
     return live_page("overview.html", read, url=view.url(), other_state=current_point(view.period))
 
@@ -48,6 +48,12 @@ def node(path: str = "") -> ResponseReturnValue:
 
     def read() -> dict[str, Any]:
         node = Node.read(view, ROWS)
+        if timeline := node.read_timeline():
+            context = _about(node)
+            return context | {
+                "timeline": timeline,
+                "scanned": context["scanned"] + len(timeline.figures),
+            }
         return _about(node) | {"chart": node.read_chart()}
 
     point = current_point(view.period)
@@ -70,7 +76,10 @@ def find() -> ResponseReturnValue:
     """Open the one name that the text stands for, or else list its matches."""
     view = View.from_request(Name(unquote(request.args.get("at", ""))))
     found = search.find(view.name, view.prefix)
-    return redirect(view.link(found) if found else view.url())
+    counter = found and view.link(found)
+    aggregate = None if view.name.text else find_aggregate(view.prefix)
+    sole = None if counter and aggregate else counter or aggregate
+    return redirect(sole or view.url())
 
 
 @pages.get("/check")

@@ -4,9 +4,11 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from tests.dashboard import shop
+
 
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 360)])
-def test_every_page_is_accessible_and_fits(new_page, web, apply, scheme, width):
+def test_every_page_is_accessible_and_fits(new_page, web, apply, client, scheme, width):
     page = new_page(color_scheme=scheme, viewport={"width": width, "height": 800})
     axe, findings = Axe(), []
 
@@ -44,6 +46,11 @@ def test_every_page_is_accessible_and_fits(new_page, web, apply, scheme, width):
     )
     for address in "/", "/counters/loc:us", f"/counters/{long}", "/?prefix=none", "/demo/songs":
         audit(address)
+
+    with client.context():
+        shop.fill()
+    for address in "takings", "takings?at=Stall:1&first=2026-01-01", "price_bands":
+        audit(f"/aggregates/{address}")
 
     page.goto("/demo/places")
     click("Move Costa Mesa", shows="a.chip")

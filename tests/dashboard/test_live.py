@@ -98,11 +98,13 @@ def test_no_template_makes_an_rpc(web, rpcs, monkeypatch):
         web.post("/demo/users", status=422)
         for address in "/", "/?prefix=z", "/counters/loc", "/counters/loc:pl", "/check", *polls:
             web.get(address)
+        for address in "/aggregates/sizes", "/aggregates/fans", "/counters/signups":
+            web.get(address)
         assert "Did you mean" in web.get("/counters/loc:PL")
         assert "Correction" in web.post("/check").follow()
         web.get("/nowhere", status=404)
 
-    pages = ["overview", "node", "check", "error", "status", "demo/page", "demo/live"]
+    pages = ["overview", "node", "group", "check", "error", "status", "demo/page", "demo/live"]
     assert rendered == {f"gcounter/{page}.html": [] for page in pages}
 
 

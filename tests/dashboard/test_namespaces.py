@@ -101,7 +101,7 @@ def test_an_admin_switches_and_every_address_stays_there(web, tenants):
 
     for page in overview, node, node.click("Demo"), node.click("Check counters"):
         for attribute in "href", "hx-get", "data-poll", "action":
-            for tag in page.html.select(f"[{attribute}^='/']:not(link)"):
+            for tag in page.html.select(f"[{attribute}^='/']:not(link, :has([name=namespace]))"):
                 assert f"namespace={tenants[0]}" in tag[attribute]
     assert "only-a" not in web.get("/")
 

@@ -3,7 +3,7 @@ import webtest
 
 import gcounter
 from app import create_app
-from app.dashboard.charts import Chart, Reading
+from app.dashboard.charts import LineChart, Reading
 from gcounter.tasks import QueueStatus
 
 PLACES = {
@@ -167,6 +167,6 @@ def test_only_the_owner_sees_the_cause_of_a_failure(namespace, request, monkeypa
     ],
 )
 def test_the_value_axis_spans_the_values_in_round_steps(values, labels):
-    chart = Chart([Reading("", value) for value in values], phrase="", zone="")
+    chart = LineChart([Reading("", value) for value in values], phrase="", zone="")
     assert [tick.label for tick in chart.value_ticks] == labels
     assert all(0 <= dot.y <= 100 for dot in chart.dots)

@@ -1,0 +1,1 @@
+"""The pages of aggregates. They need only what the library describes, and no model."""

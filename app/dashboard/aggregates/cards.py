@@ -1,0 +1,59 @@
+"""Aggregates on the overview."""
+
+import dataclasses
+from typing import NamedTuple
+
+import gcounter
+
+from ...answers import Group
+from ..charts import BarChart
+from ..matching import Search
+from ..timelines import CARD_BARS
+from .addresses import GroupView
+from .charts import read_histogram, read_timeline
+from .lists import GroupList
+
+
+class AggregateCard(NamedTuple):
+    """An aggregate's result, with its first groups."""
+
+    groups: GroupList
+    chart: BarChart | None
+
+    @classmethod
+    def read(cls, top: Group, rows: int) -> "AggregateCard":
+        view = GroupView(top)
+        groups, timeline = GroupList.read(view, rows), read_timeline(view, CARD_BARS)
+        if groups.total > rows and groups.order == "value":  # The first few would say little.
+            largest = GroupList.read(GroupView(top, "result"), rows)
+            groups = dataclasses.replace(largest, view=view)
+        return cls(groups, timeline.chart if timeline else read_histogram(top))
+
+
+def in_use(tops: list[Group]) -> list[Group]:
+    """Those that have a result or a group. The reads run side by side."""
+    results = [top.get_async() for top in tops]
+    pages = [top.groups_async(order="value", limit=1) if top.levels else None for top in tops]
+    return [
+        top
+        for top, result, page in zip(tops, results, pages, strict=True)
+        if (page and page.result().total) or result.result()
+    ]
+
+
+def find_aggregate(typed: str) -> str | None:
+    """The address of the one aggregate whose name matches."""
+    wanted = Search(typed)
+    found = [top for top in gcounter.aggregates() if wanted.matches(top.definition.name)]
+    best = [top for top in found if wanted.spells(top.definition.name)] or found
+    return GroupView(best[0]).url() if wanted.typed and len(best) == 1 else None
+
+
+def matching_aggregates(typed: str) -> list[Group]:
+    """Those whose name, or else what they count, matches. With no text, that is all of them."""
+    wanted = Search(typed)
+    return [
+        top
+        for top in gcounter.aggregates()
+        if wanted.matches(top.definition.name) or wanted.matches(top.definition.title)
+    ]

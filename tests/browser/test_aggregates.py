@@ -1,0 +1,51 @@
+"""Questions that a person asks of aggregates and of dates."""
+
+from datetime import datetime
+
+import pytest
+from google.cloud import ndb
+from playwright.sync_api import expect
+
+from tests.dashboard import shop
+
+
+@pytest.fixture(autouse=True)
+def sales(client):
+    with client.context():
+        shop.fill()
+
+
+@pytest.mark.parametrize("javascript", [True, False])
+def test_from_the_overview_to_a_stalls_takings_in_a_range(new_page, javascript):
+    page = new_page(java_script_enabled=javascript)
+    page.goto("/")
+    page.get_by_role("link", name="Hats & Co").click()
+    expect(page.locator("#peak")).to_have_text("Busiest day 30.80 Mon 9 Mar 2026")
+    page.get_by_role("link", name="Month").click()
+    expect(page.locator("#peak")).to_have_text("Busiest month 30.80 Mar 2026")
+    page.get_by_label("First date").fill("2026-01-15")
+    page.get_by_role("button", name="Show").click()
+    expect(page.locator("#range-total dd")).to_have_text("35.80")
+    expect(page).to_have_url(
+        "/aggregates/takings?at=Stall%3A1&step=month&first=2026-01-15&last=2026-04-30"
+    )
+    page.get_by_role("link", name="All dates").click()
+    expect(page.locator("#range-total dd")).to_have_text("55.79")
+    expect(page.get_by_label("First date")).to_have_value("2026-01-01")
+
+
+def test_a_chart_of_dates_is_live_and_leaves_a_date_that_is_being_picked(page, client):
+    page.goto("/aggregates/takings?at=Stall:1")
+    page.get_by_label("First date").fill("2026-02-01")
+    page.get_by_label("Last date").focus()
+    with client.context():
+        shop.Sale(stall=ndb.Key("Stall", 1), price=99, paid_at=datetime(2026, 2, 14, 12)).put()
+    expect(page.locator("#peak")).to_have_text("Busiest day 99.00 Sat 14 Feb 2026")
+    expect(page.get_by_label("First date")).to_have_value("2026-02-01")
+
+
+def test_the_keyboard_reads_a_histogram(page):
+    page.goto("/aggregates/price_bands")
+    page.locator("#chart").press("Home")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#chart-reading")).to_have_text("2 · 10 to under 50")
