@@ -3,6 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
 OLDEST := .venv/oldest
+WORKERS ?= auto
 
 .PHONY: run test test-oldest lint soak bench pin
 
@@ -10,14 +11,15 @@ run: $(READY)  ## Serve the app on 127.0.0.1:$PORT, with its data in $GCOUNTER_D
 	$(BIN)/python -m app serve
 
 test: $(DEV_READY)  ## Run the suite on the local store, then on Google's emulator
-	$(BIN)/pytest --store=local
-	$(BIN)/pytest --store=emulator
+	$(BIN)/pytest -n $(WORKERS) --store=local
+	$(BIN)/pytest -n $(WORKERS) --store=emulator
 
 test-oldest: $(DEV_READY)  ## Test the library with the oldest NDB, and oldest of all else, that it accepts
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
 	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --requirement pyproject.toml
 	$(BIN)/uv pip install --quiet --python $(OLDEST) --group test
-	$(OLDEST)/bin/pytest --store=local tests/library tests/parity
+	$(BIN)/uv pip list --quiet --python $(OLDEST) | grep google-cloud
+	$(OLDEST)/bin/pytest -n $(WORKERS) --store=local tests/aggregates tests/library tests/parity
 
 lint: $(DEV_READY)
 	$(BIN)/ruff check .

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import tempfile
-import urllib.request
 import uuid
 from collections.abc import Iterator
 from unittest import mock
@@ -29,9 +28,7 @@ def emulator() -> Iterator[None]:
 
 
 def empty_emulator() -> None:
-    """Drop the emulator's data, which it holds in memory, but keep its compiled code."""
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    direct.open(f"http://{os.environ['DATASTORE_EMULATOR_HOST']}/reset", b"", timeout=60).close()
+    googles.empty(os.environ["DATASTORE_EMULATOR_HOST"])
 
 
 @contextlib.contextmanager

@@ -14,6 +14,12 @@ def pytest_addoption(parser):
     parser.addoption("--store", choices=["local", "emulator"], default="local")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since many tests wait. Each worker starts a store of its own."""
+    return min(os.cpu_count() + 1, 8)
+
+
 def pytest_collection_modifyitems(config, items):
     """`make test` runs the suite on two stores, and each slow test on one of them."""
     store = config.getoption("--store")
@@ -47,6 +53,13 @@ def store(store_name, tmp_path_factory):
         os.environ["DATASTORE_EMULATOR_HOST"] = host
         os.environ["GOOGLE_CLOUD_PROJECT"] = PROJECT
         yield host
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _empty_emulator(store, store_name):
+    """A query in the emulator passes over its kind in every namespace, so old rows slow it."""
+    if store_name == "emulator":
+        emulator.empty(store)
 
 
 @pytest.fixture

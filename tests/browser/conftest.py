@@ -22,6 +22,12 @@ OFFLINE_FLAGS = [
 expect.set_options(timeout=15_000)
 
 
+def pytest_itemcollected(item):
+    """tests/dashboard and tests/demo try the pages on both stores, so only the story does here."""
+    if item.path.name != "test_story.py" and not item.get_closest_marker("slow"):
+        item.add_marker(pytest.mark.slow(store="local"))
+
+
 @pytest.fixture(scope="module")
 def browser():
     """Module scope: while Playwright runs, it keeps an asyncio loop in this thread."""

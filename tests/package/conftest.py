@@ -1,16 +1,19 @@
 """The package, built and installed away from the checkout."""
 
+import shutil
 import sys
 
 import pytest
 
 from tests.platform import fake_cloud, processes
 from tests.platform.processes import ROOT, environment, run
+from tests.support import require
 
 
 @pytest.fixture(scope="session")
 def repository(tmp_path_factory):
     """The working tree as a repository of its own, so that uncommitted work is tested too."""
+    require(shutil.which("git") and (ROOT / ".git").exists(), "git, with a clone of gcounter,")
     files = run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).stdout
     folder = processes.copy(files.splitlines(), ROOT, tmp_path_factory.mktemp("repository"))
     git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.com"]

@@ -118,6 +118,7 @@ def gunicorn(tmp_path, namespace):
 
 
 @pytest.mark.parametrize("source", [MOUNTED, STAND_ALONE], ids=["mounted", "stand-alone"])
+@pytest.mark.slow(store="local")
 def test_under_gunicorn_after_a_save_at_import(gunicorn, client, source):
     url = gunicorn(source + SELL + SAVE_AT_IMPORT)
     requests.post(f"{url}/sell", timeout=60).raise_for_status()
@@ -128,12 +129,14 @@ def test_under_gunicorn_after_a_save_at_import(gunicorn, client, source):
     eventually(lambda: folded(client, "sold") == 2, seconds=30)
 
 
+@pytest.mark.slow(store="local")
 def test_gunicorns_workers_share_the_local_store_that_their_parent_opened(gunicorn):
     url = gunicorn(STAND_ALONE + SELL + SAVE_AT_IMPORT, DATASTORE_EMULATOR_HOST=None)
     requests.post(f"{url}/sell", timeout=60).raise_for_status()
     assert requests.get(f"{url}/api/counters/", timeout=60).json()["sum"] == 2
 
 
+@pytest.mark.slow(store="local")
 def test_under_gunicorn_a_mount_takes_up_what_another_process_left(gunicorn, client):
     with client.context():
         gcounter.Counter.incr("left")

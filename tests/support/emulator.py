@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import time
+import urllib.request
 from pathlib import Path
 
 import grpc
@@ -38,6 +39,12 @@ def free_port():
 def running():
     """Run the Firestore emulator in Datastore mode, and give its host and port."""
     return _running("firestore", "--database-mode=datastore-mode")
+
+
+def empty(host):
+    """Drop the Firestore emulator's data, but keep the code that Java has compiled."""
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    direct.open(f"http://{host}/reset", b"", timeout=60).close()
 
 
 def requiring_indexes(folder):
