@@ -20,9 +20,10 @@ ON_EMULATOR = [
     "recount",
     "cpu",
     "cities",
+    "bulk",
     "budgets",
 ]
-ON_LOCAL_STORE = ["dashboard", "flights", "features"]
+ON_LOCAL_STORE = ["keys", "instances", "dashboard", "flights", "features"]
 SECTIONS = [*ON_EMULATOR, *ON_LOCAL_STORE]
 
 

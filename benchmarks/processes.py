@@ -2,12 +2,14 @@
 
 import contextlib
 import html
+import multiprocessing
 import os
 import re
 import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import requests
@@ -60,6 +62,11 @@ def command(arguments: list[str], **store: str) -> float:
     if process.returncode:
         raise RuntimeError(f"gcounter {' '.join(arguments)} exited with {process.returncode}.")
     return peak
+
+
+def pool(size: int) -> ProcessPoolExecutor:
+    """Runs each function in a new process, which has none of this one's memory or state."""
+    return ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
 
 
 def peak_megabytes(pid: int) -> float:

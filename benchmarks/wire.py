@@ -14,7 +14,7 @@ from typing import Any
 from google.cloud import ndb
 
 PRICES = {"reads": 0.03, "writes": 0.09, "deletes": 0.01}
-"""Datastore's list prices, in dollars for 100,000."""
+"""Datastore's list prices in us-central1, in dollars for 100,000."""
 
 
 class _Relay:
@@ -71,6 +71,8 @@ class Meter(_Relay):
         super().__init__(client)
         self._lock = threading.Lock()
         self._usage: Counter[str] = Counter()
+        self.deleted: set[bytes] = set()
+        """The distinct keys that the client has deleted."""
 
     def take(self) -> Counter[str]:
         """The usage since the last take."""
@@ -82,11 +84,15 @@ class Meter(_Relay):
         billed = {} if call.exception() else _billed(name, _bare(request), _bare(call.result()))
         with self._lock:
             self._usage.update(billed, rpcs=1)
+            if billed.get("deletes"):
+                keys = (each.delete for each in _bare(request).mutations if each.delete.path)
+                self.deleted.update(key.SerializeToString() for key in keys)
         hand_over()
 
 
-def dollars(usage: Counter[str]) -> float:
-    return sum(usage[item] * price for item, price in PRICES.items()) / 100_000
+def counting_cost(usage: Counter[str], saves: int) -> float:
+    """In dollars for 100,000 saves, without the write of each entity."""
+    return sum(usage[item] * price for item, price in PRICES.items()) / saves - PRICES["writes"]
 
 
 def _billed(name: str, request: Any, reply: Any) -> dict[str, int]:
@@ -101,7 +107,9 @@ def _billed(name: str, request: Any, reply: Any) -> dict[str, int]:
             return {"reads": max(math.ceil(count.integer_value / 1000), 1)}
         case "commit":
             deletes = sum(mutation.HasField("delete") for mutation in request.mutations)
-            return {"writes": len(request.mutations) - deletes, "deletes": deletes}
+            increments = sum(bool(mutation.property_transforms) for mutation in request.mutations)
+            writes = len(request.mutations) - deletes
+            return {"reads": increments, "writes": writes, "deletes": deletes}
     return {}
 
 

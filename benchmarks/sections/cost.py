@@ -20,7 +20,7 @@ from .. import inputs, stores
 from ..contenders import RIVALS, Contender, Counted
 from ..report import Row, listing
 from ..timing import Scale
-from ..wire import Meter, dollars
+from ..wire import Meter, counting_cost
 from ..writers import Turn, verify, write
 
 WRITERS = 16
@@ -36,7 +36,7 @@ def run(scale: Scale) -> Iterator[Row]:
         for link in stores.LINKS:
             turn, usage, rows_read = _steady_load(Counted(data, link), link, scale.seconds(10))
             saves, where = len(turn.saved), f"{data.name}, {link}"
-            ours = _cost(usage, saves)
+            ours = counting_cost(usage, saves)
             share = ours / min(rivals.values())
             yield Row(
                 f"Billed cost of counting 100,000 saves, {where}",
@@ -62,16 +62,12 @@ def run(scale: Scale) -> Iterator[Row]:
             )
 
 
-def _cost(usage: Counter[str], saves: int) -> float:
-    return (dollars(usage) - dollars(Counter(writes=saves))) / saves * 100_000
-
-
 def _rival_cost(rival: Contender, saves: int) -> float:
     meter = Meter(rival.client)
     with stores.request(rival.client):
         for _ in range(saves):
             rival.save(rival.next_records(1))
-    return _cost(meter.take(), saves)
+    return counting_cost(meter.take(), saves)
 
 
 def _steady_load(saver: Counted, link: str, seconds: float) -> tuple[Turn, Counter[str], list[int]]:
@@ -82,8 +78,8 @@ def _steady_load(saver: Counted, link: str, seconds: float) -> tuple[Turn, Count
 
     def fold() -> None:
         with stores.request(saver.client):
-            gcounter.fold(spare_young=True)
-            gcounter.backlog()
+            gcounter.fold(spare_young=True, turn="folder")
+            gcounter.count_shards()
 
     def read() -> None:
         with stores.request(reader):

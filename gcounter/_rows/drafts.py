@@ -59,11 +59,12 @@ class Draft:
         if self._opening is None:
             self.open(partition, Keyring().lend().key_name, reusable=False)
             return self.mutation(partition)
+        places = enumerate(self.deltas if self._manual else ())
         layout.set_data(
             self._row,
             deltas=self.deltas,
             # By position, because spelling the names twice could make the row too large.
-            manual=[place for place, name in enumerate(self.deltas) if name in self._manual],
+            manual=[place for place, name in places if name in self._manual],
             opened=self._opening.milliseconds,
             reusable=self._opening.reusable,
         )

@@ -53,7 +53,9 @@ class Series:
         return points[::-1]
 
     def dump(self, now: float) -> dict[str, Any]:
-        return {"value": self.value, **self._recent(now)}
+        return (
+            {"value": self.value, **self._recent(now)} if self._changes else {"value": self.value}
+        )
 
     def load(self, data: dict[str, Any]) -> None:
         self.value = integer(data["value"])

@@ -22,8 +22,10 @@ from . import sweeping
 log = logging.getLogger("gcounter.fold")
 
 TURN_SECONDS = 6
-_GROUP_SHARDS = 2000
-_GROUP_NODES = 2000
+_LOT_WEIGHT = 16 * 2**20
+_GROUP_WEIGHT = 7 * 2**20
+_USUAL_TOTAL_WEIGHT = 3000
+"""A guess, before the totals have been read. A group that proves too heavy is halved."""
 
 
 def fold(
@@ -143,15 +145,29 @@ class Fold:
 
 
 def _groups(shards: Iterable[Shard]) -> Iterator[list[Shard]]:
-    group: list[Shard] = []
-    nodes: set[str] = set()
-    room = weights.COMMIT_BYTES // 2
-    for shard in shards:
-        group.append(shard)
-        room -= shard.weight
-        nodes |= tree.nodes_of(name for name in shard.deltas if name not in nodes)
-        if len(group) == _GROUP_SHARDS or len(nodes) >= _GROUP_NODES or room < 0:
+    """The shards of each commit. Neighbours go together, so that few totals are written twice."""
+    for lot in _lots(shards):
+        group: list[Shard] = []
+        nodes: set[str] = set()
+        weight = 0
+        for shard in sorted(lot, key=lambda shard: min(shard.deltas, default=ROOT)):
+            group.append(shard)
+            nodes |= tree.nodes_of(name for name in shard.deltas if name not in nodes)
+            weight += shard.weight
+            if weight + len(nodes) * _USUAL_TOTAL_WEIGHT > _GROUP_WEIGHT:
+                yield group
+                group, nodes, weight = [], set(), 0
+        if group:
             yield group
-            group, nodes, room = [], set(), weights.COMMIT_BYTES // 2
-    if group:
-        yield group
+
+
+def _lots(shards: Iterable[Shard]) -> Iterator[list[Shard]]:
+    """As many shards at a time as it is safe to hold in memory."""
+    lot: list[Shard] = []
+    weight = 0
+    for shard in shards:
+        lot.append(shard)
+        if (weight := weight + shard.weight) > _LOT_WEIGHT:
+            yield lot
+            lot, weight = [], 0
+    yield lot

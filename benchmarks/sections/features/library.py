@@ -1,9 +1,7 @@
 """The library's features. Each function is given its size, and returns the work to be timed."""
 
-import multiprocessing
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from datetime import date, timedelta
 
 from google.cloud import ndb
@@ -14,7 +12,7 @@ from app.settings import DEMO_NAMESPACE
 from gcounter import Counter
 
 from ... import stores
-from ...processes import peak_megabytes
+from ...processes import peak_megabytes, pool
 from ...timing import timed
 from .measures import CHILDREN, ENTITIES, Feature, Figure, Size, typical_seconds
 
@@ -146,8 +144,7 @@ FROM_EMPTY: dict[Feature, Callable[[int], Work]] = {
 
 
 def measure(size: Size) -> Iterator[Figure]:
-    fresh = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, fresh, max_tasks_per_child=1) as processes:
+    with pool(1) as processes:
         for feature in ON_THE_SONGS | FROM_EMPTY:
             yield processes.submit(_measure_here, feature, size).result()
 
