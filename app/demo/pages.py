@@ -12,11 +12,11 @@ from urllib.parse import parse_qsl, urlsplit
 from flask import Response, request
 
 from ..dashboard.addresses import View
+from ..dashboard.aggregates.lists import GroupList
 from ..dashboard.live import live_page
 from ..dashboard.names import Name
 from ..dashboard.nodes import Node
 from . import sample
-from .aggregates import summarise
 from .examples import EXAMPLES
 from .forms import Change, EntityForm, Seen
 from .kinds import Kind
@@ -94,5 +94,5 @@ def _live(view: ListView) -> dict[str, Any]:
         "listing": read_listing(view),
         "sample": sample.progress(),
         "nodes": [Node.summary(View(Name(name)), rows) for name in names],
-        "summaries": [summarise(aggregate) for aggregate in view.kind.aggregates],
+        "summaries": [GroupList.summary(aggregate, 5) for aggregate in view.kind.aggregates],
     }

@@ -59,4 +59,9 @@ def test_a_page_shows_its_aggregates_and_the_groups_that_a_save_touched(web):
     assert reading.results(page) == [
         ["Place.people['us'] now 7", "Place.sizes[250000] now 0", "Place.sizes[0] now 1"]
     ]
-    assert reading.texts(page, "#aggregates .row") == ["people 7", "us 7", "sizes 1", "from 0 1"]
+    assert reading.texts(page, "#aggregates .row") == [
+        "people 7",
+        "us 7",
+        "sizes 1",
+        "0 to under 250,000 1",
+    ]

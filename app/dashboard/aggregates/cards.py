@@ -1,6 +1,5 @@
 """Aggregates on the overview."""
 
-import dataclasses
 from typing import NamedTuple
 
 import gcounter
@@ -22,11 +21,7 @@ class AggregateCard(NamedTuple):
 
     @classmethod
     def read(cls, top: Group, rows: int) -> "AggregateCard":
-        view = GroupView(top)
-        groups, timeline = GroupList.read(view, rows), read_timeline(view, CARD_BARS)
-        if groups.total > rows and groups.order == "value":  # The first few would say little.
-            largest = GroupList.read(GroupView(top, "result"), rows)
-            groups = dataclasses.replace(largest, view=view)
+        groups, timeline = GroupList.summary(top, rows), read_timeline(GroupView(top), CARD_BARS)
         return cls(groups, timeline.chart if timeline else read_histogram(top))
 
 

@@ -1,5 +1,6 @@
 """The groups below one group, read and arranged for a page."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -118,6 +119,14 @@ class GroupList:
             length = total
         paging = Paging.by_offset(view.offset, limit, length, lambda at: view.url(offset=at))
         return cls(view, result, listed, paging, total, matches)
+
+    @classmethod
+    def summary(cls, group: Group, limit: int) -> "GroupList":
+        """All the members in their usual order if they fit, and else the largest."""
+        usual = cls.read(GroupView(group), limit)
+        if usual.total <= limit or usual.order == "result":
+            return usual
+        return dataclasses.replace(cls.read(GroupView(group, "result"), limit), view=usual.view)
 
     @property
     def definition(self) -> gcounter.Definition:
