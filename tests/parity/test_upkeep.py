@@ -12,8 +12,11 @@ from tests.support.tap import Tap
 
 pytestmark = pytest.mark.usefixtures("context")
 
-NAMES_THAT_FORCE_A_LOOK = 41 * 400
-"""A commit that opens 40 shards always looks at the backlog, and a shard holds 400 names."""
+TAGS_THAT_FORCE_A_LOOK = 41 * 200
+"""A commit that opens 40 shards always looks at the backlog, and a shard holds 400 names.
+
+A tag makes two names, so that the entities' own index entries leave room in a transaction.
+"""
 PATIENCE = 30
 """Seconds after which a test gives up on an event."""
 
@@ -54,9 +57,9 @@ def queries(tap):
 
 def photos(count, commits=1):
     class Photo(gcounter.CountedModel):
-        tags = gcounter.StringProperty("photo:%s", repeated=True, slug=False)
+        tags = gcounter.StringProperty("photo:%s:tagged", repeated=True, slug=False)
 
-    each = commits * NAMES_THAT_FORCE_A_LOOK // count + 1
+    each = commits * TAGS_THAT_FORCE_A_LOOK // count + 1
     return [Photo(tags=[f"{n}-{tag}" for tag in range(each)]) for n in range(count)]
 
 
