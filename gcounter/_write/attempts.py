@@ -15,7 +15,7 @@ from .memory import Memory, Stored
 class Attempt:
     """One try at a commit. Its actions assume that the rows still are as `stored` says.
 
-    A transaction that has read them ensures that. Without one, each row is guarded by its version.
+    A transaction that has read them ensures that. Any other row is guarded by its version.
     """
 
     def __init__(self, batch: Batch, stored: Mapping[bytes, Stored], transaction: bytes) -> None:
@@ -29,17 +29,19 @@ class Attempt:
         self.receipts: list[Partition] = []
         self._loans: list[Loan] = []
 
-        self._add_entities(stored, guarded=not transaction)
+        self._add_entities(stored, in_transaction=bool(transaction))
         self._add_receipts(stored)
         self._add_shards(reusable=not transaction)
         self.opened = [partition for partition, draft in self.shards if not draft.version]
 
-    def _add_entities(self, stored: Mapping[bytes, Stored], *, guarded: bool) -> None:
+    def _add_entities(self, stored: Mapping[bytes, Stored], *, in_transaction: bool) -> None:
         batch, ours = self._batch, self.request.mutations
         for index, mutation in enumerate(batch.mutations):
             if index in batch.superseded:
                 continue
-            name = batch.tracked.get(index) if guarded else None
+            name = batch.tracked.get(index)
+            if in_transaction and name not in batch.presumed_new:
+                name = None  # It was read in the transaction.
             if name and not stored[name].version and mutation.HasField("delete"):
                 # A delete cannot be guarded as absent, but an insert just before it can.
                 ours.add().insert.key.CopyFrom(mutation.delete)

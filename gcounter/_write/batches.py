@@ -43,6 +43,8 @@ class Batch:
         """The position of each tracked entity's last mutation, with its identity if it has one."""
         self.superseded: set[int] = set()
         """The positions of the earlier ones, which are not sent: a guarded row is written once."""
+        self.presumed_new: set[bytes] = set()
+        """The keys that a transaction takes for absent without having read them."""
         self.keyed: dict[bytes, Change] = {}
         self.unconditional: dict[Partition, Actions] = {}
         """Actions that do not follow from stored state, and so would count again if resent."""

@@ -20,14 +20,20 @@ from .._ndb.wire import Key, Message, bare, identity, key_of, kind_of
 from .._process import process
 from . import aftercare, commits, memory, transactions
 from .batches import Batch
-from .memory import Memory
+from .memory import ABSENT, Memory
 
 _QUERY_SECONDS = 60.0
 _FULL = int(types.EntityResult.ResultType.FULL)
 
 
 def install() -> None:
-    handlers = {"lookup": _lookup, "run_query": _query, "commit": _commit, "rollback": _rollback}
+    handlers = {
+        "lookup": _lookup,
+        "run_query": _query,
+        "allocate_ids": _allocate_ids,
+        "commit": _commit,
+        "rollback": _rollback,
+    }
     patches.around_calls(lambda call: handlers.get(call.name, _other)(call))
     patches.before_failed_request_ends(ordering.finish_commits)
     patches.carry_blocks()
@@ -42,8 +48,20 @@ def _pass_on(call: Call, default_timeout: float | None = None) -> ndb.Future:
 
 
 def _other(call: Call) -> ndb.Future:
-    """Beginning a transaction, or allocating ids. A counted save may be waiting behind either."""
+    """Beginning a transaction, for one. A counted save may be waiting behind it."""
     return _pass_on(call, RPC_SECONDS)
+
+
+def _allocate_ids(call: Call) -> ndb.Future:
+    """NDB does this for each new entity of a transaction, whose commit then needs no lookup."""
+    future, transaction = _other(call), transactions.current()
+
+    def done(future: ndb.Future) -> None:
+        if transaction and not future.exception():
+            transaction.allocated.update(map(identity, bare(future.result()).keys))
+
+    future.add_done_callback(done)
+    return future
 
 
 def _lookup(call: Call) -> ndb.Future:
@@ -108,7 +126,8 @@ def _commit_alone(call: Call) -> Task[Any]:
 
 def _commit_transaction(call: Call, transaction: transactions.Transaction) -> Task[Any]:
     batch = Batch.of(call.request, transaction.changes)
-    known = transaction.reads.recall(batch.keys)
+    batch.presumed_new = transaction.allocated & batch.keys.keys()
+    known = dict.fromkeys(batch.presumed_new, ABSENT) | transaction.reads.recall(batch.keys)
     try:
         reply = yield from commits.commit_once(batch, known, call.request.transaction, call.timeout)
     except OutcomeUnknown:

@@ -17,6 +17,8 @@ class Transaction:
 
     reads: Memory = field(default_factory=Memory)
     """What was read in it. These stay true until it commits, so they need no guard."""
+    allocated: set[bytes] = field(default_factory=set)
+    """The keys that Datastore has chosen for its new entities."""
     changes: list[Change] = field(default_factory=list)
     undo: list[tuple[dict[str, Any], dict[str, Any]]] = field(default_factory=list)
     """Instances' attributes, and what to set them back to on a rollback."""

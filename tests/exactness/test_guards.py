@@ -49,6 +49,22 @@ def test_an_absent_entity_appears_before_a_put(just_before_the_commit):
     assert listed_counts() == {"geo:pl": 1}
 
 
+@pytest.mark.parametrize("deleted", [False, True])
+def test_an_entity_appears_under_the_id_that_a_transaction_was_given(tap, elsewhere, deleted):
+    keys = []
+
+    def create():
+        keys.append(RacedItem(co="pl").put())
+        if len(keys) == 1:
+            elsewhere(RacedItem(key=keys[0], co="us").put)
+        if deleted:
+            keys[-1].delete()
+
+    ndb.transaction(create)
+    assert listed_counts() == {"geo:us": 1} | ({} if deleted else {"geo:pl": 1})
+    assert_exact()
+
+
 def test_an_absent_entity_appears_before_a_delete(just_before_the_commit):
     just_before_the_commit(put("us"))
     delete()

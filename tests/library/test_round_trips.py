@@ -61,6 +61,13 @@ def test_a_transaction_reads_only_the_keys_that_it_has_not(context, tap):
         assert tap.names() == ["begin_transaction", "lookup", "commit"]
 
 
+def test_a_transaction_does_not_read_the_keys_that_datastore_has_just_chosen(context, tap):
+    ndb.transaction(lambda: [Town(co="us").put(), Town(co="pl").put().delete()])
+    assert tap.names() == ["begin_transaction", "allocate_ids", "allocate_ids", "commit"]
+    assert (Counter.get_count("loc:us"), Counter.get_count("loc:pl")) == (1, 0)
+    assert [town.co for town in Town.query()] == ["us"]
+
+
 def test_an_untracked_kind_goes_through_untouched(context, tap):
     class Untracked(gcounter.CountedModel):
         text = ndb.StringProperty()
