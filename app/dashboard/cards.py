@@ -66,5 +66,6 @@ def read_overview(view: View) -> Overview:
 def _card(child: gcounter.Child, overview: View) -> Card:
     view = View(Name(child.name), period=overview.period)
     node = Node.summary(view, CARD_ROWS) if child.has_children else Node.leaf(view, child.count)
-    timeline = node.read_timeline(CARD_BARS)
+    # A chart of dates reads every child, which is too much for a card if each day is one.
+    timeline = node.read_timeline(CARD_BARS) if node.top.total <= CARD_BARS else None
     return Card(node, timeline.chart if timeline else node.read_chart())

@@ -93,6 +93,10 @@ class Node:
         return self.view.name
 
     @property
+    def scanned(self) -> int:
+        return self.matches.scanned if self.matches else 0
+
+    @property
     def lists_dates(self) -> bool:
         return are_dates(self.listed)
 

@@ -49,11 +49,8 @@ def node(path: str = "") -> ResponseReturnValue:
     def read() -> dict[str, Any]:
         node = Node.read(view, ROWS)
         if timeline := node.read_timeline():
-            context = _about(node)
-            return context | {
-                "timeline": timeline,
-                "scanned": context["scanned"] + len(timeline.figures),
-            }
+            scanned = node.scanned + node.top.total + len(timeline.figures)
+            return _about(node) | {"timeline": timeline, "scanned": scanned}
         return _about(node) | {"chart": node.read_chart()}
 
     point = current_point(view.period)
@@ -66,7 +63,7 @@ def _about(node: Node) -> dict[str, Any]:
         "node": node,
         "near_miss": node.find_near_miss(),
         "periods": PERIODS,
-        "scanned": node.matches.scanned if node.matches else 0,
+        "scanned": node.scanned,
     }
 
 
