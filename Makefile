@@ -3,6 +3,8 @@ BIN := .venv/bin
 READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
 OLDEST := .venv/oldest
+# Left to itself, uv takes a later NDB in order to keep the newest protobuf.
+OLDEST_NDB := google-cloud-ndb==2.3.0
 WORKERS ?= auto
 
 .PHONY: run test test-oldest lint soak bench pin
@@ -16,9 +18,9 @@ test: $(DEV_READY)  ## Run the suite on the local store, then on Google's emulat
 
 test-oldest: $(DEV_READY)  ## Test the library with the oldest NDB, and oldest of all else, that it accepts
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
-	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --requirement pyproject.toml
+	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --requirement pyproject.toml \
+		$(OLDEST_NDB)
 	$(BIN)/uv pip install --quiet --python $(OLDEST) --group test
-	$(BIN)/uv pip list --quiet --python $(OLDEST) | grep google-cloud
 	$(OLDEST)/bin/pytest -n $(WORKERS) --store=local tests/aggregates tests/library tests/parity
 
 lint: $(DEV_READY)
