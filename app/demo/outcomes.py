@@ -3,16 +3,25 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from google.cloud import ndb
 
 import gcounter
 
+from ..dashboard.aggregates.addresses import GroupView
+from ..dashboard.aggregates.labels import shown
 from ..dashboard.names import Name
 from ..dashboard.tables import Figure
-from .aggregates import read_results
 from .forms import Change
+
+
+class Result(NamedTuple):
+    """What a group of an aggregate reads."""
+
+    code: str  # The Python that stands for the group.
+    url: str
+    figure: Figure
 
 
 @dataclass
@@ -23,7 +32,7 @@ class Step:
     subject: str = ""  # Ends the sentence. It is the visitor's own text.
     groups: list[gcounter.Group[Any]] = field(default_factory=list)  # To read once it is done.
     actions: list[tuple[Name, int]] = field(default_factory=list)
-    results: dict[str, Figure] = field(default_factory=dict)
+    results: list[Result] = field(default_factory=list)
 
 
 @dataclass
@@ -45,5 +54,19 @@ class Outcome:
             yield step
         ordered = sorted(actions.items(), key=lambda action: (action[1] > 0, action[0]))
         step.actions = [(Name(name), delta) for name, delta in ordered if delta]
-        step.results = read_results(step.groups)
+        step.results = _read_results(step.groups)
         self.steps.append(step)
+
+
+def _read_results(groups: list[gcounter.Group[Any]]) -> list[Result]:
+    distinct = {_code(group): group for group in groups}
+    futures = {code: group.get_async() for code, group in distinct.items()}
+    return [
+        Result(code, GroupView(group).url(), shown(group.definition, futures[code].result()))
+        for code, group in distinct.items()
+    ]
+
+
+def _code(group: gcounter.Group[Any]) -> str:
+    steps = "".join(f"[{value!r}]" for value in group.values)
+    return f"{group.definition.model}.{group.definition.name}{steps}"

@@ -25,6 +25,9 @@ from .outcomes import Outcome
 from .routes import COUNTERS
 from .source import declaration
 
+ROWS = 5
+FEWER_ROWS = 3  # For each counter, where a model has several.
+
 
 @dataclass(frozen=True)
 class Editor:
@@ -87,12 +90,12 @@ def _page(view: ListView, parts: dict[str, Any], *, refused: bool = False) -> Re
 
 def _live(view: ListView) -> dict[str, Any]:
     names = COUNTERS[view.kind.plural]
-    rows = 5 if len(names) == 1 else 3
+    rows = ROWS if len(names) == 1 else FEWER_ROWS
     return {
         "kind": view.kind,
         "view": view,
         "listing": read_listing(view),
         "sample": sample.progress(),
         "nodes": [Node.summary(View(Name(name)), rows) for name in names],
-        "summaries": [GroupList.summary(aggregate, 5) for aggregate in view.kind.aggregates],
+        "aggregates": [GroupList.summary(top, ROWS) for top in view.kind.aggregates],
     }

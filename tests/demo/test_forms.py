@@ -5,6 +5,7 @@ import pytest
 from google.cloud import ndb
 from werkzeug.security import check_password_hash
 
+from app.dashboard import limits
 from app.demo.models import Place, Song, User
 from tests.demo.reading import open_editor
 from tests.support.tap import Tap
@@ -151,7 +152,9 @@ def test_user_names_are_unique_however_they_are_typed(web, stored, steps, count)
     assert count("confirmed_email") == 2
 
 
-def test_one_request_wins_a_race_for_a_user_name(app, stored, count):
+def test_one_request_wins_a_race_for_a_user_name(app, stored, count, monkeypatch):
+    monkeypatch.setattr(limits, "SECONDS", 60)  # The emulator stalls each deadlock for seconds.
+
     def sign_up(number):
         fields = {"uname": "otter", "email": f"{number}@example.com", "confirmed": "y"}
         return app.test_client().post("/demo/users", data=fields).status_code
