@@ -6,12 +6,10 @@ import { $, $$, on, onSwap } from "../js/dom.js";
 const typedAt = new Map(); // By the id of the input.
 const valueOf = (input) => (input.type === "checkbox" ? "checked" : "value");
 
-on("input", ({ target, timeStamp }) => typedAt.set(target.id, timeStamp));
+on("input", ({ target }) => typedAt.set(target.id, Date.now()));
 
 on("htmx:config:request", (event) => {
-  const { ctx } = event.detail;
-  ctx.askedAt = event.timeStamp;
-  const opensEditor = "opensEditor" in ctx.sourceElement.dataset;
+  const opensEditor = "opensEditor" in event.detail.ctx.sourceElement.dataset;
   if (opensEditor && hasUnsavedEdit() && !confirm("Discard the changes that you have typed?")) {
     event.preventDefault();
   }

@@ -37,7 +37,8 @@ function failed(request, cause) {
 }
 
 function succeeded(request) {
-  problems.delete(sortOf(request));
+  // A request that was already waiting its turn is no second try at the one that failed.
+  if (!(problems.get(sortOf(request))?.time > request.askedAt)) problems.delete(sortOf(request));
   for (const sort of ["click", "traffic"]) {
     if (Date.now() - problems.get(sort)?.time > CLICK_MS) problems.delete(sort);
   }
@@ -52,6 +53,7 @@ function causeOf({ raw, status }, page) {
 }
 
 on("htmx:config:request", ({ detail: { ctx } }) => {
+  ctx.askedAt = Date.now();
   // None of our GETs redirects. One that is sent to another site's sign-in would only fail.
   if (ctx.request.method === "GET") ctx.request.redirect = "manual";
 });

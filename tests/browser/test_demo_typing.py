@@ -18,7 +18,7 @@ def places(page, web):
 
 @pytest.fixture
 def hold(page):
-    """Hold back the next POST. Returns the function that lets it go."""
+    """Hold back the next POST. Returns the function that lets it go, or fails it."""
 
     def hold():
         held = []
@@ -30,7 +30,7 @@ def hold(page):
                 route.fallback()
 
         page.route("**/demo/**", intercept)
-        return lambda: held[0].fallback()
+        return lambda fail=False: held[0].abort() if fail else held[0].fallback()
 
     return hold
 
@@ -96,6 +96,16 @@ def test_quick_clicks_are_all_carried_out_and_all_reported(places, hold):
     release()
     expect(places.locator(".step > p bdi")).to_contain_text(["Elko", "Łódź"])
     expect(places.locator(".entity strong")).to_have_text(["Reno"])
+
+
+def test_a_click_that_fails_is_not_covered_up_by_the_next(places, hold, errors):
+    release = hold()
+    for city in "Elko", "Łódź":
+        button(places, f"Delete {city}").click()
+    release(fail=True)
+    expect(places.locator(".entity strong")).to_have_text(["Reno", "Elko"])
+    expect(places.get_by_role("alert")).to_contain_text("may not have been saved")
+    errors.clear()
 
 
 @pytest.mark.parametrize(("population", "shows"), [("7", "a.chip"), ("many", ".field .error")])
