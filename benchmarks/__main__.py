@@ -6,7 +6,7 @@ import time
 
 import click
 
-from . import chart, report, stores
+from . import chart, report, stores, summary
 from .timing import FULL, QUICK
 from .warmup import warm_up
 
@@ -30,7 +30,7 @@ SECTIONS = [*ON_EMULATOR, *ON_LOCAL_STORE]
 @click.command()
 @click.argument("sections", nargs=-1, type=click.Choice(SECTIONS))
 @click.option("--quick", is_flag=True, help="Small sizes and few rounds: shows only that it runs.")
-@click.option("--write", is_flag=True, help="Update benchmarks/results.json and the docs' chart.")
+@click.option("--write", is_flag=True, help="Update benchmarks/results.json and the docs' figures.")
 def main(sections: tuple[str, ...], quick: bool, write: bool) -> None:
     """Measure gcounter against its targets. With no sections, run all but `features`."""
     if quick and write:
@@ -58,6 +58,7 @@ def main(sections: tuple[str, ...], quick: bool, write: bool) -> None:
             if write:
                 report.save(name, rows, seconds)
                 chart.save(report.load())
+                summary.save(report.load())
 
 
 if __name__ == "__main__":

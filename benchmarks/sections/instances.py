@@ -37,7 +37,7 @@ def run(scale: Scale) -> Iterator[Row]:
         each = {item: usage[item] / saves for item in ("reads", "writes", "deletes")}
         yield Row(
             f"Billed cost of counting 100,000 transactions on 3 hot counters, at {SAVES_A_SECOND} "
-            f"a second, instances: {instances}",
+            f"a second, on {instances} instance{'s' * (instances > 1)}",
             f"at most ${MOST_DOLLARS}",
             f"${cost:.3f} (for each save, with its entity: {listing(each, '{:.2f}')})",
             cost <= MOST_DOLLARS,

@@ -43,14 +43,16 @@ def run(scale: Scale) -> Iterator[Row]:
             }
             turns = {way: functools.partial(_rate, ways[way], client, data, size) for way in ways}
             rates = interleave(turns, min(scale.rounds, 3))
-            shares = {way: ratio(rates["recount"], rates[way]) for way in list(ways)[1:]}
-            yield Row(
-                f"Recount of {size:,} entities in {counters:,} counters, {data.name}, {link}",
-                "at least " + " and ".join(f"{least}x a {way}" for way, least in TARGETS.items()),
-                f"{listing(shares, '{:.2f}x')} (a second: {listing(medians(rates))})",
-                all(shares[way] >= TARGETS[way] for way in TARGETS),
-                {"median": medians(rates), "rounds": rates},
-            )
+            work = f"Recount of {size:,} entities in {counters:,} counters"
+            for way, least in TARGETS.items():
+                share = ratio(rates["recount"], rates[way])
+                yield Row(
+                    f"{work}, against a {way}, {data.name}, {link}",
+                    f"at least {least}x a {way}",
+                    f"{share:.2f}x (a second: {listing(medians(rates))})",
+                    share >= least,
+                    {"median": medians(rates), "rounds": rates},
+                )
 
 
 def _rate(

@@ -6,6 +6,7 @@ import re
 import pytest
 from google.cloud import ndb
 
+from benchmarks import report, summary
 from tests.support.docs import ROOT, examples, promised_output
 
 PAGES = ["aggregates", "declaring", "counters", "guarantees", "existing-data", "how-it-works"]
@@ -32,3 +33,7 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_table_of_figures_is_that_of_the_saved_results():
+    assert summary.table(report.load()) in summary.PAGE.read_text()
