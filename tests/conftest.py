@@ -40,8 +40,8 @@ def store_name(request):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def store(store_name, tmp_path_factory):
-    """The host of the store under test. DATASTORE_EMULATOR_HOST points at it."""
+def _running_store(store_name, tmp_path_factory):
+    """Apart from `store`, so that it still starts for a test with a parameter of that name."""
     with contextlib.ExitStack() as stack:
         if store_name == "emulator":
             require(emulator.installed(), "Google's Firestore emulator")
@@ -55,11 +55,17 @@ def store(store_name, tmp_path_factory):
         yield host
 
 
+@pytest.fixture(scope="session")
+def store(_running_store):
+    """The host of the store under test. DATASTORE_EMULATOR_HOST points at it."""
+    return _running_store
+
+
 @pytest.fixture(scope="module", autouse=True)
-def _empty_emulator(store, store_name):
+def _empty_emulator(_running_store, store_name):
     """A query in the emulator passes over its kind in every namespace, so old rows slow it."""
     if store_name == "emulator":
-        emulator.empty(store)
+        emulator.empty(_running_store)
 
 
 @pytest.fixture
