@@ -10,6 +10,7 @@ import pytest
 from google.cloud import ndb
 
 import gcounter
+from gcounter.testing import fresh_process
 from tests.exactness.models import RacedItem, put_raw
 from tests.exactness.oracle import assert_exact, listed_counts
 from tests.support import connect
@@ -23,7 +24,8 @@ def deaths(pytestconfig):
         for moment in itertools.count():
             namespace = uuid.uuid4().hex
             with connect(namespace=namespace).context(cache_policy=False):
-                prepare()
+                with fresh_process(writers_fold=False):  # Or one may sweep first, by chance.
+                    prepare()
                 print(namespace, job, moment, file=runner.stdin, flush=True)
                 status = int(runner.stdout.readline())
                 if not status:
