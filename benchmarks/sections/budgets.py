@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from google.cloud import ndb
 
 import gcounter
+from gcounter.testing import fresh_process
 from tests.aggregates import budgets
 from tests.flights import data
 
@@ -73,7 +74,7 @@ def _saves(scale: Scale) -> Iterator[Row]:
 
 def _reads(customers: int) -> Iterator[Row]:
     shop, client = budgets.Shop(customers), stores.connect()
-    with stores.request(client):
+    with fresh_process(), stores.request(client):  # It ends with the writer's own last fold.
         seconds = timed(shop.load)
     size = f"{len(shop.purchases):,} purchases by {customers:,} customers"
     yield Row(f"Loading and folding {size}", "", f"{seconds:.0f} s", None, {"seconds": seconds})
