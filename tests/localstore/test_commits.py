@@ -86,6 +86,14 @@ def test_a_guard_compares_with_the_version_before_the_commit(db):
     assert db.get("a") == {"n": 3}
 
 
+@pytest.mark.parametrize("step", [1, -1], ids=["guarded first", "guarded last"])
+def test_an_entitys_mutations_are_all_guarded_or_none(db, step):
+    guarded = {"upsert": db.entity("a", n=2), "base_version": db.put("a", n=1), **FAIL}
+    with refused("INVALID_ARGUMENT"):
+        db.commit(*[guarded, {"delete": db.key("a")}][::step])
+    assert db.get("a") == {"n": 1}
+
+
 @pytest.mark.parametrize("gone", [False, True])
 @pytest.mark.parametrize("operation", ["update", "upsert", "delete"])
 def test_a_stale_guard_fails_the_commit(db, operation, gone):

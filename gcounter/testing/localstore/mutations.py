@@ -14,9 +14,13 @@ def apply(writer: Writer, request: Message, response: Message) -> None:
     """Check a commit's mutations in order, and hand `writer` the net change to each entity."""
     stored: dict[bytes, Message | None] = {}  # Before the commit.
     current: dict[bytes, Message | None] = {}  # After the mutations so far.
+    strategies: dict[bytes, int] = {}
     for mutation in request.mutations:
         outcome = response.mutation_results.add()
         key = _checked_key(writer, request, mutation, outcome)
+        strategy = mutation.conflict_resolution_strategy
+        if strategies.setdefault(key, strategy) != strategy:
+            raise invalid("One entity's mutations must have the same conflict resolution strategy.")
         if key in stored:
             _check_repeat(request, mutation, current[key])
         else:
