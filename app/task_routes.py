@@ -3,7 +3,7 @@
 from flask import Blueprint, abort, request
 from flask.typing import ResponseReturnValue
 
-from gcounter.tasks import CHECK_TASK, FOLD_TASK, ROUND_TASK, Task
+from gcounter.tasks import FOLD_TASK, JOB_TASK, ROUND_TASK, Task
 
 from .dashboard.live import no_content
 from .settings import SettingError, clean, on_app_engine
@@ -19,9 +19,9 @@ def fold() -> ResponseReturnValue:
     return _run(FOLD_TASK)
 
 
-@blueprint.post(f"/{CHECK_TASK}")
+@blueprint.post(f"/{JOB_TASK}")
 def recount() -> ResponseReturnValue:
-    return _run(CHECK_TASK)
+    return _run(JOB_TASK)
 
 
 @blueprint.post(f"/{ROUND_TASK}")

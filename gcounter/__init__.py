@@ -25,12 +25,14 @@ from ._errors import (
     InvalidArgument,
     ModelTrackingError,
     ModelTrackingNotSaved,
+    NotReady,
     OutcomeUnknown,
     SnapshotExpired,
     StoreUnavailable,
     UnreadableRow,
     UnsupportedDatabase,
 )
+from ._jobs.findings import Drift, Findings, Sample
 from ._names import lineage, parent_of
 from ._ndb.blocks import record_actions, time_limit
 from ._ndb.wire import Partition
@@ -38,13 +40,15 @@ from ._progress import Progress
 from ._read.children import Children
 from ._read.locations import Location
 from ._read.pages import Child, Order, Page
+from ._ready.watch import read_only
+from ._repair.recount import Recount, recount
+from ._repair.status import Status, status
 from ._rows.history import Point
 from ._rows.shards import REUSE_SECONDS
 from ._rules.counts import tracked_models
 from ._rules.slugs import slugify
 from ._upkeep.backlog import Backlog, backlog, count_shards
 from ._upkeep.folding import fold
-from ._upkeep.recount import Drift, recount
 from ._write import interception as _interception
 from ._write.aftercare import on_shard
 
@@ -62,9 +66,10 @@ __all__ = [  # noqa: RUF022
     "record_actions", "time_limit",
     # Upkeep
     "fold", "backlog", "Backlog", "count_shards", "on_shard", "Partition", "REUSE_SECONDS",
-    "recount", "Drift", "Progress", "doctor", "Finding",
+    "recount", "Recount", "Drift", "Findings", "Sample", "Progress",
+    "status", "Status", "read_only", "doctor", "Finding",
     # Errors
-    "ModelTrackingError", "ModelTrackingNotSaved", "InvalidArgument", "SnapshotExpired",
+    "NotReady", "ModelTrackingError", "ModelTrackingNotSaved", "InvalidArgument", "SnapshotExpired",
     "StoreUnavailable", "Contention", "OutcomeUnknown", "UnreadableRow", "UnsupportedDatabase",
 ]  # fmt: skip
 

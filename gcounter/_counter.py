@@ -1,7 +1,7 @@
 """`Counter`: reading and changing counters by name."""
 
-from collections.abc import Iterable, Mapping
-from typing import Final, Literal, cast
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Final, Literal, cast
 
 from google.cloud import ndb
 
@@ -9,11 +9,15 @@ from ._errors import InvalidArgument
 from ._names import check_actions, check_choice, check_name, check_text
 from ._ndb import contexts, tasklets
 from ._ndb.snapshots import Snapshot
+from ._ndb.tasklets import Task
 from ._read import descendants, locations, pages, values
 from ._read.children import Children
 from ._read.locations import Location
 from ._read.pages import Listing, Order, Page
+from ._ready import gate
+from ._repair import purge
 from ._rows.history import PERIODS, Point
+from ._rules.subtrees import Subtree
 from ._write import changes
 from ._write.batches import Change
 
@@ -23,8 +27,8 @@ Period = Literal["minute", "hour", "day"]
 class Counter:
     """The counters of the context's namespace.
 
-    Reads never write. Inside a transaction, changes and exact reads join it. Each call has an
-    `_async` twin that takes the same arguments and returns an NDB future.
+    A read writes only to build a new declaration. Inside a transaction, changes and exact reads
+    join it. Each call but `purge` has an `_async` twin that returns an NDB future.
     """
 
     ORDERS: Final = pages.ORDERS
@@ -40,7 +44,7 @@ class Counter:
     @staticmethod
     def get_count_async(name: str, exact: bool = True) -> ndb.Future:
         check_name(name)
-        return tasklets.start(values.count(name, exact=exact))
+        return tasklets.start(_count(name, exact=exact))
 
     @staticmethod
     def get_counts(names: Iterable[str]) -> dict[str, int]:
@@ -54,7 +58,7 @@ class Counter:
         names = list(names)
         for name in names:
             check_name(name)
-        return tasklets.start(values.counts(names))
+        return tasklets.start(_counts(names))
 
     @staticmethod
     def history(name: str, period: Period, *, of: Literal["count", "sum"] = "count") -> list[Point]:
@@ -71,7 +75,8 @@ class Counter:
         check_choice("period", period, PERIODS)
         check_choice("of", of, ["count", "sum"])
         check_name(name, shortest=0 if of == "sum" else 1)
-        return tasklets.start(values.history(name, period, of))
+        wanted = gate.names([name]) if of == "count" else gate.branch(name)
+        return tasklets.start(gate.read(wanted, lambda at: values.history(at, name, period, of)))
 
     # Children
 
@@ -104,7 +109,7 @@ class Counter:
     ) -> ndb.Future:
         listing = _listing(parent, order, prefix)
         pages.check_limit(limit)
-        return tasklets.start(pages.read(listing, limit, cursor))
+        return tasklets.start(_at_cursor(pages.read_at, listing, limit, cursor))
 
     @staticmethod
     def iter_children(
@@ -121,7 +126,7 @@ class Counter:
         listing = _listing(parent, order, prefix)
         if limit is not None and (type(limit) is not int or limit < 1):
             raise InvalidArgument("limit must be an int of 1 or more, or None for all.")
-        return tasklets.start(Children.read(listing, limit))
+        return _read_below(parent, lambda at: Children.read(at, listing, limit))
 
     @staticmethod
     def locate(parent: str, cursor: str, *, order: Order = "count", limit: int = 50) -> Location:
@@ -136,7 +141,7 @@ class Counter:
     ) -> ndb.Future:
         listing = _listing(parent, order, "")
         pages.check_limit(limit)
-        return tasklets.start(locations.locate(listing, limit, cursor))
+        return tasklets.start(_at_cursor(locations.locate, listing, limit, cursor))
 
     @staticmethod
     def descendants(parent: str = "", *, limit: int = 1000) -> dict[str, int]:
@@ -148,7 +153,7 @@ class Counter:
         check_name(parent, "A parent", shortest=0)
         if type(limit) is not int or limit < 1:
             raise InvalidArgument("limit must be an int of 1 or more.")
-        return tasklets.start(descendants.read(Snapshot.for_exact_read(), parent, limit))
+        return _read_below(parent, lambda at: descendants.read(at, parent, limit))
 
     # Changes
 
@@ -197,6 +202,36 @@ class Counter:
     @staticmethod
     def decr_async(name: str) -> ndb.Future:
         return Counter.change_counter_async(name, -1)
+
+    @staticmethod
+    def purge(name: str) -> None:
+        """Remove a counter and all below it, with their history. `""` is the whole namespace.
+
+        It refuses if a declaration in use still counts entities there.
+        """
+        check_name(name, shortest=0)
+        purge.purge(Subtree(name))
+
+
+def _count(name: str, *, exact: bool) -> Task[int]:
+    folded = Snapshot(contexts.current_partition())
+    return (yield from _counts([name]) if exact else values.folded_counts(folded, [name]))[name]
+
+
+def _counts(names: list[str]) -> Task[dict[str, int]]:
+    return gate.read(gate.names(names), lambda at: values.exact_counts(at, names))
+
+
+def _read_below(parent: str, question: Callable[[Snapshot], Task[Any]]) -> ndb.Future:
+    return tasklets.start(gate.read(gate.branch(parent), question))
+
+
+def _at_cursor(
+    read: Callable[..., Task[Any]], listing: Listing, limit: int, cursor: str | None
+) -> Task[Any]:
+    time, last = pages.decode_cursor(cursor, listing) if cursor else (None, None)
+    wanted = gate.branch(listing.parent)
+    return (yield from gate.read(wanted, lambda at: read(at, listing, limit, last), time))
 
 
 def _listing(parent: str, order: str, prefix: str) -> Listing:

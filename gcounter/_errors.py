@@ -1,6 +1,11 @@
 """The library's errors."""
 
+from typing import TYPE_CHECKING
+
 from google.api_core.exceptions import RetryError
+
+if TYPE_CHECKING:
+    from ._progress import Progress
 
 
 class ModelTrackingError(Exception):
@@ -13,6 +18,17 @@ class ModelTrackingNotSaved(ModelTrackingError):
 
 class InvalidArgument(ModelTrackingError, ValueError, TypeError):
     """A name, delta, option or new value cannot be used. Nothing was written."""
+
+
+class NotReady(ModelTrackingError):
+    """An exact read needs a declaration whose older entities have not been counted yet."""
+
+    def __init__(self, message: str, name: str = "", progress: "Progress | None" = None) -> None:
+        super().__init__(message)
+        self.name = name
+        """The template, or the aggregate's name."""
+        self.progress = progress
+        """Of the job that is counting them. None if none is."""
 
 
 class SnapshotExpired(ModelTrackingError):
@@ -40,3 +56,7 @@ class UnsupportedDatabase(ModelTrackingError):
 
 class UnreadableRow(ModelTrackingError):
     """A shard or total was damaged, or was written by a later release."""
+
+
+class DamagedRow(UnreadableRow):
+    """No release can read it, so a repair may remove it."""

@@ -1,7 +1,7 @@
 """Counter names, the tree that their colons make, and actions on them."""
 
 import reprlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ._errors import InvalidArgument
 
@@ -29,6 +29,11 @@ def lineage(name: str, top: str = ROOT) -> Iterator[str]:
 
 def is_within(name: str, top: str) -> bool:
     return top in (ROOT, name) or name.startswith(top + ":")
+
+
+def common_ancestor(names: Sequence[str]) -> str:
+    """The deepest name that they are all at or below."""
+    return next(top for top in lineage(names[0]) if all(is_within(name, top) for name in names))
 
 
 def without_aggregates(actions: Actions) -> Actions:

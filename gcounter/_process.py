@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
+    from ._jobs.automatic import Runner
     from ._ndb.wire import Partition
     from ._rows.drafts import Draft
 
@@ -25,8 +26,11 @@ class Process:
         self.tracked_kinds: set[str] = set()
         """The kinds that a model with counters has been defined for."""
         self.shard_hooks: dict[object, Callable[[Partition], object]] = {}
+        self.job_hooks: dict[object, Callable[[Partition], Runner | None]] = {}
+        self.generation = object()
+        """Replaced whenever a model with counters is defined."""
         self.clock: Callable[[], float] = time.time
-        """Dates shards and history. No count depends on it."""
+        """Dates shards, history and the catalog. No count depends on it."""
         self.random: random.Random = random.SystemRandom()
         """Spreads retries out, and writers' looks at the backlog."""
         self.writers_fold = True
@@ -37,6 +41,7 @@ class Process:
         self.lock = threading.Lock()
         self.open_shards: dict[Partition, list[Draft]] = {}
         self.fold_threads: dict[Partition, threading.Thread] = {}
+        self.threads: set[threading.Thread] = set()
         self.name = secrets.token_hex(8)
         self._kept: OrderedDict[tuple[type, Partition], Any] = OrderedDict()
 

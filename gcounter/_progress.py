@@ -12,5 +12,10 @@ class Progress(NamedTuple):
     total: int | None
     """None while it is not known."""
 
+    def __str__(self) -> str:
+        if self.total:
+            return f"{self.stage}: {self.done:,} of {self.total:,}"
+        return f"{self.stage}: {self.done:,}" if self.done else self.stage
+
 
 Report = Callable[[Progress], object]

@@ -7,7 +7,6 @@ from flask import Blueprint, redirect, request
 from flask.typing import ResponseReturnValue
 
 import gcounter
-from gcounter.tasks import latest_check
 
 from ..site import site
 from . import search
@@ -82,17 +81,18 @@ def find() -> ResponseReturnValue:
 @pages.get("/check")
 @in_time
 def check() -> ResponseReturnValue:
-    latest = latest_check()
+    latest = site.upkeep.latest_check(site.partition)
     context = {"check": latest, "models": gcounter.tracked_models(), "Name": Name}
     return live_page(
         "check.html",
         lambda: context,
         url=url_for(".check"),
-        other_state=latest and (latest.updated, latest.state),
+        other_state=latest and (latest.job_id, latest.state, latest.progress),
     )
 
 
 @pages.post("/check")
+@in_time
 def start_check() -> ResponseReturnValue:
     site.upkeep.start_check(fix="fix" in request.form, partition=site.partition)
     return redirect(url_for(".check"), 303)

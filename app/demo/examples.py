@@ -11,6 +11,8 @@ from google.api_core.exceptions import ServiceUnavailable
 from google.cloud import datastore_v1, ndb
 from grpc import RpcError
 
+import gcounter
+
 from ..dashboard.limits import SECONDS, in_time
 from . import inventions
 from .models import Place, Song, User
@@ -134,6 +136,7 @@ def write_behind_its_back(outcome: Outcome) -> None:
     commit = datastore_v1.CommitRequest(
         where | {"mode": "NON_TRANSACTIONAL", "mutations": [{"upsert": entity}]}
     )
+    gcounter.Counter.get_count("loc:aq")  # Or else its first build would count the place.
     with outcome.step("Store a place in AQ with a bare Datastore request."):
         try:
             client.stub.commit(commit, timeout=SECONDS)

@@ -13,7 +13,7 @@ from .._names import AGGREGATES, MAX_NAME_BYTES, check_text
 from .._ndb import models
 from .._rules.fields import Field
 from .._rules.fingerprints import fingerprint
-from .._rules.rules import Measure, Rule
+from .._rules.rules import Declared, Measure, Rule
 from .._rules.slugs import escape
 from . import amounts, conditions, segments
 from .definitions import Definition, Function
@@ -116,6 +116,7 @@ class Aggregate(Group[Result], ndb.ModelAttribute):
             Rule(
                 label,
                 TreeNaming(definition, tree),
+                Declared(definition.name, "", definition.fingerprint, definition.as_json()),
                 conditions=[clause.condition for clause in clauses],
                 dimensions=sorters,
                 measure=measure,

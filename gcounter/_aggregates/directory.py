@@ -4,8 +4,12 @@ import difflib
 import reprlib
 from typing import Any
 
+from google.cloud import ndb
+
 from .._errors import InvalidArgument
 from .._names import check_str
+from .._ndb import contexts
+from .._ready.watch import Watch
 from .._rules.counts import rules_of, tracked_models
 from .._rules.slugs import slugify
 from .definitions import Definition
@@ -15,9 +19,21 @@ from .places import Place
 
 
 def known_definitions() -> dict[str, Definition]:
-    """Each aggregate that this process can read, by name."""
+    """By name: this process's aggregates, and in a context, the others of its namespace."""
     namings = (rule.naming for model in tracked_models() for rule in rules_of(model))
-    return {n.definition.name: n.definition for n in namings if isinstance(n, TreeNaming)}
+    ours = {n.definition.name: n.definition for n in namings if isinstance(n, TreeNaming)}
+    return _in_catalog() | ours if ndb.get_context(raise_context_error=False) else ours
+
+
+def _in_catalog() -> dict[str, Definition]:
+    """Of several versions, the one that is built and was seen last."""
+    partition = contexts.current_partition()
+    entries = Watch.of(partition).view(partition).catalog.entries.values()
+    return {
+        entry.declaration.name: Definition.from_json(definition)
+        for entry in sorted(entries, key=lambda e: (not e.undeclared_at, e.is_built, e.seen))
+        if (definition := entry.declaration.definition)
+    }
 
 
 def aggregates() -> list[Group[Any]]:

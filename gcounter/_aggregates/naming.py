@@ -5,17 +5,18 @@ from decimal import Decimal
 
 from .._names import is_within
 from .._rules.rules import Group
+from .._rules.subtrees import Subtree
 from . import amounts, segments
 from .definitions import Definition
 from .places import Place
 
 
-class TreeNaming:
+class TreeNaming(Subtree):
     """One tree of an aggregate. An entity counts in its own group, and in each one above it."""
 
     def __init__(self, definition: Definition, tree: str) -> None:
         self.definition, self._tree = definition, tree
-        self.text = self.prefix = definition.top
+        super().__init__(definition.top)
         self._room = definition.levels[0].room if definition.levels else 0
 
     def names(self, groups: Sequence[Group]) -> list[str]:
@@ -28,12 +29,6 @@ class TreeNaming:
                 name = f"{name}:{segment}"
                 names.append(name)
         return names
-
-    def owns(self, name: str) -> bool:
-        return is_within(name, self.text)
-
-    def may_overlap(self, other: object) -> bool:
-        return isinstance(other, TreeNaming) and other.text == self.text
 
     def show(self, name: str, value: int) -> tuple[str, int | Decimal]:
         """Such as `revenue['hats'][2026]` and 59.97. An average has a sum and a count."""

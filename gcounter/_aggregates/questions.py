@@ -13,6 +13,7 @@ from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import T, Task
 from .._read import pages
 from .._read.pages import Listing
+from .._ready import gate
 from . import dates, segments
 from .definitions import Definition
 from .levels import LAST_OF_PERIOD, Level, is_date, is_number, plain_number
@@ -31,8 +32,10 @@ def _ask(
     exact: bool = True,
     time: int | None = None,
 ) -> Task[T]:
-    snapshot = Snapshot.for_exact_read(time) if exact else Snapshot(contexts.current_partition())
-    return question(Reader(definition, snapshot, exact=exact))
+    if exact:
+        wanted = gate.names([definition.top])
+        return gate.read(wanted, lambda snapshot: question(Reader(definition, snapshot)), time)
+    return question(Reader(definition, Snapshot(contexts.current_partition()), exact=False))
 
 
 def _path(place: Place) -> str:

@@ -122,6 +122,7 @@ class Model(ndb.Model):
         cls._counter_check = saves.PutCheck(cls._counter_rules)
         if cls._counter_rules:
             process.tracked_kinds.add(models.kind_of(cls))
+            process.generation = object()
         if issubclass(cls, ndb.Expando):
             cls._counter_attributes = vars(Model).keys() | aggregates.aggregates_of(cls).keys()
             expandos.keep_edits(cls)

@@ -40,6 +40,10 @@ def entering(block: Block) -> Iterator[None]:
         entered.set(tuple(other for other in entered.get() if other is not block))
 
 
+def is_inside(kind: type[Block]) -> bool:
+    return any(isinstance(block, kind) for block in entered.get())
+
+
 def call_inside(blocks: Blocks, function: Callable[..., T], *arguments: Any) -> T:
     """Call a function inside these blocks, in place of the present ones."""
     token = entered.set(blocks)

@@ -1,5 +1,6 @@
 """NDB's contexts: where one points, and room for our state beside its own."""
 
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
@@ -48,6 +49,22 @@ def _kept(room: dict[Any, Any], create: Callable[[], T], suffix: str = "") -> T:
         room[name] = create()
     state: T = room[name]
     return state
+
+
+class _Beginnings(dict[bytes, float]):
+    """When each of a request's open transactions was asked for, by the monotonic clock."""
+
+
+def begin_transaction(transaction: bytes, at: float) -> None:
+    per_request(_Beginnings)[transaction] = at
+
+
+def began_at(transaction: bytes) -> float:
+    return per_request(_Beginnings).get(transaction, -math.inf)
+
+
+def forget_beginning(transaction: bytes) -> None:
+    per_request(_Beginnings).pop(transaction, None)
 
 
 class _Ending:

@@ -172,5 +172,5 @@ def load(entity: Entity, cls: type) -> Any:
 
 
 def unload(instance: ndb.Model) -> Entity:
-    """The protobuf of a structured property's value."""
+    """The values that a put would store, with no key, as for a structured property."""
     return bare(helpers.entity_to_protobuf(_to_values(instance, set_key=False)))

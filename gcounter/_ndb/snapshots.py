@@ -15,6 +15,8 @@ from .tasklets import T, Task
 from .wire import Key, Message, Partition, describe, identity
 
 QUERY_ROWS = 5000
+_BATCH_BYTES = 2**20
+_GROWTH = 20
 _LOOKUP_KEYS = 1000
 
 _NOT_FINISHED = int(types.QueryResultBatch.MoreResultsType.NOT_FINISHED)
@@ -36,6 +38,8 @@ class Snapshot:
         self.partition, self.transaction = partition, transaction
         self.time = None if transaction else time
         """In microseconds, by Datastore's clock. A transaction has none."""
+        self.unstored: dict[str, int] = {}
+        """Corrections that hold at this moment, but that no build has stored. Reads add them."""
         self._retries, self._timeout = retries, timeout
 
     @classmethod
@@ -63,9 +67,11 @@ class Snapshot:
             waiting[-_LOOKUP_KEYS:] = reply.deferred
         return found
 
-    def query(self, query: Message, limit: float = math.inf) -> "Scan":
-        """Start a query."""
-        return Scan(self, self._new_query_request("run_query", query=query), limit)
+    def query(
+        self, query: Message, limit: float = math.inf, *, first_batch: int | None = None
+    ) -> "Scan":
+        """Start a query. With `first_batch`, batches start at that size and grow by weight."""
+        return Scan(self, self._new_query_request("run_query", query=query), limit, first_batch)
 
     def fetch(self, query: Message, parse: Callable[[Message], T]) -> Task[list[T]]:
         """What `parse` makes of each result of a query."""
@@ -75,9 +81,10 @@ class Snapshot:
             parsed += map(parse, (yield from scan.next_batch()))
         return parsed
 
-    def count(self, query: Message) -> Task[int]:
+    def count(self, query: Message, up_to: int | None = None) -> Task[int]:
         """How many rows a query matches. Datastore bills one read for each thousand."""
-        counting = {"nested_query": query, "aggregations": [{"count": {}, "alias": "rows"}]}
+        count = {"up_to": {"value": up_to}} if up_to else {}
+        counting = {"nested_query": query, "aggregations": [{"count": count, "alias": "rows"}]}
         request = self._new_query_request("run_aggregation_query", aggregation_query=counting)
         reply = yield from self.read("run_aggregation_query", request)
         results = reply.batch.aggregation_results
@@ -104,7 +111,8 @@ class Snapshot:
                     raise
                 raise SnapshotExpired(
                     "The snapshot can no longer be read: Datastore keeps one for an hour. "
-                    f"Start again, with no cursor or with fewer models. ({error.message})"
+                    "Start again with no cursor. A recount needs more workers, or point-in-time "
+                    f"recovery on the database. ({error.message})"
                 ) from error
             else:
                 if self.time is None:
@@ -124,8 +132,11 @@ class Scan:
     A task takes `next_batch()` while it `has_more`. Code that may block simply iterates.
     """
 
-    def __init__(self, snapshot: Snapshot, request: Message, limit: float) -> None:
+    def __init__(
+        self, snapshot: Snapshot, request: Message, limit: float, first_batch: int | None
+    ) -> None:
         self._snapshot, self._request, self._left = snapshot, request, limit
+        self._rows, self._grows = first_batch or QUERY_ROWS, bool(first_batch)
         self._fetching: Any = self._fetch()
 
     @property
@@ -139,6 +150,9 @@ class Scan:
         is_full = len(results) == query.limit.value and batch.more_results != _NO_MORE
         more = is_full or batch.more_results == _NOT_FINISHED
         query.start_cursor = batch.end_cursor or query.start_cursor
+        if self._grows and results:
+            fitting = _BATCH_BYTES * len(results) // batch.ByteSize()
+            self._rows = max(min(fitting, self._rows * _GROWTH, QUERY_ROWS), 1)
         self._fetching = self._fetch() if more and self._left else None
         return results
 
@@ -147,7 +161,7 @@ class Scan:
             yield from tasklets.run(self.next_batch())
 
     def _fetch(self) -> ndb.Future:
-        self._request.query.limit.value = min(self._left, QUERY_ROWS)
+        self._request.query.limit.value = min(self._left, self._rows)
         return tasklets.start(self._snapshot.read("run_query", self._request))
 
 

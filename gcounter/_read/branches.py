@@ -7,7 +7,7 @@ from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._ndb.wire import Message
 from .._rows import layout, tree
-from .._rows.shards import Shard
+from .._rows.shards import Opening, Shard
 from .._rows.totals import Total
 
 
@@ -30,7 +30,10 @@ def read_nodes(
     rows = yield from snapshot.fetch(layout.at_nodes(names), parse)
     totals = {name: Total(name) for name in names}
     totals |= {row.name: row for row in rows if isinstance(row, Total)}
-    return totals, [row for row in rows if isinstance(row, Shard)]
+    shards = [row for row in rows if isinstance(row, Shard)]
+    if snapshot.unstored:
+        shards.append(Shard(None, 0, snapshot.unstored, set(), Opening.now(reusable=False), 0))
+    return totals, shards
 
 
 class Branch:

@@ -29,8 +29,8 @@ class Children:
         self._last: Child | None = None
 
     @classmethod
-    def read(cls, listing: Listing, limit: int | None) -> Task["Children"]:
-        children = cls(Snapshot.for_exact_read(), listing, limit)
+    def read(cls, snapshot: Snapshot, listing: Listing, limit: int | None) -> Task["Children"]:
+        children = cls(snapshot, listing, limit)
         first = yield from children._read_page()
         children.total, children.sum, children.count = first.total, first.sum, first.count
         return children

@@ -20,9 +20,7 @@ class Location(NamedTuple):
     """The bookmark of the page before it. None if that is the first, which needs no cursor."""
 
 
-def locate(listing: Listing, limit: int, cursor: str) -> Task[Location]:
-    time, last = pages.decode_cursor(cursor, listing)
-    snapshot = Snapshot.for_exact_read(time)
+def locate(snapshot: Snapshot, listing: Listing, limit: int, last: Child) -> Task[Location]:
     offset = yield from _count_through(snapshot, listing, last)
     if offset <= limit:
         return Location(offset, None)

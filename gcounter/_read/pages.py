@@ -92,11 +92,6 @@ def check_limit(limit: int) -> None:
         raise InvalidArgument(f"limit must be an int from 1 to {MAX_LIMIT:,}.")
 
 
-def read(listing: Listing, limit: int, cursor: str | None) -> Task[Page]:
-    time, last = decode_cursor(cursor, listing) if cursor else (None, None)
-    return (yield from read_at(Snapshot.for_exact_read(time), listing, limit, last))
-
-
 def read_at(
     snapshot: Snapshot, listing: Listing, limit: int, last: Child | None = None
 ) -> Task[Page]:
@@ -151,7 +146,8 @@ def cursors(
     if len(found) <= limit:
         return None, None
     last = found[limit - 1]
-    return encode_cursor(snapshot.time, listing, last), encode_cursor(None, listing, last)
+    time = None if snapshot.unstored else snapshot.time  # By then a build may have been stored.
+    return encode_cursor(time, listing, last), encode_cursor(None, listing, last)
 
 
 def encode_cursor(time: int | None, listing: Listing, last: Child) -> str:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from .._names import is_within, lineage
-from .._ndb import contexts
+from .._names import common_ancestor
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._process import process
@@ -21,8 +20,7 @@ def exact_counts(snapshot: Snapshot, names: Iterable[str]) -> Task[dict[str, int
     parts = [names[i : i + NAMES_A_QUERY] for i in range(0, len(names), NAMES_A_QUERY)]
     # A transaction conflicts with whatever it reads, so it must never read beyond the names.
     if len(parts) > _MOST_QUERIES and not snapshot.transaction:
-        top = next(top for top in lineage(names[0]) if all(is_within(n, top) for n in names))
-        branch = yield from Branch.read(snapshot, top)
+        branch = yield from Branch.read(snapshot, common_ancestor(names))
         return (yield from branch.counts(names))
     found = yield from snapshot.together([_read_few(snapshot, part) for part in parts])
     return {name: count for counts in found for name, count in counts.items()}
@@ -41,19 +39,7 @@ def folded_counts(snapshot: Snapshot, names: Iterable[str]) -> Task[dict[str, in
     return {name: total.count for name, total in totals.items()}
 
 
-def counts(names: Iterable[str], *, exact: bool = True) -> Task[dict[str, int]]:
-    """Exact values, or else those of the last fold, which are read outside any transaction."""
-    if exact:
-        return (yield from exact_counts(Snapshot.for_exact_read(), names))
-    return (yield from folded_counts(Snapshot(contexts.current_partition()), names))
-
-
-def count(name: str, *, exact: bool) -> Task[int]:
-    return (yield from counts([name], exact=exact))[name]
-
-
-def history(name: str, period: str, of: str) -> Task[list[Point]]:
-    snapshot = Snapshot.for_exact_read()
+def history(snapshot: Snapshot, name: str, period: str, of: str) -> Task[list[Point]]:
     total = (yield from Branch.read(snapshot, name)).top_values()
     yield from retired.restore_history(snapshot, [total])
     return (total.own if of == "count" else total.below).points(period, process.clock())

@@ -16,7 +16,7 @@ from .keyrings import Keyring
 from .shards import Opening
 
 MAX_SIZE = 400
-"""A shard's limit, so that any one fits a row and can be folded in one commit. See `_size`."""
+"""A shard's limit, so that any one fits a row and can be folded in one commit. See `size_of`."""
 REUSE_SIZE = 100
 """A shard of this size is not written into again: each rewrite sends all of it."""
 
@@ -38,7 +38,7 @@ class Draft:
         """Add an action, and say so, unless the shard has others and no room for this one."""
         if name not in self._nodes:
             missing = list(itertools.takewhile(lambda n: n not in self._nodes, lineage(name)))
-            size = self.size + sum(map(_size, missing))
+            size = self.size + sum(map(size_of, missing))
             if self.size and size > MAX_SIZE:
                 return False
             self.size = size
@@ -80,7 +80,7 @@ class Draft:
         return self._opening.is_young and self._opening.minute == process.clock() // 60
 
 
-def _size(node: str) -> int:
+def size_of(node: str) -> int:
     """Each name and each prefix counts 1, and more if it is long."""
     return 1 + len(node) // 250
 

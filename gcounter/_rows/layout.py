@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 
 from google.cloud.datastore_v1 import types
 
-from .._errors import UnreadableRow
+from .._errors import DamagedRow, UnreadableRow
 from .._ndb.wire import Entity, Key, Message, new_query, written
 
 log = logging.getLogger("gcounter.fold")
 
 KIND = "GCounter"
+SCRATCH_KIND = "GCounterTally"
+"""Holds the partial sums of jobs."""
 FORMAT = 1
 NAMES_A_QUERY = 30
 """Datastore's limit on the values of an `IN` filter."""
@@ -94,11 +96,12 @@ def read_data(entity: Entity, parse: Callable[[Any], T]) -> T:
         data = json.loads(entity.properties["data"].string_value)
         if data["format"] == FORMAT:
             return parse(data)
+        refusal = UnreadableRow
         problem = f"it has format {data['format']!r}, and this release reads {FORMAT}"
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-        problem = f"it is damaged ({error!r})"
+        refusal, problem = DamagedRow, f"it is damaged ({error!r})"
     row = entity.key.path[-1]
-    raise UnreadableRow(f"Cannot read the {row.kind} row {row.name!r}: {problem}.")
+    raise refusal(f"Cannot read the {row.kind} row {row.name!r}: {problem}.")
 
 
 def read_data_or_log(entity: Entity, parse: Callable[[Any], T], outcome: str) -> T | None:

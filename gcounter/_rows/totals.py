@@ -42,6 +42,11 @@ class Total:
     def is_listed(self) -> bool:
         return bool(self.count or self.children)
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether its row can go. One whose sum is amiss stays, for a recount to see."""
+        return not (self.is_listed or self.below.value or self.name == ROOT)
+
     @staticmethod
     def key(partition: Partition, name: str) -> Key:
         return partition.key(layout.KIND, f"total-{digest(name)}")
@@ -106,6 +111,11 @@ def first_position(parent: str, count: int | None = None) -> bytes:
         rank = f"{len(digits):03}{digits}"
         rank = "-" + rank if count < 0 else "+" + rank.translate(_NINES_COMPLEMENT)
     return (digest(parent) + rank).encode()
+
+
+def starting_with(prefix: str) -> Message:
+    """The listed totals whose names start with a text."""
+    return in_range("path", prefix.encode(), prefix.encode() + PAST_ALL)
 
 
 def in_range(

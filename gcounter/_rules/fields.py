@@ -29,6 +29,7 @@ class Field:
         self.lists: list[Field] = [outer for outer in self.path[:-1] if outer.shape.repeated]
         """The repeated structured properties that this one lies in."""
         self.slug: SlugSetting = vars(prop).get("_slug", True)
+        self.is_computed = isinstance(prop, ndb.ComputedProperty)
         has_time = not isinstance(prop, ndb.DateProperty | ndb.TimeProperty)
         self.zone = (has_time and self.shape.zone) or UTC
 
@@ -42,9 +43,13 @@ class Field:
         if stored is not None:
             text = stored.string_value  # Most values are text, which needs no decoding.
             return [text] if text else self._decode(stored)
-        if isinstance(self.prop, ndb.ComputedProperty):
+        if self.is_computed:
             return self._as_stored(self._load(entity))
         return self._default
+
+    def read_instance(self, instance: ndb.Model) -> list[Any]:
+        """What `read` would give once the instance had been put."""
+        return self._as_stored(getattr(instance, self.shape.attribute))
 
     def read_structured(self, entity: Entity) -> list[Entity]:
         """A structured property's values, each as an entity of its own."""

@@ -33,7 +33,7 @@ def _as_json(fact: Any) -> dict[str, object]:
         case Field():
             return {
                 "path": [(step.shape.stored_name, step.shape.repeated) for step in fact.path],
-                "computed": isinstance(fact.prop, ndb.ComputedProperty),
+                "computed": fact.is_computed,
                 "defaults": fact.defaults(),
             }
         case tzinfo():

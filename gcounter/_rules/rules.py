@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import product
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from .fields import Field
 from .views import Converter, Problem, View
@@ -63,7 +63,7 @@ class Measure:
     can_fail: bool = False
 
 
-class Naming(Protocol):
+class Family(Protocol):
     """A family of counter names."""
 
     @property
@@ -74,16 +74,29 @@ class Naming(Protocol):
     def prefix(self) -> str:
         """What each of its names starts with."""
 
-    def names(self, groups: Sequence[Group]) -> Iterable[str]:
-        """The counters for one group of each dimension."""
-
     def owns(self, name: str) -> bool: ...
 
-    def may_overlap(self, other: Any) -> bool:
-        """False only if no name belongs to both."""
+    def reaches(self, top: str) -> bool:
+        """False only if none of its names is at or below `top`."""
 
     def show(self, name: str, value: int) -> tuple[str, int | Decimal]:
         """One of its counters and a value, as a person would read them."""
+
+
+class Naming(Family, Protocol):
+    """The family that a rule puts entities in."""
+
+    def names(self, groups: Sequence[Group]) -> Iterable[str]:
+        """The counters for one group of each dimension."""
+
+
+class Declared(NamedTuple):
+    """How the catalog knows a rule. Its `Declaration` says what each field means."""
+
+    name: str
+    source: str
+    fingerprint: str
+    definition: dict[str, Any] | None = None
 
 
 class Rule:
@@ -93,6 +106,7 @@ class Rule:
         self,
         label: str,
         naming: Naming,
+        declared: Declared,
         *,
         conditions: Sequence[Condition] = (),
         dimensions: Sequence[Dimension] = (),
@@ -100,6 +114,7 @@ class Rule:
         max_groups: int | None = None,
     ) -> None:
         self.label, self.naming, self.max_groups = label, naming, max_groups
+        self.declared = declared
         self.conditions, self.dimensions, self.measure = conditions, dimensions, measure
         self.fields = [
             *(condition.field for condition in conditions),

@@ -12,7 +12,8 @@ from .._ndb.wire import new_entity
 from . import spelling
 from .behaviours import DATE, Behaviour, Referenced
 from .fields import Field
-from .rules import Condition, Group, Measure, Rule
+from .fingerprints import fingerprint
+from .rules import Condition, Declared, Group, Measure, Rule
 from .templates import DATE_CODES, VALUE, Template
 from .views import Converter, View
 
@@ -32,6 +33,7 @@ class Shorthand(Rule):
         super().__init__(
             field.label,
             template,
+            Declared(template.text, field.shape.stored_name, self._fingerprint()),
             conditions=[Condition(field, behaviour.test)] if behaviour.test else [],
             dimensions=[*map(Referenced, self.references.values()), *own],
             measure=Measure(field, behaviour.amount) if behaviour.amount else None,
@@ -61,6 +63,12 @@ class Shorthand(Rule):
                 f"{other.label}, which would mix a sum with a count. "
                 "Start one of them with a word of its own"
             )
+
+    def _fingerprint(self) -> str:
+        """It cannot see into a slug function, only that there is one."""
+        fields = [self.field, *self.references.values()]
+        slugs = ["function" if callable(field.slug) else field.slug for field in fields]
+        return fingerprint(self.behaviour.name, fields, [field.zone for field in fields], slugs)
 
     def _can_spell(self, placeholder: str, text: str) -> bool:
         field = self.field if placeholder == VALUE else self.references.get(placeholder[1:-1])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from .._errors import ModelTrackingError
-from .._names import AGGREGATES, MAX_NAME_BYTES, check_text, is_within
+from .._names import AGGREGATES, MAX_NAME_BYTES, ROOT, check_text, is_within
 
 MAX_SEGMENT_BYTES = 120
 
@@ -51,11 +51,17 @@ class Template:
     def owns(self, name: str) -> bool:
         return bool(self._pattern.fullmatch(name)) and not is_within(name, AGGREGATES)
 
+    def reaches(self, top: str) -> bool:
+        depth, segments = top.count(":") + 1, self.text.split(":")
+        if top == ROOT or depth > len(segments) or is_within(top, AGGREGATES):
+            return top == ROOT
+        return bool(re.fullmatch(_pattern(":".join(segments[:depth])), top))
+
     def may_overlap(
-        self, other: object, we_spell: CanSpell = _anything, they_spell: CanSpell = _anything
+        self, other: "Template", we_spell: CanSpell = _anything, they_spell: CanSpell = _anything
     ) -> bool:
         """False only if no name belongs to both."""
-        return isinstance(other, Template) and any(
+        return any(
             ours.count(":") == theirs.count(":")
             and all(
                 _may_give(one, two, we_spell) and _may_give(two, one, they_spell)

@@ -15,7 +15,7 @@ T = TypeVar("T")
 Converter = Callable[[Field, Any, "View"], T]
 """Makes something of one value, such as a segment of a name. It raises if it cannot."""
 
-_NOT_ABOUT_THE_VALUE = (GoogleAPIError, Contention, MemoryError)
+NOT_ABOUT_THE_VALUE = (GoogleAPIError, Contention, MemoryError)
 """A function of the user's may read from Datastore. If that fails, so must the save."""
 
 
@@ -80,6 +80,6 @@ class View:
             return []
 
     def _note(self, field: Field, value: object, error: Exception) -> None:
-        if isinstance(error, _NOT_ABOUT_THE_VALUE):
+        if isinstance(error, NOT_ABOUT_THE_VALUE):
             raise error
         self.problems.append(Problem(field.label, value, error))

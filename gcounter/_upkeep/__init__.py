@@ -1,1 +1,1 @@
-"""Work that keeps counters cheap to read, and repairs them: the fold and the recount."""
+"""Work that keeps counters cheap to read: the fold, and the sweep of old rows."""

@@ -112,7 +112,7 @@ class Fold:
             totals[ROOT].turn = self._turn.renewed()
         now, mutations, gone = process.clock(), [], []
         for name, total in totals.items():
-            if not total.is_listed and name != ROOT:
+            if total.is_empty:
                 gone.append(total)
             elif name in changed or parent_of(name) == ROOT:  # `backlog` stamps by these versions.
                 row = total.entity(self._partition, now)

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._errors import UnreadableRow
-from .._names import ROOT
 from .._ndb import rpc, tasklets
 from .._ndb.retries import RETRIABLE
 from .._ndb.snapshots import Snapshot
@@ -25,6 +24,8 @@ _STEP_BYTES = 2**20
 """Of the rows that a step reads, so that its commit is light whatever they hold."""
 _LOOK_SECONDS = 3600
 """How often a process looks whether a pass is due."""
+_SNAPSHOT_DAYS = 8
+"""No job outlives this, so older partial sums were left by one that was killed as it ended."""
 _DAY = 86_400_000_000  # Datastore's times are in microseconds.
 
 Clear = Callable[[Partition, list[Message], int], list[Message]]
@@ -57,13 +58,14 @@ def _retire_totals_at_zero(partition: Partition, rows: list[Message], _: int) ->
         if not layout.is_shard(row.entity.key):
             with contextlib.suppress(UnreadableRow):
                 totals.append(Total.read(row))
-    gone = [total for total in totals if not total.is_listed and total.name != ROOT]
+    gone = [total for total in totals if total.is_empty]
     return tasklets.run(retired.retire(partition, gone))
 
 
 CHORES = [
     Chore(receipts.KIND, receipts.KEPT_DAYS, _older_than(receipts.KEPT_DAYS)),
     Chore(retired.KIND, 30, _older_than(PERIODS["day"].kept)),
+    Chore(layout.SCRATCH_KIND, 30, _older_than(_SNAPSHOT_DAYS)),
     Chore(layout.KIND, 30, _retire_totals_at_zero),
 ]
 

@@ -1,15 +1,13 @@
 """A writer's look at the pending shards: it learns which keys are free, and does overdue upkeep."""
 
 import atexit
-import contextvars
 import logging
 import threading
 import time
 from collections.abc import Iterable
 
-from google.cloud import ndb
-
 from .._names import ROOT
+from .._ndb import background
 from .._ndb.snapshots import Snapshot
 from .._ndb.wire import Partition
 from .._process import process
@@ -32,13 +30,8 @@ def look_in_background(partition: Partition) -> threading.Thread:
     with process.lock:
         thread = process.fold_threads.get(partition)
         if thread is None:
-            thread = process.fold_threads[partition] = threading.Thread(
-                target=contextvars.Context().run,  # Free of the caller's NDB context and blocks.
-                args=[_look, ndb.get_context().client, partition],
-                name="gcounter-writer-fold",
-                daemon=True,
-            )
-            thread.start()
+            thread = background.start("writer-fold", partition, lambda: _look(partition))
+            process.fold_threads[partition] = thread
     return thread
 
 
@@ -49,19 +42,18 @@ def wait_briefly(threads: Iterable[threading.Thread]) -> None:
         thread.join(deadline - time.monotonic())
 
 
-def _look(client: ndb.Client, partition: Partition) -> None:
+def _look(partition: Partition) -> None:
     def list_pending() -> set[str]:
         shards = find_shards(Snapshot(partition), ROOT, keys_only=True)
         return {row.entity.key.path[-1].name for row in shards}
 
     try:
-        with client.context(namespace=partition.namespace or None):
-            if len(Keyring.of(partition).look(list_pending)) >= FOLD_FROM:
-                fold = Fold(partition, Turn(process.name, _TURN_SECONDS))
-                if taken := fold.run(spare_young=True):
-                    log.info("A writer folded %d shards that no task had taken.", taken)
-            else:
-                sweeping.step(partition)
+        if len(Keyring.of(partition).look(list_pending)) >= FOLD_FROM:
+            fold = Fold(partition, Turn(process.name, _TURN_SECONDS))
+            if taken := fold.run(spare_young=True):
+                log.info("A writer folded %d shards that no task had taken.", taken)
+        else:
+            sweeping.step(partition)
     except Exception:
         log.exception("The save has landed, but its writer could not fold the backlog.")
     finally:
@@ -69,4 +61,4 @@ def _look(client: ndb.Client, partition: Partition) -> None:
             process.fold_threads.pop(partition, None)
 
 
-atexit.register(lambda: wait_briefly(list(process.fold_threads.values())))
+atexit.register(lambda: wait_briefly(list(process.threads)))

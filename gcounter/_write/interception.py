@@ -4,6 +4,7 @@ Model hooks cannot keep counts exact: they run before a transaction commits, and
 retried. A commit request, though, holds exactly what will be written.
 """
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -16,8 +17,9 @@ from .._ndb.ordering import Footprint
 from .._ndb.patches import Call
 from .._ndb.retries import RPC_SECONDS
 from .._ndb.tasklets import Task
-from .._ndb.wire import Key, Message, bare, identity, key_of, kind_of
+from .._ndb.wire import Key, Message, Partition, bare, identity, key_of, kind_of
 from .._process import process
+from .._ready.watch import Watch
 from . import aftercare, commits, memory, transactions
 from .batches import Batch
 from .memory import ABSENT, Memory
@@ -31,6 +33,7 @@ def install() -> None:
         "lookup": _lookup,
         "run_query": _query,
         "allocate_ids": _allocate_ids,
+        "begin_transaction": _begin,
         "commit": _commit,
         "rollback": _rollback,
     }
@@ -48,7 +51,7 @@ def _pass_on(call: Call, default_timeout: float | None = None) -> ndb.Future:
 
 
 def _other(call: Call) -> ndb.Future:
-    """Beginning a transaction, for one. A counted save may be waiting behind it."""
+    """Such as a count, which no handler needs to see. A counted save may be waiting behind it."""
     return _pass_on(call, RPC_SECONDS)
 
 
@@ -62,6 +65,16 @@ def _allocate_ids(call: Call) -> ndb.Future:
 
     future.add_done_callback(done)
     return future
+
+
+def _begin(call: Call) -> ndb.Future:
+    def begin() -> Task[Any]:
+        asked = time.monotonic()
+        reply = yield _other(call)
+        contexts.begin_transaction(reply.transaction, asked)
+        return reply
+
+    return tasklets.start(begin())
 
 
 def _lookup(call: Call) -> ndb.Future:
@@ -108,8 +121,12 @@ def _learn_from(call: Call, timeout: float, learn: Callable[[Message, Memory], N
 
 def _commit(call: Call) -> ndb.Future:
     request = call.request
-    tracked = any(_is_tracked(key_of(mutation)) for mutation in request.mutations)
+    tracked = {Partition.of(key) for key in map(key_of, request.mutations) if _is_tracked(key)}
+    for partition in tracked:
+        if partition[:2] == (request.project_id, request.database_id):  # Else it is refused.
+            Watch.of(partition).before_save(partition, call.timeout)
     if request.transaction:
+        contexts.forget_beginning(request.transaction)
         contexts.end_transaction(request.transaction)
         transaction = transactions.with_id(request.transaction)
         if tracked or transaction.changes:
@@ -140,6 +157,7 @@ def _commit_transaction(call: Call, transaction: transactions.Transaction) -> Ta
 def _rollback(call: Call) -> ndb.Future:
     transaction = transactions.with_id(call.request.transaction)
     transaction.roll_back()
+    contexts.forget_beginning(call.request.transaction)
 
     def send() -> ndb.Future:
         if transaction.in_doubt:

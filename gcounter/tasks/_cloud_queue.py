@@ -83,9 +83,10 @@ class CloudQueue:
     def _create_task(self, task: Task, due: datetime) -> None:
         client = self._client
         where = {"database": task.partition.database, "namespace": task.partition.namespace}
+        version = os.environ.get("GAE_VERSION", "") if task.needs_this_version else ""
         request = {
             "http_method": "POST",
-            "app_engine_routing": {"service": _service()},
+            "app_engine_routing": {"service": _service(), "version": version},
             "relative_uri": self._path_of(task.name),
             "headers": {"Content-Type": "application/x-www-form-urlencoded"},
             "body": urlencode({**task.arguments, **where}).encode(),

@@ -14,6 +14,8 @@ class Task:
     name: str
     partition: gcounter.Partition
     arguments: Mapping[str, str] = field(default_factory=dict)
+    needs_this_version: bool = False
+    """Whether it depends on the declarations of the code that pushed it."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""`Upkeep`: what a process keeps in order to have its counters folded and checked."""
+"""`Upkeep`: what a process keeps in order to have its counters folded, built and checked."""
 
 import functools
 import os
@@ -7,8 +7,10 @@ from contextlib import AbstractContextManager
 
 import gcounter
 
-from ._checks import CHECK_TASK, run_check, start_check
+from .._jobs import automatic
+from .._repair import checks
 from ._folds import FOLD_SECONDS, FOLD_TASK, FoldScheduler, run_fold
+from ._jobs import JOB_TASK, JobRunner
 from ._lookout import Lookout
 from ._queue import Queue, Task
 from ._rounds import ROUND_TASK, end_round, send_round
@@ -16,7 +18,7 @@ from ._thread_queue import ThreadQueue
 
 
 class Upkeep:
-    """Schedules a fold after this process's saves, and runs the tasks that its queue delivers.
+    """Schedules folds after this process's saves, and jobs when they are due, and runs both.
 
     Making one starts no thread and makes no RPC, so a server may make it before it forks. It works
     until it is closed.
@@ -25,8 +27,8 @@ class Upkeep:
         home: The namespace whose saves are always folded, and which `watch` looks after.
         open_context: Gives a new NDB context in a partition of home's project, on any thread.
         make_queue: Makes each process's queue. By default, tasks run on threads.
-        is_own_save: Asked, in the writer's thread, about a save elsewhere in home's project.
-            True has that folded too.
+        is_own_save: Asked, in the caller's thread, about a save or read elsewhere in home's
+            project. True has that namespace looked after too.
     """
 
     def __init__(
@@ -42,7 +44,10 @@ class Upkeep:
         self._make_queue = make_queue or (lambda: ThreadQueue(self.run))
         self._is_own_save = is_own_save
         self._make_parts()
-        self._remove_hook = gcounter.on_shard(self._after_new_shard)
+        self._remove_hooks = [
+            gcounter.on_shard(self._after_new_shard),
+            automatic.on_work(self._runner_for),
+        ]
         _open_upkeeps.add(self)
 
     def run(self, task: Task) -> dict[str, int] | None:
@@ -50,7 +55,7 @@ class Upkeep:
         handlers: dict[str, Callable[[], dict[str, int] | None]] = {
             ROUND_TASK: lambda: end_round(task),
             FOLD_TASK: lambda: run_fold(task, self._folds),
-            CHECK_TASK: lambda: run_check(task),
+            JOB_TASK: lambda: self._jobs.run(task),
         }
         if task.name not in handlers:
             raise gcounter.InvalidArgument(f"There is no task named {task.name!r}.")
@@ -71,11 +76,23 @@ class Upkeep:
         is_home = partition in (None, self.home)
         (self._home_lookout if is_home else self._lookout_for(partition)).notice(backlog)
 
-    def start_check(self, *, fix: bool, partition: gcounter.Partition | None = None) -> None:
-        """Begin a recount, by default of home. `latest_check` tells how it is going."""
+    def start_check(
+        self, *, fix: bool, refresh: bool = False, partition: gcounter.Partition | None = None
+    ) -> None:
+        """Begin a recount, by default of home, unless one that does as much is running."""
         partition = partition or self.home
         with self._open_context(partition):
-            start_check(self.queue, partition, fix=fix)
+            if job_id := checks.start_check(fix=fix, refresh=refresh):
+                self._jobs.push_step(partition, job_id)
+
+    def latest_check(self, partition: gcounter.Partition | None = None) -> checks.Check | None:
+        """How the latest one is going. If its tasks have been lost, threads here take it up."""
+        partition = partition or self.home
+        with self._open_context(partition):
+            check = checks.latest_check()
+        if check and check.is_abandoned:
+            self._jobs.push_step(partition, check.job_id, here=True)
+        return check
 
     def send_round(self) -> gcounter.Finding:
         """Push a task that does nothing, and wait a few seconds to see whether it is delivered."""
@@ -85,7 +102,9 @@ class Upkeep:
     def close(self) -> None:
         """Push no more tasks, and let the threads end."""
         _open_upkeeps.discard(self)
-        self._remove_hook()
+        for remove in self._remove_hooks:
+            remove()
+        self._jobs.close()
         self._home_lookout.close()
         self.queue.close()
 
@@ -93,6 +112,7 @@ class Upkeep:
         """All that has a thread, a lock or a connection, none of which survives a fork."""
         self.queue = self._make_queue()
         self._folds = FoldScheduler(self.queue)
+        self._jobs = JobRunner(self.queue, self.run)
         self._home_lookout = self._new_lookout(self.home)
         self._lookout_for = functools.lru_cache(maxsize=1000)(self._new_lookout)
 
@@ -103,10 +123,18 @@ class Upkeep:
 
         return Lookout(read_backlog, lambda: self._folds.schedule(partition))
 
-    def _after_new_shard(self, partition: gcounter.Partition) -> None:
+    def _looks_after(self, partition: gcounter.Partition) -> bool:
         in_project = partition.project == self.home.project
-        if partition == self.home or (in_project and self._is_own_save()):
+        return partition == self.home or (in_project and self._is_own_save())
+
+    def _after_new_shard(self, partition: gcounter.Partition) -> None:
+        if self._looks_after(partition):
             self._folds.schedule(partition)
+
+    def _runner_for(self, partition: gcounter.Partition) -> automatic.Runner | None:
+        if self._looks_after(partition):
+            return functools.partial(self._jobs.look_in, partition)
+        return None
 
 
 _open_upkeeps: set[Upkeep] = set()

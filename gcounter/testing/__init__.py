@@ -24,7 +24,7 @@ def fresh_process(
     An argument that is left out stays as it was.
 
     Args:
-        clock: Replaces `time.time` in dating shards, history and idempotency keys.
+        clock: Replaces `time.time` in dating shards, history and the catalog.
         seed: Makes the library's random choices repeatable.
         writers_fold: False stops writers from folding the backlog, so that a test can count RPCs.
     """
@@ -32,13 +32,14 @@ def fresh_process(
     process.forget_work()
     process.tracked_kinds = set(process.tracked_kinds)
     process.shard_hooks = dict(process.shard_hooks)
+    process.job_hooks = dict(process.job_hooks)
     process.clock = clock or process.clock
     process.random = process.random if seed is None else random.Random(seed)
     process.writers_fold = process.writers_fold if writers_fold is None else writers_fold
     try:
         yield
     finally:
-        for thread in list(process.fold_threads.values()):
+        for thread in list(process.threads):
             thread.join()
         vars(process).update(earlier)
         models.by_name.clear()

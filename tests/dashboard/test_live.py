@@ -101,7 +101,11 @@ def test_no_template_makes_an_rpc(web, rpcs, monkeypatch):
         for address in "/aggregates/sizes", "/aggregates/fans", "/counters/signups":
             web.get(address)
         assert "Did you mean" in web.get("/counters/loc:PL")
-        assert "Correction" in web.post("/check").follow()
+        web.post("/check")
+        web.post(
+            "/tasks/recount", {"job": web.app.extensions["gcounter"].upkeep.latest_check().job_id}
+        )
+        assert "Correction" in web.get("/check")
         web.get("/nowhere", status=404)
 
     pages = ["overview", "node", "group", "check", "error", "status", "demo/page", "demo/live"]
@@ -127,7 +131,6 @@ def without_a_store(request, monkeypatch):
             port.listen()
         monkeypatch.setenv("DATASTORE_EMULATOR_HOST", f"127.0.0.1:{port.getsockname()[1]}")
         monkeypatch.setattr(limits, "SECONDS", 0.1)
-        monkeypatch.setattr("gcounter.tasks._checks.STATE_SECONDS", 0.1)
         app = create_app()
         yield webtest.TestApp(app, extra_environ={"REMOTE_ADDR": "127.0.0.1"})
         app.extensions["gcounter"].close()

@@ -63,6 +63,9 @@ def test_nothing_kept_crosses_between_tenants(host, tenants, namespace, monkeypa
 
 def test_a_tenant_checks_and_folds_only_its_own_counters(host, tenants, client):
     a, b = ({"X-Tenant": tenant} for tenant in tenants)
+    for tenant, name in zip(tenants, "ab", strict=True):
+        with client.context(namespace=tenant):
+            TenantSale(item=f"only-{name}").put()
     host.post("/admin/check", headers=a)
     eventually(lambda: "tenant_sale:only-a" in host.get("/admin/check", headers=a))
     assert "only-" not in host.get("/admin/check", headers=b)

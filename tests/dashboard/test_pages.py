@@ -5,6 +5,7 @@ import gcounter
 from app import create_app
 from app.dashboard.charts import LineChart, Reading
 from gcounter.tasks import QueueStatus
+from tests.platform.processes import eventually
 
 PLACES = {
     "loc:us": 2000,
@@ -137,7 +138,7 @@ def test_the_public_sees_no_button_that_writes(namespace, request):
 
 
 def test_only_the_owner_sees_the_cause_of_a_failure(namespace, request, monkeypatch):
-    def recount(fix, progress):
+    def sources(scope):
         raise gcounter.SnapshotExpired("my-project")
 
     app = create_app({"GCOUNTER_NAMESPACE": namespace, "GCOUNTER_PUBLIC": True})
@@ -146,12 +147,13 @@ def test_only_the_owner_sees_the_cause_of_a_failure(namespace, request, monkeypa
     broken = QueueStatus("Cloud Tasks", "my-project has no queue", ["fix my-project"])
     monkeypatch.setattr(site.upkeep.queue, "status", lambda: broken)
     monkeypatch.setattr(site.upkeep.queue, "push", lambda task: False)
-    monkeypatch.setattr(gcounter, "recount", recount)
+    monkeypatch.setattr("gcounter._jobs.ranges.sources", sources)
     owner, stranger = (
         webtest.TestApp(app, extra_environ={"REMOTE_ADDR": address})
         for address in ("127.0.0.1", "192.0.2.1")
     )
-    assert owner.post("/check").follow().text.count("my-project") == 3
+    owner.post("/check")
+    eventually(lambda: owner.get("/check").text.count("my-project") == 3)
     assert "my-project" not in stranger.get("/check")
 
 

@@ -13,8 +13,7 @@ import traceback
 from google.cloud import ndb
 
 import gcounter
-from gcounter._rows import drafts
-from gcounter._upkeep import recount as recounting
+from gcounter._jobs import correcting
 from gcounter.testing import fresh_process
 from tests.exactness.models import RacedItem
 from tests.support import connect
@@ -30,7 +29,7 @@ def write():
 
 
 def recount():
-    recounting._SHARDS_A_COMMIT, drafts.MAX_SIZE = 1, 5  # So that it takes two commits.
+    correcting.COMMIT_SIZE = 6  # So that it takes two commits.
     gcounter.recount(RacedItem, fix=True)
 
 

@@ -271,7 +271,7 @@ def test_every_rpc_has_a_deadline(tap, limit, longest):
             call()
     calls = tap.take()
     assert {call.name for call in calls} == {
-        "begin_transaction", "commit", "lookup", "rollback", "run_query",
+        "begin_transaction", "commit", "lookup", "rollback", "run_query", "run_aggregation_query",
     }  # fmt: skip
     assert all(0 < call.timeout <= longest for call in calls)
 

@@ -4,6 +4,7 @@ import itertools
 import signal
 import subprocess
 import sys
+import time
 import uuid
 
 import pytest
@@ -66,6 +67,8 @@ def test_a_killed_recount_is_finished_by_the_next(deaths):
 
     left = []
     for _ in deaths("recount", prepare):
-        left.append(len(gcounter.recount(RacedItem, fix=True)))
+        with fresh_process(clock=lambda: time.time() + 20):  # By then its lease has run out.
+            left.append(len(gcounter.recount(RacedItem, fix=True)))
         assert_exact()
-    assert left[0] == 6 > left[1] > left[-1] == 0
+    assert left == sorted(left, reverse=True)
+    assert (left[0], len(set(left)), left[-1]) == (6, 3, 0)

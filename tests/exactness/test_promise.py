@@ -133,10 +133,10 @@ def test_pushing_the_task_fails(in_transaction, request, caplog):
     assert "The queue is down." in caplog.text
 
 
-@pytest.mark.parametrize("stage", ["Scanning RacedItem", "Reading counters"])
-def test_one_more_is_saved_during_a_recount(elsewhere, stage):
+@pytest.mark.parametrize("done", [0, 10])
+def test_one_more_is_saved_during_a_recount(elsewhere, done):
     def progress(now):
-        if (now.stage, now.done) == (stage, 0):
+        if (now.stage, now.done) == ("Scanning", done):
             elsewhere(RacedItem(id="new", confirmed=True).put)
 
     put_uncounted(10, confirmed=True)

@@ -1,7 +1,6 @@
 """Real threads and processes, racing."""
 
 import multiprocessing
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,11 +9,9 @@ from google.cloud.datastore_v1 import types
 
 import gcounter
 from gcounter import Counter
-from gcounter._upkeep import recount as _recount
 from tests.exactness import workload
-from tests.exactness.models import RacedItem, put_raw
-from tests.exactness.oracle import assert_exact, listed_counts
-from tests.support.faults import lose_request, on
+from tests.exactness.models import RacedItem
+from tests.exactness.oracle import listed_counts
 
 
 @pytest.mark.parametrize("fault_rate", [0, 0.1])
@@ -73,59 +70,3 @@ def test_a_batch_that_keeps_losing_to_a_hot_key_takes_a_lock(tap, elsewhere):
     ndb.put_multi([RacedItem(id=n + 1, co="us") for n in range(20)])
     assert tap.names().count("commit") == 3
     assert listed_counts() == {"geo:us": 20}
-
-
-@pytest.fixture
-def long_correction(tap, monkeypatch):
-    """Drift that takes a chain of three commits to correct."""
-    monkeypatch.setattr(_recount, "_SHARDS_A_COMMIT", 1)
-    monkeypatch.setattr("gcounter._rows.drafts.MAX_SIZE", 5)
-    put_raw("RacedItem", {"old": {"tags": [f"t{n}" for n in range(9)]}})
-
-
-def recount(**options):
-    return gcounter.recount(RacedItem, fix=True, **options)
-
-
-@pytest.mark.usefixtures("long_correction")
-def test_two_recounts_at_once_correct_once(elsewhere):
-    both_have_compared = threading.Barrier(2, timeout=60)
-
-    def one(_):
-        waits = [both_have_compared.wait]
-
-        def progress(now):
-            if now.stage == "Reading counters" and now.total is not None and waits:
-                waits.pop()()
-
-        return elsewhere(lambda: recount(progress=progress))
-
-    with ThreadPoolExecutor() as pool:
-        first, second = pool.map(one, range(2))
-    assert len(first | second) == 10
-    assert_exact()
-
-
-@pytest.mark.usefixtures("long_correction")
-def test_a_recount_cuts_into_anothers_chain_of_corrections(elsewhere):
-    rivals = []
-
-    def progress(now):
-        if now.stage == "Correcting counters" and not rivals:
-            rivals.append(elsewhere(recount))
-
-    ours = recount(progress=progress)
-    assert ours and rivals[0] and len(ours) + len(rivals[0]) == 10
-    assert_exact()
-
-
-@pytest.mark.usefixtures("long_correction")
-def test_a_recount_cuts_in_while_anothers_reply_is_lost(tap, elsewhere):
-    def land(name, request, send):
-        send(request)
-        elsewhere(recount)
-        return lose_request(name, request, send)
-
-    tap.intercept = on("commit", land)
-    recount()
-    assert_exact()

@@ -71,9 +71,9 @@ def test_a_large_correction_reports_progress():
     ndb.put_multi(Village(co=f"c{i}", reg="r") for i in range(1100))
     seen = []
     assert len(recount(Village, fix=True, progress=seen.append)) == 2200
-    scanned = [step[1:] for step in seen if step.stage == "Scanning Village"]
-    assert scanned == [(0, None), (1000, None), (1100, 1100)]
-    assert seen[-1] == ("Correcting counters", 2200, 2200)
+    done, totals = zip(*(step[1:] for step in seen if step.stage == "Scanning"), strict=True)
+    assert (done[0], done[-1], set(totals)) == (0, 1100, {1100})
+    assert list(done) == sorted(done)
     assert (recount(Village), gcounter.backlog().shards) == ({}, 0)
 
 

@@ -11,12 +11,12 @@ from grpc import StatusCode
 
 import gcounter
 from app.logs import CloudFormatter
-from gcounter.tasks import CHECK_TASK, Task
+from gcounter.tasks import JOB_TASK, Task
 from tests.platform.fake_cloud import ACCOUNT, ADMIN, deliver
 from tests.platform.processes import PLACE, eventually
 from tests.support import PROJECT
 
-TASK = Task(CHECK_TASK, gcounter.Partition(PROJECT, "", ""))
+TASK = Task(JOB_TASK, gcounter.Partition(PROJECT, "", ""))
 QUEUE = f"gcounter --location=europe-west1 --project={PROJECT}"
 ENABLE = f"gcloud services enable cloudtasks.googleapis.com --project={PROJECT}"
 CREATE = f"gcloud tasks queues create {QUEUE}"
@@ -25,6 +25,11 @@ GRANT = [
     f"--role=roles/{role}"
     for role in ["cloudtasks.enqueuer", "appengine.appViewer"]
 ]
+
+
+@pytest.fixture(autouse=True)
+def no_automatic_jobs(monkeypatch):
+    monkeypatch.setenv("GCOUNTER_JOBS", "off")
 
 
 @pytest.fixture
@@ -60,7 +65,7 @@ def test_a_save_pushes_a_delayed_task_to_this_service(web, cloud, namespace):
 
 
 def test_a_check_goes_through_the_queue(web, cloud):
-    assert "Waiting for the queue" in web.post("/check", headers=ADMIN).follow(headers=ADMIN)
+    assert "Checking the counters" in web.post("/check", headers=ADMIN).follow(headers=ADMIN)
     [task] = cloud.tasks
     assert deliver(task, web.post).status_int == 204
     assert "Every counter is right" in web.get("/check", headers=ADMIN)

@@ -127,7 +127,8 @@ def test_recount_uses_your_models_and_never_the_demos(command, here, namespace, 
         "fixed": True,
     }
     expected = {"plan:pro": 1, "song_author:mine": 4, "loc:us": 0, "confirmed_email": 0}
-    assert gcounter.Counter.get_counts(expected) == expected
+    gcounter.fold()  # An exact read here would build the counters of the demo's models.
+    assert {name: gcounter.Counter.get_count(name, exact=False) for name in expected} == expected
 
     refused = command("recount", "--fix", *here, program=program, status=2, GCOUNTER_DEMO="true")
     assert "--models" in refused.stderr
@@ -142,7 +143,8 @@ print(gcounter.tracked_models(), "Place, Song, User" in demo.test_client().get("
     assert run(sys.executable, "-c", script, cwd=ROOT).stdout == "[] True\n"
 
 
-def test_recount_draws_progress_on_a_terminal(here, tmp_path):
+def test_recount_draws_progress_on_a_terminal(here, tmp_path, namespace):
+    store_uncounted(namespace, "User")
     (tmp_path / "models.py").write_text(MODELS)
     screen, terminal = pty.openpty()
     result = run(
@@ -156,7 +158,7 @@ def test_recount_draws_progress_on_a_terminal(here, tmp_path):
     drawn = os.read(screen, 65536).decode()
     os.close(screen)
     os.close(terminal)
-    assert "Scanning User  [" in drawn
+    assert "Scanning  [" in drawn
     assert result.stdout == "Every counter is right.\n"
 
 

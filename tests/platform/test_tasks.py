@@ -30,6 +30,7 @@ def folded(client, name):
 @pytest.fixture
 def pushes(app, monkeypatch):
     """The fold tasks that the app pushes. None is delivered."""
+    monkeypatch.setenv("GCOUNTER_JOBS", "off")
     pushes = []
     queue = app.extensions["gcounter"].upkeep.queue
     monkeypatch.setattr(queue, "push_later", lambda *a: pushes.append(a))

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 import gcounter
-from gcounter.tasks import FOLD_TASK, Task, ThreadQueue, Upkeep, _folds, _lookout, latest_check
+from gcounter.tasks import FOLD_TASK, Task, ThreadQueue, Upkeep, _folds, _lookout
 from tests.platform.processes import ROOT, eventually, run
 from tests.support import PROJECT, faults
 from tests.support.tap import Tap
@@ -43,6 +43,7 @@ def upkeep(make_upkeep):
 @pytest.fixture
 def pushes(upkeep, monkeypatch):
     """The fold tasks that are pushed, with their delays. None is delivered."""
+    monkeypatch.setenv("GCOUNTER_JOBS", "off")
     pushes = []
     monkeypatch.setattr(upkeep.queue, "push_later", lambda *push: pushes.append(push))
     return pushes
@@ -74,13 +75,14 @@ def test_a_save_is_folded(upkeep, client, no_waiting):
 
 
 def test_a_check_runs_on_a_thread(upkeep, client):
+    save(client)
     with client.context():
         gcounter.Counter.incr("parcels:lodz")
     upkeep.start_check(fix=True)
+    eventually(lambda: upkeep.latest_check().state == "done")
+    assert upkeep.latest_check().findings.wrong.examples == {"parcels:lodz": (2, 1)}
     with client.context():
-        eventually(lambda: not latest_check().active)
-        assert latest_check().drift == [["parcels:lodz", 1, 0]]
-        assert gcounter.Counter.get_count("parcels:lodz") == 0
+        assert gcounter.Counter.get_count("parcels:lodz") == 1
 
 
 def test_an_unknown_task_is_named(upkeep, home):

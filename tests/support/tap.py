@@ -1,5 +1,6 @@
 """A tap on the line between an NDB client and its store."""
 
+import threading
 from concurrent.futures import Future
 from types import SimpleNamespace
 
@@ -8,10 +9,12 @@ class Tap:
     """Records a client's RPCs. Set `intercept(name, request, send)` to meddle with them.
 
     `send(request)` makes the real call. What `intercept` returns or raises is what the client gets.
+    The thread that keeps the catalog fresh goes past it, unless it `sees_catalog`.
     """
 
-    def __init__(self, client):
+    def __init__(self, client, sees_catalog=False):
         self._stub, client.stub = client.stub, self
+        self.sees_catalog = sees_catalog
         self.calls = []
         self.intercept = lambda name, request, send: send(request)
 
@@ -28,6 +31,8 @@ class Tap:
             def send(request):
                 return getattr(self._stub, name)(request, timeout=timeout, metadata=metadata)
 
+            if not self.sees_catalog and threading.current_thread().name == "gcounter-catalog":
+                return getattr(self._stub, name).future(request, timeout=timeout, metadata=metadata)
             call = SimpleNamespace(name=name, request=request, timeout=timeout, reply=None)
             self.calls.append(call)
             outcome = Future()

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 
 from app.settings import DEMO_NAMESPACE
-from gcounter.tasks import latest_check
+from gcounter._repair.checks import latest_check
 
 from ... import processes, stores
 from ...processes import Server
@@ -52,9 +52,9 @@ def _features() -> dict[Feature, Callable[[Server, int], object]]:
 def _check(server: Server, _: int) -> None:
     server.visit("/check", {})
     with stores.request(stores.connect(namespace=DEMO_NAMESPACE)):
-        while (check := latest_check()) and check.active:
+        while (check := latest_check()) and check.state == "running":
             time.sleep(0.05)
-    if not check or check.state != "done" or check.wrong:
+    if not check or check.state != "done" or check.findings.wrong:
         raise AssertionError(f"The check did not find every counter right: {check}")
 
 

@@ -1,0 +1,119 @@
+"""Deciding whether a new declaration is ready as it is, or has to be built."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from .._errors import UnreadableRow
+from .._names import ROOT, parent_of
+from .._ndb import tasklets
+from .._ndb.snapshots import Snapshot
+from .._ndb.tasklets import Task
+from .._ndb.wire import Message, Partition, new_query
+from .._rows import layout
+from .._rows.shards import Shard
+from .._rows.totals import Total, starting_with
+from .._rules.rules import Family
+from .._rules.subtrees import is_aggregate
+from .catalog import Catalog
+from .entries import SETTLE_SECONDS, Entry
+from .held import Declaration, Held
+
+_ROWS_A_PROBE = 1000
+
+Counters = Literal["none", "some", "of 1.0.0"]
+
+
+def admit(
+    catalog: Catalog, new: Sequence[Declaration], held: Held, partition: Partition, now: float
+) -> None:
+    """Add an entry for each new declaration."""
+    survey = tasklets.run(Survey.take(Snapshot(partition), new))
+    entries = [_entry(each, catalog, survey, held, now) for each in new]
+    catalog.entries.update((entry.declaration.id, entry) for entry in entries)
+
+
+def _entry(new: Declaration, catalog: Catalog, survey: "Survey", held: Held, now: float) -> Entry:
+    counters = survey.counters.get(new.text, "none")
+    entry = Entry(new, seen=now, inherits=counters != "none")
+    sharing = catalog.sharing([new.text])
+    # Once the catalog knows a kind, whatever else is declared on it is newer than 1.0.0.
+    may_be_upgrade = not (
+        any(each.declaration.kind == new.kind for each in catalog.entries.values())
+        or any(each.declaration.id in held for each in sharing)
+    )
+    is_empty = new.kind not in survey.kinds and (
+        counters == "none" or any(each.is_built for each in sharing)
+    )
+    if new.is_plain or (counters == "of 1.0.0" and may_be_upgrade):
+        entry.is_built = True
+    elif is_empty or any(rival.is_built for rival in catalog.rivals(entry)):
+        entry.is_built = True
+        entry.check_in(SETTLE_SECONDS, now)
+    else:
+        entry.due = now
+    return entry
+
+
+class Survey:
+    """What a namespace holds for some declarations, at one snapshot."""
+
+    def __init__(self) -> None:
+        self.kinds: set[str] = set()
+        """Those that have entities."""
+        self.counters: dict[str, Counters] = {}
+        """By the text of their family."""
+
+    @classmethod
+    def take(cls, snapshot: Snapshot, declarations: Sequence[Declaration]) -> Task["Survey"]:
+        survey = cls()
+        if (yield from has_rows(snapshot, None)):  # A new namespace needs no more than this.
+            kinds = [layout.KIND, *{each.kind for each in declarations}]
+            found = yield from snapshot.together([has_rows(snapshot, kind) for kind in kinds])
+            survey.kinds = {kind for kind, has in zip(kinds, found, strict=True) if has}
+        if layout.KIND in survey.kinds:
+            families = {each.text: each.family for each in declarations}
+            probes = [_probe(snapshot, family) for family in families.values()]
+            survey.counters = dict(
+                zip(families, (yield from snapshot.together(probes)), strict=True)
+            )
+        return survey
+
+
+def has_rows(snapshot: Snapshot, kind: str | None) -> Task[bool]:
+    """Whether a kind has an entity, or with None, whether the namespace has."""
+    query = new_query(kind=[{"name": kind}] if kind else [])
+    query.projection.add().property.name = "__key__"
+    scan = snapshot.query(query, 1)
+    while scan.has_more:
+        if (yield from scan.next_batch()):
+            return True
+    return False
+
+
+def _probe(snapshot: Snapshot, family: Family) -> Task[Counters]:
+    """Look through a bounded number of rows for a counter of the family."""
+    is_unsure = False
+    parent = family.prefix if is_aggregate(family) else parent_of(family.prefix) or ROOT
+    for query in starting_with(family.prefix), layout.at_nodes([parent]):
+        scan, rows = snapshot.query(query, _ROWS_A_PROBE, first_batch=10), 0
+        while scan.has_more:
+            for result in (yield from scan.next_batch()):
+                rows += 1
+                try:
+                    names, is_old = _names_in(result)
+                except UnreadableRow:
+                    is_unsure = True
+                    continue
+                if any(map(family.owns, names)):
+                    return "of 1.0.0" if is_old and not is_aggregate(family) else "some"
+        is_unsure |= rows == _ROWS_A_PROBE
+    return "some" if is_unsure else "none"
+
+
+def _names_in(result: Message) -> tuple[Iterable[str], bool]:
+    """The counters that a row holds a number for, and whether 1.0.0 had a hand in it."""
+    if layout.is_shard(result.entity.key):
+        shard = Shard.read(result)
+        return (name for name, delta in shard.deltas.items() if delta), shard.manual is None
+    total = Total.read(result)
+    return [total.name] if total.count else [], total.manual is None

@@ -1,0 +1,76 @@
+"""The declarations that this process holds: one for each tracked property and each aggregate."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from .._ndb import models
+from .._rules.counts import rules_of, tracked_models
+from .._rules.rules import Family
+from .._rules.subtrees import family_of
+
+
+class Declaration(Struct, frozen=True):
+    """One version of a counter's declaration on one model class."""
+
+    kind: str
+    model: str
+    source: str
+    """The stored name of a template's own property. An aggregate has none."""
+    text: str
+    """Of its family of counters."""
+    fingerprint: str
+    name: str
+    """As its user wrote it: the template, or the aggregate's name."""
+    is_plain: bool
+    """Whether a plain `Model` has it, whose callers apply the actions."""
+    definition: dict[str, Any] | None
+    """An aggregate's, so that a process without the model can read it."""
+
+    @property
+    def place(self) -> str:
+        """Versions in one place are rivals: they write the same counters by different rules."""
+        return f"{self.kind} {self.model} {self.source} {self.text}"
+
+    @property
+    def id(self) -> str:
+        return f"{self.place} {self.fingerprint} {'plain' if self.is_plain else 'counted'}"
+
+    @property
+    def family(self) -> Family:
+        return family_of(self.text)
+
+    @property
+    def is_imported(self) -> bool:
+        """Whether this process has its model, in this version or another."""
+        return self.model in models.by_name
+
+
+Held = dict[str, Declaration]
+"""By id."""
+
+
+def held() -> Held:
+    return {each.id: each for model in tracked_models() for each in _declarations(model)}
+
+
+def _declarations(model: Any) -> Iterator[Declaration]:
+    """A `PolyModel` subclass is stored in its base's kind, so what it inherits is not new."""
+    kind = models.kind_of(model)
+    bases = [base for base in model.__mro__[1:] if rules_of(base) and models.kind_of(base) == kind]
+    inherited = [
+        rule.declared
+        for base in bases
+        if models.class_name(base) != models.class_name(model)
+        for rule in rules_of(base)
+    ]
+    for rule in rules_of(model):
+        if (declared := rule.declared) not in inherited:
+            yield Declaration(
+                kind=kind,
+                model=models.class_name(model),
+                text=rule.naming.text,
+                is_plain=not model._stores_its_actions,
+                **declared._asdict(),
+            )

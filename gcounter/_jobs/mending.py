@@ -1,0 +1,87 @@
+"""The repairs that no shard can make: unreadable rows, and parents that misstate their children.
+
+A fold changes a parent and its children alike. So the amount by which they disagreed at the job's
+snapshot still holds later, and can be taken off the parent.
+"""
+
+from collections.abc import Callable, Iterable
+
+from .._catalog import catalog as catalogs
+from .._catalog.catalog import Catalog
+from .._errors import DamagedRow
+from .._names import ROOT, parent_of
+from .._ndb import rpc, tasklets
+from .._ndb.snapshots import Snapshot
+from .._ndb.wire import Message, Partition, new_mutation
+from .._process import process
+from .._read.branches import read_totals
+from .._rows import layout, retired, tree
+from .._rows.records import Record
+from .._rows.shards import Shard
+from .._rows.totals import Total
+from .._rules.rules import Family
+from .ranges import of_kind
+from .state import Job
+from .tallies import Tally
+
+_DELETES_A_COMMIT = 20
+
+
+def mend_parents(partition: Partition, tally: Tally, names: Iterable[str]) -> list[Message]:
+    """The guarded writes that make these totals agree with their children."""
+    parents = [name for name in names if name in tally.extra_sum or name in tally.extra_children]
+    totals = tasklets.run(read_totals(Snapshot(partition), tree.nodes_of(parents)))
+    was_listed = {name: total.is_listed for name, total in totals.items()}
+    for name in parents:
+        totals[name].below.value -= tally.extra_sum.get(name, 0)
+        totals[name].children -= tally.extra_children.get(name, 0)
+    for name in sorted(totals.keys() - {ROOT}, key=len, reverse=True):  # Children before parents.
+        totals[parent_of(name)].children += totals[name].is_listed - was_listed[name]
+
+    now, empty = process.clock(), [total for total in totals.values() if total.is_empty]
+    return tasklets.run(retired.retire(partition, empty)) + [
+        rpc.guard(new_mutation(upsert=total.entity(partition, now)), total.version)
+        for total in totals.values()
+        if not total.is_empty
+    ]
+
+
+def remove_damage(job: Record[Job], snapshot: Snapshot, keep_lease: Callable[[], object]) -> None:
+    """Delete the rows that the job could not read, and have whatever they held built again.
+
+    It has tallied them as absent, and no fold can have changed them since.
+    """
+    keys = []
+    for result in snapshot.query(of_kind(layout.KIND), first_batch=16):
+        keep_lease()
+        if _is_damaged(result):
+            keys.append(job.partition.key(layout.KIND, result.entity.key.path[-1].name))
+    for start in range(0, len(keys), _DELETES_A_COMMIT):
+        found = tasklets.run(Snapshot(job.partition).lookup(keys[start:][:_DELETES_A_COMMIT]))
+        _delete(job, [row for row in found.values() if _is_damaged(row)])
+
+
+def _delete(job: Record[Job], rows: list[Message]) -> None:
+    def mark_unbuilt(catalog: Catalog) -> None:
+        for entry in catalog.declared():
+            if any(_may_hold(row, entry.declaration.family) for row in rows):
+                entry.is_built, entry.due = False, process.clock()
+
+    deletes = [rpc.guard(new_mutation(delete=row.entity.key), row.version) for row in rows]
+    catalogs.update(job.partition, mark_unbuilt, beside=[job], others=lambda: deletes)
+
+
+def _is_damaged(row: Message) -> bool:
+    try:
+        (Shard if layout.is_shard(row.entity.key) else Total).read(row)
+    except DamagedRow:
+        return True
+    return False
+
+
+def _may_hold(row: Message, family: Family) -> bool:
+    """A total's index of paths tells its name, unless that is damaged too. The root has none."""
+    path = row.entity.properties.get("path")
+    name = path.blob_value.decode(errors="replace") if path else ROOT
+    is_named = row.entity.key == Total.key(Partition.of(row.entity.key), name)
+    return (name != ROOT and family.owns(name)) if is_named else True

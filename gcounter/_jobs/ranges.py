@@ -1,0 +1,105 @@
+"""Planning a job's scan: what it has to read, how much that is, and how to share it out."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+from google.cloud.datastore_v1 import types
+
+from .._names import common_ancestor, parent_of
+from .._ndb.snapshots import Snapshot
+from .._ndb.tasklets import Task
+from .._ndb.wire import Key, Message, new_query
+from .._rows import layout
+from .._rows.layout import Operator
+from .._rows.totals import starting_with
+from .scopes import Scope
+from .state import Part, Range
+
+SMALL = 5000
+"""A read that needs a build of up to so many entities does it on the spot."""
+MOST_COUNTED = 5_000_000
+"""Datastore may time out in counting more rows of one kind."""
+_ROWS_IN_MEMORY = 4 * SMALL
+ROWS_A_PART = 2500
+MOST_PARTS = 128
+
+_SAMPLES_A_PART = 32
+
+
+def of_kind(kind: str) -> Message:
+    return new_query(kind=[{"name": kind}])
+
+
+def sources(scope: Scope) -> list[Range]:
+    """The entities that feed a scope, and the rows that hold its counters, each exactly once."""
+    queries = [of_kind(kind) for kind in scope.kinds]
+    if scope.order.purpose == "recount":  # A damaged row is in no index, and may be anywhere.
+        return [Range(query.SerializeToString()) for query in (*queries, of_kind(layout.KIND))]
+    prefixes = {family.prefix for family in scope.families}
+    queries += [
+        starting_with(prefix)
+        for prefix in sorted(prefixes)
+        if not any(prefix.startswith(shorter) for shorter in prefixes - {prefix})
+    ]
+    shards = layout.at_nodes([common_ancestor(list(map(parent_of, prefixes)))])
+    ranges = [Range(query.SerializeToString()) for query in queries]
+    return [*ranges, Range(shards.SerializeToString(), shards_only=True)]
+
+
+def is_small(snapshot: Snapshot, scope: Scope) -> Task[bool]:
+    counts = [snapshot.count(of_kind(kind), up_to=SMALL + 1) for kind in scope.kinds]
+    return sum((yield from snapshot.together(counts))) <= SMALL
+
+
+def sizes(snapshot: Snapshot, ranges: Sequence[Range]) -> Task[list[int]]:
+    queries = [new_query.FromString(each.query) for each in ranges]
+    return (yield from snapshot.together([snapshot.count(q, up_to=MOST_COUNTED) for q in queries]))
+
+
+def fit_in_memory(scope: Scope, rows: Sequence[int]) -> bool:
+    """Whether to try a job in one step, given the size of each of its sources."""
+    return sum(rows[: len(scope.kinds)]) <= SMALL and sum(rows) <= _ROWS_IN_MEMORY
+
+
+def share_out(snapshot: Snapshot, ranges: Sequence[Range], rows: Sequence[int]) -> Task[list[Part]]:
+    """Split the large kinds by key. All that cannot be split, or need not be, is the first part."""
+    rows_a_part = max(ROWS_A_PART, sum(rows) / (MOST_PARTS - 1))
+    parts = [Part([])]
+    for each, size in zip(ranges, rows, strict=True):
+        query, number = new_query.FromString(each.query), math.floor(size / rows_a_part)
+        can_split = number > 1 and not query.HasField("filter")
+        if edges := (yield from _edges(snapshot, query, number)) if can_split else []:
+            pieces = (between(query, *ends) for ends in pairwise([None, *edges, None]))
+            parts += [Part([Range(piece.SerializeToString())]) for piece in pieces]
+        else:
+            parts[0].ranges.append(each)
+    return parts
+
+
+def _edges(snapshot: Snapshot, query: Message, number: int) -> Task[list[Key]]:
+    """Keys that cut a kind into about equal pieces. Not every store gives the random sample."""
+    sample = new_query(kind=query.kind, order=[{"property": {"name": "__scatter__"}}])
+    sample.projection.add().property.name = "__key__"
+    scan, keys = snapshot.query(sample, number * _SAMPLES_A_PART), []
+    while scan.has_more:
+        keys += [result.entity.key for result in (yield from scan.next_batch())]
+    keys.sort(key=_in_order)
+    places = {len(keys) * index // number for index in range(1, number)} if keys else set()
+    return [keys[place] for place in sorted(places)]
+
+
+def _in_order(key: Key) -> list[tuple[str, bool, int, str]]:
+    """As Datastore sorts keys: ids come before names."""
+    return [(step.kind, bool(step.name), step.id, step.name) for step in key.path]
+
+
+def between(query: Message, low: Key | None, high: Key | None) -> Message:
+    """A kind's rows with keys from `low` to just before `high`."""
+    piece = new_query(kind=query.kind)
+    both = piece.filter.composite_filter
+    both.op = int(types.CompositeFilter.Operator.AND)
+    for key, operator in (low, Operator.GREATER_THAN_OR_EQUAL), (high, Operator.LESS_THAN):
+        if key is not None:
+            layout.compare(both.filters.add(), "__key__", operator).key_value.CopyFrom(key)
+    return piece

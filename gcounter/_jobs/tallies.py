@@ -1,0 +1,152 @@
+"""Sums by counter name. A large job keeps its partial sums in scratch rows, in buckets by name."""
+
+import heapq
+import secrets
+import zlib
+from collections.abc import Callable, Iterator
+
+import msgspec
+from msgspec import Struct
+
+from .._names import ROOT, Actions, add, parent_of
+from .._ndb import tasklets
+from .._ndb.snapshots import Snapshot
+from .._ndb.wire import Message, Partition, new_entity, new_mutation
+from .._rows import records
+from .._rows.layout import SCRATCH_KIND as KIND
+from .._rows.shards import Shard
+from .._rows.totals import Total
+from . import ranges
+
+MOST_NAMES = 20_000
+"""That one step of correcting holds in memory, or twice as many for a moment."""
+_ROW_BYTES = 500_000
+_DELETED_BYTES_A_COMMIT = 5_000_000
+
+
+class Tally(Struct):
+    """Each column adds up over any split of the rows. Names at 0 are left out."""
+
+    actual: Actions = {}
+    """What the entities add up to."""
+    stored: Actions = {}
+    manual: Actions = {}
+    """Above 0 if `change_counter` has touched the counter."""
+    unknown: Actions = {}
+    """Above 0 if it may have: 1.0.0 does not say."""
+    extra_sum: Actions = {}
+    """How much more a total says that its children add up to than they do."""
+    extra_children: Actions = {}
+
+    @property
+    def columns(self) -> tuple[Actions, ...]:
+        return msgspec.structs.astuple(self)
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it takes to store."""
+        return sum(sum(map(len, column)) + 10 * len(column) for column in self.columns)
+
+    def add_shard(self, shard: Shard) -> None:
+        add(self.stored, shard.deltas)
+        if shard.manual is None:
+            add(self.unknown, dict.fromkeys(shard.deltas, 1))
+        else:
+            add(self.manual, dict.fromkeys(shard.manual, 1))
+
+    def add_total(self, total: Total, *, with_family: bool) -> None:
+        """`with_family` is for a scan of all totals, which meets each parent and its children."""
+        name = total.name
+        add(self.stored, {name: total.count})
+        if total.manual is not False:
+            add(self.manual if total.manual else self.unknown, {name: 1})
+        if with_family:
+            add(self.extra_sum, {name: total.below.value})
+            add(self.extra_children, {name: total.children})
+            if name != ROOT:
+                add(self.extra_sum, {parent_of(name): -total.count})
+                add(self.extra_children, {parent_of(name): -total.is_listed})
+
+    def keep_counters(self, is_wanted: Callable[[str], bool]) -> None:
+        _keep((self.actual, self.stored, self.manual, self.unknown), is_wanted)
+
+    def names_amiss(self) -> list[str]:
+        differing = {name for name, _ in self.actual.items() ^ self.stored.items()}
+        return sorted(differing.union(self.extra_sum, self.extra_children))
+
+
+def _keep(columns: tuple[Actions, ...], is_wanted: Callable[[str], bool]) -> None:
+    for column in columns:
+        for name in [name for name in column if not is_wanted(name)]:
+            del column[name]
+
+
+class Scratch:
+    """A job's partial sums."""
+
+    def __init__(self, partition: Partition, job_id: str, buckets: int) -> None:
+        self._partition, self._job_id, self._buckets = partition, job_id, buckets
+
+    def writes(self, tally: Tally) -> list[Message]:
+        """The inserts that store a tally. They belong in one commit with its scan's cursor."""
+        rows: list[tuple[int, Tally]] = []
+        filling: dict[int, tuple[Actions, ...]] = {}
+        room = dict.fromkeys(range(self._buckets), 0)
+        for index, column in enumerate(tally.columns):
+            for name, value in column.items():
+                encoded = name.encode()
+                bucket = zlib.crc32(encoded) % self._buckets
+                if room[bucket] <= 0:
+                    rows.append((bucket, Tally()))
+                    filling[bucket], room[bucket] = rows[-1][1].columns, _ROW_BYTES
+                filling[bucket][index][name] = value
+                room[bucket] -= len(encoded) + 50
+        return [self._insert(*row) for row in rows]
+
+    def read(
+        self, bucket: int, after: str | None, keep_lease: Callable[[], object]
+    ) -> tuple[Tally, str | None]:
+        """Add up a bucket's first names past `after`. If more are left, also give the last one."""
+        tally, last = Tally(), None
+
+        def is_wanted(name: str) -> bool:
+            return (after is None or name > after) and (last is None or name <= last)
+
+        for result in self._rows(f"{bucket:03}-"):
+            keep_lease()
+            data = zlib.decompress(result.entity.properties["sums"].blob_value)
+            partial = msgspec.json.decode(data, type=Tally)
+            _keep(partial.columns, is_wanted)
+            for column, more in zip(tally.columns, partial.columns, strict=True):
+                add(column, more)
+            if max(map(len, tally.columns)) > 2 * MOST_NAMES:
+                last = heapq.nsmallest(MOST_NAMES, set().union(*tally.columns))[-1]
+                _keep(tally.columns, is_wanted)
+        return tally, last
+
+    def clear(self, keep_lease: Callable[[], object] = lambda: None) -> None:
+        keys, weight = [], 0
+        for result in self._rows("", keys_only=True):
+            keep_lease()
+            keys.append(result.entity.key)
+            weight += int(result.entity.key.path[-1].name.rpartition("-")[2])
+            if weight > _DELETED_BYTES_A_COMMIT or len(keys) == 500:
+                tasklets.run(records.delete(keys))
+                keys, weight = [], 0
+        tasklets.run(records.delete(keys))
+
+    def _insert(self, bucket: int, tally: Tally) -> Message:
+        data = zlib.compress(msgspec.json.encode(tally), 1)
+        # The size is in the key because a delete weighs as much as the row that it removes.
+        name = f"{self._job_id}-{bucket:03}-{secrets.token_hex(8)}-{len(data)}"
+        row = new_entity(key=self._partition.key(KIND, name))
+        row.properties["sums"].blob_value = data
+        row.properties["sums"].exclude_from_indexes = True
+        return new_mutation(insert=row)
+
+    def _rows(self, prefix: str, *, keys_only: bool = False) -> Iterator[Message]:
+        ends = (self._partition.key(KIND, f"{self._job_id}-{prefix}{end}") for end in ("", "~"))
+        query = ranges.between(ranges.of_kind(KIND), *ends)
+        if keys_only:
+            query.projection.add().property.name = "__key__"
+        return iter(Snapshot(self._partition).query(query, first_batch=16))

@@ -1,0 +1,1 @@
+"""What a person asks of jobs and the catalog: `recount`, `purge` and `status`."""

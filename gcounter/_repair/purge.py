@@ -1,0 +1,70 @@
+"""`purge`: remove counters with their history."""
+
+from itertools import islice
+
+from .._catalog import catalog as catalogs
+from .._catalog import sync
+from .._catalog.catalog import Catalog, Order
+from .._catalog.held import held
+from .._errors import ModelTrackingError
+from .._jobs import state
+from .._jobs.scopes import feeders_of
+from .._ndb import contexts, tasklets
+from .._ndb.snapshots import Snapshot
+from .._ndb.wire import Message, Partition, new_mutation
+from .._read.branches import read_nodes
+from .._rows import records, retired
+from .._rules.rules import Family
+from .._rules.subtrees import Subtree
+from .._upkeep.folding import fold
+from . import driving
+
+_DELETES_A_COMMIT = 500
+
+
+def purge(family: Family) -> None:
+    if contexts.live_transaction():
+        raise ModelTrackingError("A purge takes many commits, so it cannot join a transaction.")
+    partition = contexts.current_partition()
+    with contexts.separate_context(partition.namespace):
+        fold()
+        catalog = sync.register(partition)
+        if not _is_plainly_empty(partition, catalog, family):
+            feeders = tuple(feeders_of([family.text], held()))
+            driving.run(partition, Order(purpose="purge", cleared=(family.text,), feeders=feeders))
+            fold()
+        if isinstance(family, Subtree):
+            _delete_history(partition, family.prefix)
+        _forget_report(partition)
+
+
+def _is_plainly_empty(partition: Partition, catalog: Catalog, family: Family) -> bool:
+    """Then no kind need be scanned, as when a customer's entities have just been deleted."""
+    overlapping = [
+        e for e in catalog.entries.values() if e.declaration.family.reaches(family.prefix)
+    ]
+    if not isinstance(family, Subtree) or not all(entry.is_built for entry in overlapping):
+        return False
+    totals, shards = tasklets.run(read_nodes(Snapshot(partition), [family.prefix]))
+    return not (shards or totals[family.prefix].is_listed)
+
+
+def _delete_history(partition: Partition, top: str) -> None:
+    query = retired.at_or_below(top)
+    query.projection.add().property.name = "__key__"
+    results = iter(Snapshot(partition).query(query))
+    while some := list(islice(results, _DELETES_A_COMMIT)):
+        tasklets.run(records.delete([row.entity.key for row in some]))
+
+
+def _forget_report(partition: Partition) -> None:
+    """The latest check's report may list the names."""
+    gone: list[Message] = []
+
+    def forget(catalog: Catalog) -> None:
+        gone.clear()
+        if catalog.latest and catalog.latest not in catalog.claims:
+            gone.append(new_mutation(delete=state.job_key(partition, catalog.latest)))
+            catalog.latest = ""
+
+    catalogs.update(partition, forget, others=lambda: gone)

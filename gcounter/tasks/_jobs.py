@@ -1,0 +1,88 @@
+"""The job task, and when to push one. With a job's id it takes steps; without, it finds work."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from google.api_core.exceptions import GoogleAPIError
+
+import gcounter
+
+from .._jobs import agenda
+from .._jobs.steps import Outcome, Worker
+from ._queue import Queue, Task
+from ._thread_queue import ThreadQueue
+
+JOB_TASK = "recount"
+TASK_SECONDS = 20.0
+"""After this a task leaves the rest to a new one, so that no thread is taken for long."""
+WINDOW_SECONDS = 2.0
+_RANGES_AT_ONCE = 2
+
+log = logging.getLogger("gcounter.tasks")
+
+
+class JobRunner:
+    """Spreads jobs' steps over a queue, or over threads of its own while that does not work."""
+
+    def __init__(self, queue: Queue, run: Callable[[Task], object]) -> None:
+        self._queue, self._threads = queue, ThreadQueue(run)
+        self._looks: dict[gcounter.Partition, float] = {}
+        """When the next task that finds work is due."""
+        self._lock = threading.Lock()
+
+    def look_in(self, partition: gcounter.Partition, seconds: float) -> None:
+        """Have a task look for work, unless one will sooner."""
+        with self._lock:
+            now = time.monotonic()
+            self._looks = {p: due for p, due in self._looks.items() if due + WINDOW_SECONDS > now}
+            due = self._looks.get(partition)
+            if due is not None and due <= now + seconds and (due > now or not seconds):
+                return
+            self._looks[partition] = now + seconds
+        queue = self._queue if self._queue.status().working else self._threads
+        queue.push_later(_task(partition), seconds)
+
+    def push_step(self, partition: gcounter.Partition, job_id: str, *, here: bool = False) -> None:
+        self._push(_task(partition, job=job_id), here=here)
+
+    def run(self, task: Task) -> None:
+        if job_id := task.arguments.get("job"):
+            self._take_steps(task.partition, job_id)
+            return
+        work = agenda.tend(task.partition)
+        for job_id, wanted in work.workers.items():
+            for _ in range(wanted):
+                self.push_step(task.partition, job_id)
+        if work.again_in is not None:
+            self.look_in(task.partition, max(work.again_in, WINDOW_SECONDS))
+
+    def close(self) -> None:
+        self._threads.close()
+
+    def _push(self, task: Task, *, here: bool = False) -> None:
+        if here or not self._queue.push(task):
+            self._threads.push(task)
+
+    def _take_steps(self, partition: gcounter.Partition, job_id: str) -> None:
+        worker = Worker(partition, job_id, ranges_at_once=_RANGES_AT_ONCE)
+        deadline = time.monotonic() + TASK_SECONDS
+        try:
+            while (outcome := worker.step()) is Outcome.WORKED and time.monotonic() < deadline:
+                pass
+        except (GoogleAPIError, gcounter.Contention):
+            raise  # The queue tries again.
+        except Exception:
+            log.exception("A job in namespace %r has failed.", partition.namespace)
+            return
+        if outcome is not Outcome.ENDED:
+            worker.release()
+        if outcome is Outcome.WORKED:
+            self.push_step(partition, job_id)
+        elif outcome is not Outcome.BUSY:  # There are new parts to share out, or a job was waiting.
+            self._push(_task(partition))
+
+
+def _task(partition: gcounter.Partition, **arguments: str) -> Task:
+    return Task(JOB_TASK, partition, arguments, needs_this_version=True)

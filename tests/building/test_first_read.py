@@ -1,0 +1,304 @@
+"""A new declaration's first exact read includes the older entities, or raises."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from google.api_core import exceptions as api
+from google.cloud import ndb
+
+import gcounter
+from gcounter import Counter, NotReady
+from gcounter._ready import watch
+from tests.building.helpers import (
+    revenue,
+    rows,
+    run_due_jobs,
+    scanned,
+    start_due_jobs,
+    states,
+    status_of,
+    store_old,
+    use,
+    version,
+)
+from tests.support.tap import Tap
+
+WHOLE = version(("plan", "city"), revenue=revenue())
+
+READS = {
+    "by name": (lambda _: Counter.get_count("plan:pro"), 30),
+    "by names": (lambda _: Counter.get_counts(["x", "plan:pro"]), {"x": 0, "plan:pro": 30}),
+    "by property": (lambda Member: Member.plan.get_count_async("pro").result(), 30),
+    "page": (lambda _: Counter.children("city").total, 30),
+    "iterator": (lambda _: len(list(Counter.iter_children("city"))), 30),
+    "descendants": (lambda _: Counter.descendants("plan"), {"plan:pro": 30}),
+    "history": (lambda _: Counter.history("plan:pro", "day")[-1].value, 30),
+    "history of a sum": (lambda _: Counter.history("city", "day", of="sum")[-1].value, 30),
+    "aggregate": (lambda Member: Member.revenue.get(), 150),
+    "groups": (lambda Member: [g.result for g in Member.revenue.groups().items], [150]),
+    "rank": (lambda Member: Member.revenue["free"].rank(), 2),
+}
+each_read = pytest.mark.parametrize(("read", "right"), READS.values(), ids=READS)
+
+
+def forbid_writes(client):
+    def intercept(name, request, send):
+        if name == "commit":
+            raise api.PermissionDenied("Missing or insufficient permissions.")
+        return send(request)
+
+    Tap(client, sees_catalog=True).intercept = intercept
+
+
+def test_an_empty_kind_is_ready_with_no_scan(release, client):
+    tap = Tap(client, sees_catalog=True)
+    with release(WHOLE) as Member:
+        Member(plan="pro", paid=3).put()
+        assert set(states().values()) == {"ready"}
+        assert (Counter.get_count("plan:pro"), Member.revenue.get(), scanned(tap)) == (1, 3, 0)
+
+
+def test_after_the_first_call_each_is_one_rpc(release, client):
+    with release(WHOLE) as Member:
+        store_old(3)
+        Counter.get_count("plan:pro")
+        tap = Tap(client, sees_catalog=True)
+        Member(plan="pro", paid=3).put()
+        assert (Counter.get_count("plan:pro"), Member.revenue.get()) == (4, 18)
+        assert tap.names() == ["commit", "run_query", "run_query"]
+
+
+@each_read
+def test_a_small_kind_is_counted_by_the_first_read(release, client, read, right):
+    with release(WHOLE) as Member:
+        store_old(31)
+        ndb.Key(Member, "old-30").delete()
+        tap = Tap(client)
+        assert read(Member) == right
+        assert (set(states().values()), gcounter.backlog().shards) == ({"ready"}, 1)
+        assert [each(Member) for each, _ in READS.values()] == [r for _, r in READS.values()]
+        assert scanned(tap) == 30
+
+
+def test_small_is_up_to_5000_entities(release):
+    with release(version()):
+        store_old(5001)
+        with pytest.raises(NotReady):
+            Counter.get_count("plan:pro")
+        ndb.Key("Member", "old-0").delete()
+        assert Counter.get_count("plan:pro") == 5000
+
+
+@each_read
+def test_a_large_kind_raises_until_its_job_ends(release, tiny_limits, read, right):
+    with release(WHOLE) as Member:
+        store_old(30)
+        with pytest.raises(NotReady, match=r"Nothing here is running.*recount --fix"):
+            read(Member)
+        assert run_due_jobs() == 1
+        assert read(Member) == right
+
+
+def test_not_ready_says_how_far_the_job_is(release, tiny_limits):
+    with release(WHOLE) as Member:
+        store_old(30)
+        use()
+        [worker] = start_due_jobs()
+        worker.step(), worker.step()
+        with pytest.raises(NotReady, match=r"'revenue'.*Member.*Scanning: \d+ of 30") as raised:
+            Member.revenue.get()
+        assert 0 < raised.value.progress.done < 30
+        assert (status_of("revenue").state, status_of("revenue").progress) == (
+            "building",
+            raised.value.progress,
+        )
+
+
+def test_what_never_raises(release, tiny_limits):
+    with release(WHOLE) as Member:
+        store_old(30)
+        Member(plan="pro", paid=1).put()
+        gcounter.fold()
+        assert [child.name for child in Counter.children().items] == ["plan"]
+        assert Counter.get_count("plan:pro", exact=False) == Member.revenue.get(exact=False) == 1
+        assert Counter.get_count("plan") == Counter.get_count("plan:pro:x") == 0
+        assert Counter.children("elsewhere").total == 0
+        assert gcounter.recount(fix=True)["plan:pro"] == (1, 31)
+        assert Counter.get_count("plan:pro") == 31
+
+
+def test_a_plain_models_counter_is_never_built(release):
+    def declare():
+        version(name="Guest")()
+        return version(base=gcounter.Model)()
+
+    with release(declare):
+        store_old(3), store_old(3, "Guest")
+        assert (Counter.get_count("plan:pro"), run_due_jobs()) == (0, 0)
+        assert [(each.state, each.checked) for each in gcounter.status()] == [("ready", None)] * 2
+
+
+def test_a_transaction_that_began_before_the_build_runs_again(release):
+    with release(version()) as Member:
+        store_old(3)
+        seen = []
+
+        def add_within_quota():
+            seen.append(Counter.get_count("plan:pro"))
+            return seen[-1] < 3 and Member(plan="pro").put()
+
+        assert (ndb.transaction(add_within_quota), seen) == (False, [3])
+        assert ndb.transaction(add_within_quota, retries=0) is False
+
+
+def test_a_transaction_on_an_empty_kind_runs_once(release):
+    with release(version()):
+        assert ndb.transaction(lambda: Counter.get_count("plan:pro"), retries=0) == 0
+
+
+def test_racing_first_reads_share_one_scan(release, client):
+    def read(_):
+        with client.context():
+            return Counter.get_count("plan:pro")
+
+    with release(version()), ThreadPoolExecutor(6) as pool:
+        store_old(40)
+        tap = Tap(client)
+        assert (list(pool.map(read, range(6))), scanned(tap)) == ([40] * 6, 40)
+        assert [f.result() for f in [Counter.get_count_async("plan:pro") for _ in "ab"]] == [40] * 2
+
+
+def test_a_read_does_not_wait_for_anothers_build(release):
+    with release(version()):
+        store_old(4)
+        use()
+        [worker] = start_due_jobs()
+        seen = []
+
+        def elsewhere(progress):
+            with ThreadPoolExecutor() as pool:
+                seen.append(pool.submit(read, ndb.get_context().client).result())
+
+        def read(client):
+            with client.context():
+                return Counter.get_count("plan:pro")
+
+        worker.on_progress = elsewhere
+        worker.step()
+        assert set(seen) == {4}
+        assert Counter.get_count("plan:pro") == 4
+
+
+@each_read
+def test_read_only_credentials_count_a_small_kind_in_memory(release, client, read, right):
+    with release(WHOLE) as Member:
+        store_old(30)
+        forbid_writes(client)
+        assert read(Member) == right
+
+
+def test_read_only_credentials_on_a_large_kind(release, client, tiny_limits):
+    with release(version()):
+        store_old(30)
+        forbid_writes(client)
+        with pytest.raises(NotReady):
+            Counter.get_count("plan:pro")
+        assert gcounter.recount() == {"plan:pro": (0, 30)}
+
+
+def test_nothing_is_written_inside_read_only(release, client):
+    with release(version()), gcounter.read_only():
+        store_old(3)
+        tap = Tap(client, sees_catalog=True)
+        assert (Counter.get_count("plan:pro"), states()) == (3, {"plan:%s": "building"})
+        assert gcounter.recount() == {"plan:pro": (0, 3)}
+        assert "commit" not in tap.names()
+
+
+def test_the_switch_turns_automatic_jobs_off(release, monkeypatch):
+    monkeypatch.setenv("GCOUNTER_JOBS", " Off")
+    with release(version()):
+        store_old(3)
+        assert (Counter.get_count("plan:pro"), run_due_jobs(), rows("GCounter")) == (3, 0, [])
+        gcounter.recount(fix=True)
+        assert states() == {"plan:%s": "ready"}
+
+
+@pytest.mark.parametrize("failing", ["lookup", "commit"])
+def test_a_save_outlives_a_catalog_that_fails(release, client, failing):
+    def intercept(name, request, send):
+        if name == failing and "GCounterCatalog" in str(request):
+            raise api.PermissionDenied("No.")
+        return send(request)
+
+    tap = Tap(client, sees_catalog=True)
+    with release(version()) as Member:
+        tap.intercept = intercept
+        assert Member(plan="pro").put().get().plan == "pro"
+    tap.intercept = lambda name, request, send: send(request)
+    with release(version()):
+        assert Counter.get_count("plan:pro") == 1
+
+
+def test_a_save_does_not_wait_long_for_the_catalog(release, client, monkeypatch):
+    monkeypatch.setattr(watch, "SAVE_WAIT_SECONDS", 0.05)
+    gate = threading.Event()
+
+    def intercept(name, request, send):
+        assert "GCounterCatalog" not in str(request) or gate.wait(30)
+        return send(request)
+
+    Tap(client, sees_catalog=True).intercept = intercept
+    with release(version()) as Member:
+        Member(plan="pro").put()
+        gate.set()
+        assert Counter.get_count("plan:pro") == 1
+
+
+def test_a_process_with_no_models_knows_from_the_catalog(release, tiny_limits):
+    with release(WHOLE):
+        store_old(30)
+        use()
+    with release():
+        for read in lambda: Counter.get_count("plan:pro"), gcounter.aggregate("revenue").get:
+            with pytest.raises(NotReady, match="has not imported its model"):
+                read()
+        with release(WHOLE):
+            run_due_jobs()
+        assert Counter.get_count("plan:pro") == 30
+        assert gcounter.aggregate("Revenue")["pro"].get() == 150
+
+
+def test_a_manual_count_is_never_overwritten_by_a_build(release):
+    with release():
+        Counter.apply({"plan:pro": 7, "city:nowhere": 9})
+    with release(WHOLE):
+        store_old(2)
+        assert Counter.get_counts(["city:nowhere", "city:c1"]) == {"city:nowhere": 9, "city:c1": 1}
+        with pytest.raises(NotReady, match=r"change_counter may have.*--fix"):
+            Counter.get_count("plan:pro")
+        assert (run_due_jobs(), status_of("plan:%s").drift) == (0, 1)
+        assert gcounter.recount(fix=True) == {"plan:pro": (7, 2)}
+        assert Counter.get_counts(["city:nowhere", "plan:pro"]) == {
+            "city:nowhere": 9,
+            "plan:pro": 2,
+        }
+
+
+def test_a_build_that_fails_says_why_and_is_tried_again_later(release, clock):
+    def declare():
+        class Member(gcounter.CountedModel, ndb.PolyModel):
+            plan = gcounter.StringProperty("plan:%s")
+
+        return Member
+
+    with release(declare) as Member:
+        store_old(2, **{"class": ["Member", "Patron"]})
+        with pytest.raises(NotReady, match="could not build it: Cannot count a Patron: import"):
+            Counter.get_count("plan:pro")
+        assert run_due_jobs() == 0
+        type("Patron", (Member,), {})
+        clock.advance(minutes=15)
+        assert Counter.get_count("plan:pro") == 2
+        assert [(each.state, each.problem) for each in gcounter.status()] == [("ready", None)]
