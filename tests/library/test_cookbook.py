@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 from google.cloud import ndb
+from google.cloud.datastore_v1 import types
 
 import gcounter
 from benchmarks.wire import Meter
@@ -34,10 +35,16 @@ COSTS = {
         ("1 write", "gcounter.Counter.incr('views:7')", 1),
     ],
     "Tenants": [("1 read", "Ticket.tickets.get()", 1)],
+    "Erasing a customer": [
+        ("no kind is scanned", "gcounter.Counter.incr('logins:7'), erase('7')", 60)
+    ],
+    "A nightly check": [("a read for each entity", "nightly_check()", 200 + 30)],
 }
 
 # Enough groups that a read which scanned them all would bill too much.
 CROWDS = {
+    "Erasing a customer": "[Search(customer=str(n)) for n in range(200)]",
+    "A nightly check": "[Member(plan='Pro') for n in range(200)]",
     "A leaderboard with ranks": "[Game(player=str(n), points=n) for n in range(40)]",
     "Unique buyers": "[Purchase(shop='hats', buyer=str(n)) for n in range(40)]",
     "Ratings on a list page": "[Review(product=str(n), stars=3) for n in range(40)]",
@@ -52,11 +59,17 @@ def client(store, namespace, monkeypatch):
     return client
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
-def test_recipe(recipe, client, capsys):
+def run(recipe, client):
+    """Gives the recipe's text, and the names that it has defined."""
     program, names = docs.examples(PAGE, IMPORTS, recipe), {"__name__": "example"}
     with contextlib.nullcontext() if "ndb.Client()" in program else client.context():
         exec(compile(program, PAGE, "exec"), names)
+    return program, names
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_recipe(recipe, client, capsys):
+    program, names = run(recipe, client)
     assert capsys.readouterr().out.splitlines() == docs.promised_output(program) != []
 
     stated = " ".join(docs.sections(PAGE)[recipe].partition("**Cost:**")[2].split())
@@ -71,3 +84,23 @@ def test_recipe(recipe, client, capsys):
             eval(call, names)
             billed = meter.take()
             assert 0 < billed["reads"] + billed["writes"] <= most, call
+
+
+def test_no_row_of_any_kind_holds_an_erased_customers_name(client):
+    run("Erasing a customer", client)
+    reply = client.stub.run_query(types.RunQueryRequest(project_id=client.project, query={}))
+    stored = type(reply).serialize(reply)
+    assert b"babbage" in stored
+    assert b"lovelace" not in stored
+
+
+def test_the_nightly_check_reports_and_corrects_an_import(client):
+    _, names = run("A nightly check", client)
+    member = {
+        "key": {"path": [{"kind": "Member"}]},
+        "properties": {"plan": {"string_value": "Max"}},
+    }
+    commit = {"mode": "NON_TRANSACTIONAL", "mutations": [{"insert": member}]}
+    client.stub.commit(types.CommitRequest(project_id=client.project, **commit))
+    with client.context():
+        assert [names["nightly_check"]() for _ in range(2)] == [(["plan:max"], []), ([], [])]
