@@ -54,7 +54,8 @@ class Outcome:
             yield step
         ordered = sorted(actions.items(), key=lambda action: (action[1] > 0, action[0]))
         step.actions = [(Name(name), delta) for name, delta in ordered if delta]
-        step.results = _read_results(step.groups)
+        with contextlib.suppress(gcounter.NotReady):  # The page's own cards explain that.
+            step.results = _read_results(step.groups)
         self.steps.append(step)
 
 

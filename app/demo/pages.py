@@ -5,11 +5,14 @@ whatever is typed in them, alone.
 """
 
 import uuid
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from flask import Response, request
+
+import gcounter
 
 from ..dashboard.addresses import View
 from ..dashboard.aggregates.lists import GroupList
@@ -91,11 +94,22 @@ def _page(view: ListView, parts: dict[str, Any], *, refused: bool = False) -> Re
 def _live(view: ListView) -> dict[str, Any]:
     names = COUNTERS[view.kind.plural]
     rows = ROWS if len(names) == 1 else FEWER_ROWS
+    nodes = _if_ready(Node.summary(View(Name(name)), rows) for name in names)
+    aggregates = _if_ready(GroupList.summary(top, ROWS) for top in view.kind.aggregates)
     return {
         "kind": view.kind,
         "view": view,
         "listing": read_listing(view),
         "sample": sample.progress(),
-        "nodes": [Node.summary(View(Name(name)), rows) for name in names],
-        "aggregates": [GroupList.summary(top, ROWS) for top in view.kind.aggregates],
+        "nodes": nodes,
+        "aggregates": aggregates,
+        "keep_reading": not (nodes and aggregates),
     }
+
+
+def _if_ready(reads: Iterable[object]) -> list[object]:
+    """Nothing, while a declaration is still counting the entities that were stored before it."""
+    try:
+        return list(reads)
+    except gcounter.NotReady:
+        return []
