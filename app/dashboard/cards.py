@@ -8,12 +8,13 @@ import gcounter
 from ..site import site
 from .addresses import View
 from .aggregates.addresses import GroupView
-from .aggregates.cards import AggregateCard, in_use, matching_aggregates
+from .aggregates.cards import AggregateCard, in_use, matching_aggregates, read_card
 from .charts import Chart
 from .history import current_point
 from .names import Name
 from .nodes import Node
 from .sharing import SharedReads
+from .states import States, Unready
 from .timelines import CARD_BARS
 
 CARDS = 24
@@ -31,41 +32,60 @@ class Overview(NamedTuple):
     """The root, with a card for each child on this page. The first page has the aggregates too."""
 
     node: Node
-    cards: list[Card]
-    aggregates: list[AggregateCard]
+    states: States
+    cards: list[Card | Unready]
+    aggregates: list[AggregateCard | Unready]
     other_aggregates: list[GroupView]  # Those that are empty, or that there is no room for.
 
     @property
     def is_empty(self) -> bool:
-        return not (self.node.has_children or self.aggregates or self.node.view.is_search)
+        shown = self.node.has_children or self.aggregates or self.states.statuses
+        return not (shown or self.node.view.is_search)
 
 
 _overviews: SharedReads[Overview] = SharedReads(size=8)
 
 
 def read_overview(view: View) -> Overview:
+    states = States.read()
+
     def read() -> Overview:
         # By name, because a name that is only a prefix has no count of its own to be ranked by.
         root = Node.read(dataclasses.replace(view, order="name"), CARDS)
+        root = _without_partial_counts(root, states)
         listed = [] if root.matches and root.matches.are_deeper else root.listed
         tops = [] if view.cursor or view.offset else matching_aggregates(view.prefix)
-        carded = in_use(tops)[:CARDS]
+        carded = list(in_use(tops))[:CARDS]
         return Overview(
             root,
+            states,
             [_card(child, view) for child in listed],
-            [AggregateCard.read(top, CARD_ROWS) for top in carded],
+            [read_card(top, CARD_ROWS) for top in carded],
             [GroupView(top) for top in tops if top not in carded],
         )
 
     # Its links are kept too, and middleware may serve one site at several paths.
     # Only an admin's cards name entities.
-    key = view.url(), site.read_only, gcounter.backlog().stamp, current_point(view.period)
+    key = view.url(), site.read_only, states, gcounter.backlog().stamp, current_point(view.period)
     return _overviews.get(key, read)
 
 
-def _card(child: gcounter.Child, overview: View) -> Card:
+def _without_partial_counts(root: Node, states: States) -> Node:
+    """A read from the root never waits for a build, so its counts may leave out older entities."""
+    listed = [
+        dataclasses.replace(child, count=0) if states.of_counter(child.name).is_building else child
+        for child in root.listed
+    ]
+    return dataclasses.replace(root, listed=listed)
+
+
+def _card(child: gcounter.Child, overview: View) -> Card | Unready:
     view = View(Name(child.name), period=overview.period)
-    node = Node.summary(view, CARD_ROWS) if child.has_children else Node.leaf(view, child.count)
-    # A chart of dates reads every child, which is too much for a card if each day is one.
-    timeline = node.read_timeline(CARD_BARS) if node.top.total <= CARD_BARS else None
-    return Card(node, timeline.chart if timeline else node.read_chart())
+    is_known = child.count and not child.has_children
+    try:
+        node = Node.leaf(view, child.count) if is_known else Node.summary(view, CARD_ROWS)
+        # A chart of dates reads every child, which is too much for a card if each day is one.
+        timeline = node.read_timeline(CARD_BARS) if node.top.total <= CARD_BARS else None
+        return Card(node, timeline.chart if timeline else node.read_chart())
+    except gcounter.NotReady as error:
+        return Unready(child.name, view.url(), error.progress)

@@ -13,6 +13,7 @@ from .aggregates.cards import in_use, matching_aggregates
 from .limits import in_time
 from .nodes import Node, figure_of, in_order
 from .search import search
+from .states import States
 from .tables import Figure
 
 COLUMNS = "name", "count", "has_children"
@@ -39,11 +40,13 @@ def children(path: str = "") -> Response:
 def _overview(view: View) -> Iterator[tuple[str, Figure, bool, str | None]]:
     """A row for each card. That of an aggregate ends with its title."""
     listed = list(_listed(view))
-    sums = _card_figures(listed)
+    states = States.read()
+    ready = [child for child in listed if not states.of_counter(child.name).is_building]
+    figures = {child.name: child.count or None for child in ready} | _card_figures(ready)
     for child in listed:
-        yield child.name, sums.get(child.name, child.count or None), child.has_children, None
-    for top in in_use(matching_aggregates(view.prefix)):
-        yield top.definition.name, top.get(), bool(top.levels), top.definition.title
+        yield child.name, figures.get(child.name), child.has_children, None
+    for top, result in in_use(matching_aggregates(view.prefix)).items():
+        yield top.definition.name, result, bool(top.levels), top.definition.title
 
 
 def refuse_if_too_long(name: str) -> None:

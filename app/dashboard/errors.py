@@ -20,6 +20,7 @@ TITLES = {
     400: "That request does not make sense",
     403: "Not allowed",
     404: "There is no such page",
+    409: "Nothing was changed",
     410: "That list has expired",
     413: "That is too much to send",
     503: "The store is not answering",
@@ -36,9 +37,10 @@ ERRORS: list[type[Exception] | int] = [
 def error_page(error: Exception) -> Response:
     problem = _as_http(error)
     status = problem.code or 500
-    cause = ""
+    is_unready, cause = isinstance(error, gcounter.NotReady), ""
     if status >= 500 and problem is not error:
-        log.error("%s %r failed", request.method, request.path, exc_info=error)
+        if not is_unready:
+            log.error("%s %r failed", request.method, request.path, exc_info=error)
         cause = str(error) if site.shows_causes else ""
 
     if not site.access.may_look():  # The check itself has raised, and our stylesheet is refused.
@@ -46,7 +48,8 @@ def error_page(error: Exception) -> Response:
     elif request.path.startswith(_api_root()):
         response = json_response({"error": f"{problem.description} {cause}".strip()}, status)
     else:
-        title, detail = TITLES.get(status, problem.name), problem.description
+        title = "It is not counted yet" if is_unready else TITLES.get(status, problem.name)
+        detail = problem.description
         page = render("error.html", code=status, title=title, detail=detail, cause=cause)
         response = Response(page, status)
         if status == 503 and request.method == "GET":
@@ -68,6 +71,9 @@ def _as_http(error: Exception) -> http.HTTPException:
             return http.Gone(str(error))
         case gcounter.InvalidArgument():
             return http.BadRequest(str(error))
+        case gcounter.NotReady():
+            problem = f"{error.name!r} does not count all the stored entities."
+            return http.ServiceUnavailable(problem, retry_after=RETRY_SECONDS)
         case gcounter.OutcomeUnknown():
             return http.ServiceUnavailable("Datastore did not say whether it saved that change.")
         case gcounter.Contention() | GoogleAPIError():

@@ -43,7 +43,8 @@ def live_page(
     """Answer a visit or a poll for a page that shows the counters at and below `watch`.
 
     `read` gives the template's context, and is called only if that is needed. `url` is where the
-    page polls, and `other_state` is whatever else the page depends on.
+    page polls, and `other_state` is whatever else the page depends on. A context that
+    has `keep_reading` shows something that no stamp follows, so the next poll reads it again.
     """
     moment = _moment()
     backlog, queue = _read_backlog("", moment), site.upkeep.queue.status()
@@ -56,9 +57,8 @@ def live_page(
         return no_content()
 
     content_stamp = _digest(_read_backlog(watch, moment).stamp, other_state)
-    since = urlencode({"since": f"{status_stamp}.{content_stamp}"})
     status = {
-        "poll_url": f"{url}{'&' if '?' in url else '?'}{since}",
+        "poll_url": _poll_url(url, f"{status_stamp}.{content_stamp}"),
         "activity": _digest(backlog.stamp),
         "queue": queue,
         "shards": backlog.shards,
@@ -66,7 +66,14 @@ def live_page(
     }
     if content_stamp == seen_content:
         return Response(render("status.html", status=status))
-    return Response(render(template, status=status, **read()))
+    context = read()
+    if context.get("keep_reading"):
+        status["poll_url"] = _poll_url(url, "never")
+    return Response(render(template, status=status, **context))
+
+
+def _poll_url(url: str, stamp: str) -> str:
+    return f"{url}{'&' if '?' in url else '?'}{urlencode({'since': stamp})}"
 
 
 def _moment() -> float:

@@ -11,7 +11,9 @@ import gcounter
 
 from .limits import in_time
 from .live import age_in_seconds
+from .states import States
 
+STATES = "building", "ready", "conflict", "undeclared"
 MOST_PARENTS = 20
 MOST_SERIES = 10_000
 
@@ -31,7 +33,9 @@ class _Scrape:
 @metric_routes.get("/metrics")
 @in_time
 def metrics() -> Response:
-    scrape = _Scrape([*_backlog(), _children(request.args.getlist("below"))])
+    statuses = gcounter.status()
+    values = _children(request.args.getlist("below"), States(tuple(statuses)))
+    scrape = _Scrape([*_backlog(), *_declarations(statuses), values])
     return Response(generate_latest(scrape), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
@@ -49,17 +53,42 @@ def _backlog() -> list[Metric]:
     ]
 
 
-def _children(parents: list[str]) -> Metric:
+def _declarations(statuses: list[gcounter.Status]) -> list[Metric]:
+    labels = ["kind", "name", "version"]
+    state = GaugeMetricFamily(
+        "gcounter_state", "1 for the state that a declaration is in.", labels=[*labels, "state"]
+    )
+    drift = GaugeMetricFamily(
+        "gcounter_drift_counters", "Counters that the last check left wrong.", labels=labels
+    )
+    checked = GaugeMetricFamily(
+        "gcounter_checked_timestamp_seconds", "When the last check began.", labels=labels
+    )
+    for values, status in {(s.kind, s.name, s.fingerprint): s for s in statuses}.items():
+        for each in STATES:
+            state.add_metric([*values, each], status.state == each)
+        if status.checked:  # With no check, the drift is not known.
+            drift.add_metric(values, status.drift)
+            checked.add_metric(values, status.checked.timestamp())
+    return [state, drift, checked]
+
+
+def _children(parents: list[str], states: States) -> Metric:
+    """A counter that is building is left out, so that the rest of the scrape stands."""
     if len(parents) > MOST_PARENTS:
         abort(400, f"Give below at most {MOST_PARENTS} times.")
     gauges = GaugeMetricFamily("gcounter_value", "A counter's exact value.", labels=["name"])
     room = MOST_SERIES
     for parent in dict.fromkeys(parents):
-        children = gcounter.Counter.iter_children(parent, order="name")
+        try:
+            children = gcounter.Counter.iter_children(parent, order="name")
+        except gcounter.NotReady:
+            continue
         room -= children.total
         if room < 0:
             abort(400, f"With below={parent}, there are over {MOST_SERIES:,} counters to report.")
         for child in children:
-            if child.count:  # The others are only prefixes.
+            is_prefix = not child.count
+            if not (is_prefix or states.of_counter(child.name).is_building):
                 gauges.add_metric([child.name], child.count)
     return gauges

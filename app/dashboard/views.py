@@ -3,8 +3,9 @@
 from typing import Any
 from urllib.parse import unquote
 
-from flask import Blueprint, redirect, request
+from flask import Blueprint, abort, redirect, request
 from flask.typing import ResponseReturnValue
+from google.api_core.exceptions import GoogleAPIError
 
 import gcounter
 
@@ -19,6 +20,7 @@ from .live import live_page
 from .names import Name
 from .nodes import Node
 from .rendering import url_for
+from .states import read_if_ready
 from .tables import ROWS
 
 pages = Blueprint("dashboard", __name__)
@@ -32,7 +34,8 @@ def overview() -> ResponseReturnValue:
     def read() -> dict[str, Any]:
         overview = read_overview(view)
         sample = site.demo.read_sample() if site.demo and not site.read_only else None
-        return _about(overview.node) | {"overview": overview, "sample": sample}
+        states = {"states": overview.states, "keep_reading": overview.states.is_building}
+        return _about(overview.node) | states | {"overview": overview, "sample": sample}
 
     return live_page("overview.html", read, url=view.url(), other_state=current_point(view.period))
 
@@ -52,8 +55,13 @@ def node(path: str = "") -> ResponseReturnValue:
             return _about(node) | {"timeline": timeline, "scanned": scanned}
         return _about(node) | {"chart": node.read_chart()}
 
-    point = current_point(view.period)
-    return live_page("node.html", read, url=view.url(), watch=view.name.text, other_state=point)
+    def read_page() -> dict[str, Any]:
+        return {"view": view} | read_if_ready(
+            read, lambda states: states.of_counter(view.name.text)
+        )
+
+    name, point = view.name.text, current_point(view.period)
+    return live_page("node.html", read_page, url=view.url(), watch=name, other_state=point)
 
 
 def _about(node: Node) -> dict[str, Any]:
@@ -76,6 +84,23 @@ def find() -> ResponseReturnValue:
     aggregate = None if view.name.text else find_aggregate(view.prefix)
     sole = None if counter and aggregate else counter or aggregate
     return redirect(sole or view.url())
+
+
+@pages.post("/purge")
+def purge() -> ResponseReturnValue:
+    """Remove the counters of a declaration, if it is still undeclared."""
+    wanted = request.args.get("name"), request.args.get("version")
+    found = [each for each in in_time(gcounter.status)() if (each.name, each.fingerprint) == wanted]
+    if any(each.state != "undeclared" for each in found):
+        abort(409, "It has been declared again, so nothing was purged.")
+    for status in found[:1]:  # With none, another click has done it already.
+        try:
+            status.purge()
+        except gcounter.ModelTrackingError as refusal:
+            if isinstance(refusal, GoogleAPIError):
+                raise
+            abort(409, str(refusal))
+    return redirect(Name("").url(), 303)
 
 
 @pages.get("/check")

@@ -59,7 +59,7 @@ def test_the_overview_is_reused_but_never_stale(web, apply, rpcs, monkeypatch):
         assert web.get("/").html.select_one(".figure").get_text() == total
         rpcs.clear()
         assert web.get("/").html.select_one(".figure").get_text() == total
-        assert len(rpcs) == 3  # Two for the stamp, and one for the demo's sample.
+        assert len(rpcs) == 4  # Two for the stamp, then the catalog and the demo's sample.
 
 
 def test_a_change_brings_the_page_once(web, apply):

@@ -12,7 +12,8 @@ def scrape(web, query=""):
 
 def test_the_backlog_and_its_age(app, web, client):
     app.extensions["gcounter"].upkeep.close()
-    assert scrape(web) == {("gcounter_backlog_shards",): 0, ("gcounter_backlog_age_seconds",): 0}
+    idle = scrape(web)
+    assert idle["gcounter_backlog_shards",] == idle["gcounter_backlog_age_seconds",] == 0
     with client.context():
         gcounter.Counter.incr("a")
     assert scrape(web)["gcounter_backlog_shards",] == 1

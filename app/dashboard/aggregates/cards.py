@@ -7,6 +7,8 @@ import gcounter
 from ...answers import Group
 from ..charts import BarChart
 from ..matching import Search
+from ..states import Unready
+from ..tables import Figure
 from ..timelines import CARD_BARS
 from .addresses import GroupView
 from .charts import read_histogram, read_timeline
@@ -19,21 +21,28 @@ class AggregateCard(NamedTuple):
     groups: GroupList
     chart: BarChart | None
 
-    @classmethod
-    def read(cls, top: Group, rows: int) -> "AggregateCard":
-        groups, timeline = GroupList.summary(top, rows), read_timeline(GroupView(top), CARD_BARS)
-        return cls(groups, timeline.chart if timeline else read_histogram(top))
+
+def read_card(top: Group, rows: int) -> AggregateCard | Unready:
+    view = GroupView(top)
+    try:
+        groups, timeline = GroupList.summary(top, rows), read_timeline(view, CARD_BARS)
+        return AggregateCard(groups, timeline.chart if timeline else read_histogram(top))
+    except gcounter.NotReady as error:
+        return Unready(top.definition.name, view.url(), error.progress)
 
 
-def in_use(tops: list[Group]) -> list[Group]:
-    """Those that have a result or a group. The reads run side by side."""
+def in_use(tops: list[Group]) -> dict[Group, Figure]:
+    """The results of those that are not known to be empty. The reads run side by side."""
     results = [top.get_async() for top in tops]
     pages = [top.groups_async(order="value", limit=1) if top.levels else None for top in tops]
-    return [
-        top
-        for top, result, page in zip(tops, results, pages, strict=True)
-        if (page and page.result().total) or result.result()
-    ]
+    found: dict[Group, Figure] = {}
+    for top, result, page in zip(tops, results, pages, strict=True):
+        try:
+            if (page and page.result().total) or result.result():
+                found[top] = result.result()
+        except gcounter.NotReady:
+            found[top] = None
+    return found
 
 
 def find_aggregate(typed: str) -> str | None:

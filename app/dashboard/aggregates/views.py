@@ -11,6 +11,7 @@ from .. import files
 from ..history import current_point
 from ..limits import in_time
 from ..live import live_page
+from ..states import read_if_ready
 from ..tables import ROWS
 from . import lists
 from .addresses import GroupView
@@ -29,19 +30,21 @@ def group(path: str = "") -> Response:
 
     def read() -> dict[str, Any]:
         groups, timeline = GroupList.read(view, ROWS), read_timeline(view)
-        way = _way_to(view.group)
         return {
-            "view": view,
             "groups": groups,
-            "crumbs": list(zip(way, read_labels(way), strict=True)),
             "timeline": timeline,
             "histogram": read_histogram(view.group),
             "python": _python(view.group),
             "scanned": groups.scanned + (len(timeline.figures) if timeline else 0),
         }
 
+    def read_page() -> dict[str, Any]:
+        way, name = _way_to(view.group), view.group.definition.name
+        heading = {"view": view, "crumbs": list(zip(way, read_labels(way), strict=True))}
+        return heading | read_if_ready(read, lambda states: states.of_aggregate(name))
+
     # An entity's name can change while no counter does, so the page is also read each minute.
-    return live_page("group.html", read, url=view.url(), other_state=current_point("minute"))
+    return live_page("group.html", read_page, url=view.url(), other_state=current_point("minute"))
 
 
 @group_pages.get("/find/aggregates/")
