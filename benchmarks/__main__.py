@@ -17,13 +17,12 @@ ON_EMULATOR = [
     "cost",
     "reads",
     "fold",
-    "recount",
     "cpu",
     "cities",
     "bulk",
     "budgets",
 ]
-ON_LOCAL_STORE = ["keys", "instances", "dashboard", "flights", "features"]
+ON_LOCAL_STORE = ["recount", "builds", "keys", "instances", "dashboard", "flights", "features"]
 SECTIONS = [*ON_EMULATOR, *ON_LOCAL_STORE]
 
 

@@ -52,6 +52,16 @@ def serve(**store: str) -> Iterator[Server]:
             process.terminate()
 
 
+@contextlib.contextmanager
+def store(folder: str) -> Iterator[str]:
+    """Run `gcounter store`, and give its host."""
+    with _start(["store", "--port", "0"], {"GCOUNTER_DATA": folder}, subprocess.PIPE) as process:
+        try:
+            yield re.findall(r"127\.0\.0\.1:\d+", next(iter(process.stdout or [])))[0]
+        finally:
+            process.terminate()
+
+
 def command(arguments: list[str], **store: str) -> float:
     """Run a `gcounter` command to its end, and return its peak memory."""
     peak = 0.0

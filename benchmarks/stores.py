@@ -13,6 +13,7 @@ from gcounter.testing import localstore
 from tests import support
 from tests.support import emulator as googles
 
+from . import processes
 from .wire import Delay
 
 LINKS = {"direct": 0.0, "+10 ms": 0.010}
@@ -40,6 +41,17 @@ def local_store() -> Iterator[dict[str, str]]:
         mock.patch.dict(os.environ, _variables(store.host)),
     ):
         yield _variables(store.host)
+
+
+@contextlib.contextmanager
+def local_store_apart() -> Iterator[dict[str, str]]:
+    """As `local_store`, but in a process of its own, so that it has the other core."""
+    with (
+        tempfile.TemporaryDirectory(prefix="gcounter-bench-") as folder,
+        processes.store(folder) as host,
+        mock.patch.dict(os.environ, _variables(host)),
+    ):
+        yield _variables(host)
 
 
 def connect(link: str = "direct", namespace: str | None = None) -> ndb.Client:

@@ -1,54 +1,53 @@
 """Entities recounted in a second, when every counter is right and folded.
 
-The recount reads the counters as well as the entities. The bare scan only fetches the entities, and
-the loop is what a user would write: it tallies `Model.query()` by name. The emulator answers both
-in one reply, whereas it scans the kind again for each page of a query that has a limit. So a bare
-scan in pages is shown too: it is the floor under any scan whose memory is bounded.
+The local store runs in a process of its own. It gives 300 rows a batch, as Datastore does, and each
+reply is held back for 10 ms. The recount reads the counters as well as the entities. The bare scan
+only fetches the entities' protobufs, and the loop is what a user would write: it tallies
+`Model.query()` by name.
 """
 
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator
 
 from google.cloud import ndb
 
 import gcounter
-from gcounter._ndb.snapshots import QUERY_ROWS
 
 from .. import bare, inputs, stores
-from ..contenders import Counted
 from ..report import Row, listing
 from ..timing import Scale, interleave, medians, ratio, timed
 
-TARGETS = {"bare scan": 0.7, "query loop": 3}
+TARGETS = {"a bare scan": 2, "a query loop": 3, "1 worker": 1}
+SIZE = 100_000
 
 
 def run(scale: Scale) -> Iterator[Row]:
-    size = scale.size(18_000)
-    for data in inputs.hot_cities(), *inputs.both():
-        saver = Counted(data)
-        with stores.request(saver.client):
-            for batch in bare.batches(data.records[:size]):
-                saver.save(batch)
-            saver.settle()
-        counters = len(data.tally(data.records[:size]))
+    with stores.local_store_apart():
+        for data in inputs.hot_cities(), *inputs.both():
+            # Each city is stored once, so that nearly every entity has a counter of its own.
+            size = scale.size(len(data.records) if data is inputs.cities() else SIZE)
+            records = list(itertools.islice(itertools.cycle(data.records), size))
+            client = stores.connect("+10 ms")
+            with stores.request(client):
+                for batch in bare.batches(records):
+                    bare.commit(bare.upsert(data.counted(**each)) for each in batch).check_success()
+                counters = len(gcounter.recount(data.counted, fix=True))
 
-        for link in stores.LINKS:
-            client = stores.connect(link, saver.client.namespace)
             ways: dict[str, Callable[[inputs.Input], None]] = {
                 "recount": _recount,
-                "bare scan": _scan,
-                "paged bare scan": functools.partial(_scan, page=QUERY_ROWS),
-                "query loop": _loop,
+                "1 worker": functools.partial(_recount, workers=1),
+                "a bare scan": _scan,
+                "a query loop": _loop,
             }
             turns = {way: functools.partial(_rate, ways[way], client, data, size) for way in ways}
             rates = interleave(turns, min(scale.rounds, 3))
-            work = f"Recount of {size:,} entities in {counters:,} counters"
             for way, least in TARGETS.items():
                 share = ratio(rates["recount"], rates[way])
                 yield Row(
-                    f"{work}, against a {way}, {data.name}, {link}",
-                    f"at least {least}x a {way}",
+                    f"Recount of {size:,} in {counters:,} counters, against {way}, {data.name}",
+                    f"at least {least}x {way}",
                     f"{share:.2f}x (a second: {listing(medians(rates))})",
                     share >= least,
                     {"median": medians(rates), "rounds": rates},
@@ -62,13 +61,13 @@ def _rate(
         return size / timed(lambda: way(data))
 
 
-def _recount(data: inputs.Input) -> None:
-    if drift := gcounter.recount(data.counted):
+def _recount(data: inputs.Input, **options: int) -> None:
+    if drift := gcounter.recount(data.counted, **options):
         raise AssertionError(f"{len(drift)} counters have drifted.")
 
 
-def _scan(data: inputs.Input, page: int | None = None) -> None:
-    for _ in bare.scan(data.counted.__name__, page):
+def _scan(data: inputs.Input) -> None:
+    for _ in bare.scan(data.counted.__name__):
         pass
 
 

@@ -32,6 +32,9 @@ class Refresher:
         self._fields = functools.cache(self._computed_fields)
         self._waiting: list[Message] = []
 
+    def has_fields(self, model: Any) -> bool:
+        return bool(self._fields(model))
+
     def check(self, result: Message, model: Any, problems: list[Problem]) -> None:
         entity = result.entity
         changed = self._changed(entity, model, problems)

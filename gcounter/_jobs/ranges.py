@@ -24,6 +24,9 @@ _ROWS_IN_MEMORY = 4 * SMALL
 ROWS_A_PART = 2500
 MOST_PARTS = 128
 
+_ENOUGH_PARTS = 16
+"""Each part has a price, so there are more only if they would be large."""
+_LARGE_PART = 25_000
 _SAMPLES_A_PART = 32
 
 
@@ -64,7 +67,9 @@ def fit_in_memory(scope: Scope, rows: Sequence[int]) -> bool:
 
 def share_out(snapshot: Snapshot, ranges: Sequence[Range], rows: Sequence[int]) -> Task[list[Part]]:
     """Split the large kinds by key. All that cannot be split, or need not be, is the first part."""
-    rows_a_part = max(ROWS_A_PART, sum(rows) / (MOST_PARTS - 1))
+    total = sum(rows)
+    enough = min(total / _ENOUGH_PARTS, _LARGE_PART)
+    rows_a_part = max(ROWS_A_PART, enough, total / (MOST_PARTS - 1))
     parts = [Part([])]
     for each, size in zip(ranges, rows, strict=True):
         query, number = new_query.FromString(each.query), math.floor(size / rows_a_part)

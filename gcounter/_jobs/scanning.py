@@ -1,18 +1,21 @@
 """Reading some of a job's ranges into a tally, for a bounded time and in bounded memory."""
 
+import functools
 import time
 from collections.abc import Callable
+from typing import Any
+
+from google.cloud import ndb
 
 from .._errors import DamagedRow
-from .._names import add
-from .._ndb import wire
+from .._ndb import models, wire
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._ndb.wire import Message, new_query
 from .._rows import layout
 from .._rows.shards import Shard
 from .._rows.totals import Total
-from .._rules.counts import apply_rules, model_of
+from .._rules.counts import model_of
 from .._rules.views import Problem
 from .computed import Refresher
 from .findings import Findings
@@ -43,6 +46,7 @@ class Scanner:
         self._is_recount = scope.order.purpose == "recount"
         self._refresher = Refresher(snapshot.partition, scope, findings)
         self._tally, self._weigh_at = Tally(), 0
+        self._adder_of = functools.cache(self._new_adder)
 
     def scan(self, ranges: list[Range]) -> Task[Tally]:
         while ranges and (yield from self._scan(ranges[0])):
@@ -53,17 +57,15 @@ class Scanner:
     def _scan(self, range_: Range) -> Task[bool]:
         """Whether it has come to the range's end."""
         query = new_query.FromString(range_.query)
-        kind = query.kind[0].name
+        kind, add_row = query.kind[0].name, self._adder(query.kind[0].name, range_)
+        actual, stored = self._tally.actual, self._tally.stored
         scan, is_cut = self._snapshot.query(query, first_batch=16), False
         while scan.has_more and not is_cut:
             done, result = 0, None
             for result in (yield from scan.next_batch()):
                 done += 1
-                if kind != layout.KIND:
-                    self._add_entity(result)
-                elif layout.is_shard(result.entity.key) or not range_.shards_only:
-                    self._add_counter_row(result)
-                if is_cut := self._is_full():
+                add_row(result)
+                if is_cut := len(actual) + len(stored) >= self._weigh_at and self._is_full():
                     break
             yield from self._refresher.store()
             self._note_read(kind, done)
@@ -72,6 +74,31 @@ class Scanner:
                 is_cut |= scan.has_more and time.monotonic() > self._deadline
         range_.query = query.SerializeToString()
         return not is_cut
+
+    def _adder(self, kind: str, range_: Range) -> Callable[[Message], None]:
+        if kind == layout.KIND:
+            return self._add_shard if range_.shards_only else self._add_counter_row
+        model = models.by_name[kind]
+        if issubclass(model, ndb.PolyModel):
+            return lambda result: self._adder_of(model_of(result.entity))(result)
+        return self._adder_of(model)
+
+    def _new_adder(self, model: Any) -> Callable[[Message], None]:
+        repeats, actual = self._scope.repeats_for(model), self._tally.actual
+        is_checked = self._is_recount and self._refresher.has_fields(model)
+
+        def add_entity(result: Message) -> None:
+            entity = result.entity
+            problems: list[Problem] = []
+            for each in repeats:
+                each.add(entity, actual, problems)
+            if is_checked:
+                self._refresher.check(result, model, problems)
+            if problems:
+                key = wire.describe(entity.key)
+                self._findings.uncountable.add(key, str(problems[0])[:500])
+
+        return add_entity
 
     def _note_read(self, kind: str, rows: int) -> None:
         if kind == layout.KIND:
@@ -82,19 +109,12 @@ class Scanner:
 
     def _is_full(self) -> bool:
         names = len(self._tally.actual) + len(self._tally.stored)
-        if names < self._weigh_at:
-            return False
         self._weigh_at = names + max(_NAMES_BETWEEN_WEIGHINGS, names // 20)
         return self._tally.size > self._room
 
-    def _add_entity(self, result: Message) -> None:
-        entity, model = result.entity, model_of(result.entity)
-        problems: list[Problem] = []
-        add(self._tally.actual, apply_rules(self._scope.rules_for(model), entity, problems))
-        if self._is_recount:
-            self._refresher.check(result, model, problems)
-        if problems:
-            self._findings.uncountable.add(wire.describe(entity.key), str(problems[0])[:500])
+    def _add_shard(self, result: Message) -> None:
+        if layout.is_shard(result.entity.key):
+            self._add_counter_row(result)
 
     def _add_counter_row(self, result: Message) -> None:
         try:

@@ -11,6 +11,7 @@ from .._ndb.models import kind_of
 from .._rules.counts import rules_of, tracked_models
 from .._rules.rules import Family, Rule
 from .._rules.subtrees import family_of, may_overlap
+from .repeats import Repeats
 
 
 class InJob(blocks.Block):
@@ -40,6 +41,7 @@ class Scope:
         self.feeders = list(feeders_of(order.texts, held()).values())
         self.kinds = sorted({declaration.kind for declaration in self.feeders})
         self.rules_for = functools.cache(self._rules_for)
+        self.repeats_for = functools.cache(lambda model: Repeats.of(self.rules_for(model)))
         self._namings: dict[str, Family] = {
             rule.naming.text: rule.naming
             for model in tracked_models()

@@ -56,23 +56,33 @@ class Tally(Struct):
 
     def add_total(self, total: Total, *, with_family: bool) -> None:
         """`with_family` is for a scan of all totals, which meets each parent and its children."""
-        name = total.name
-        add(self.stored, {name: total.count})
+        name, count = total.name, total.count
+        _add(self.stored, name, count)
         if total.manual is not False:
-            add(self.manual if total.manual else self.unknown, {name: 1})
+            _add(self.manual if total.manual else self.unknown, name, 1)
         if with_family:
-            add(self.extra_sum, {name: total.below.value})
-            add(self.extra_children, {name: total.children})
+            _add(self.extra_sum, name, total.below.value)
+            _add(self.extra_children, name, total.children)
             if name != ROOT:
-                add(self.extra_sum, {parent_of(name): -total.count})
-                add(self.extra_children, {parent_of(name): -total.is_listed})
+                _add(self.extra_sum, parent := parent_of(name), -count)
+                _add(self.extra_children, parent, -total.is_listed)
 
     def keep_counters(self, is_wanted: Callable[[str], bool]) -> None:
+        """Drop the counters that are not wanted, or whose entities have cancelled out."""
+        for name in [name for name, value in self.actual.items() if not value]:
+            del self.actual[name]
         _keep((self.actual, self.stored, self.manual, self.unknown), is_wanted)
 
     def names_amiss(self) -> list[str]:
         differing = {name for name, _ in self.actual.items() ^ self.stored.items()}
         return sorted(differing.union(self.extra_sum, self.extra_children))
+
+
+def _add(column: Actions, name: str, amount: int) -> None:
+    if total := column.get(name, 0) + amount:
+        column[name] = total
+    elif amount:
+        del column[name]
 
 
 def _keep(columns: tuple[Actions, ...], is_wanted: Callable[[str], bool]) -> None:
