@@ -1,9 +1,10 @@
 """Deciding whether a new declaration is ready as it is, or has to be built."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from .._errors import UnreadableRow
+from .._errors import ModelTrackingError, UnreadableRow
 from .._names import ROOT, parent_of
 from .._ndb import tasklets
 from .._ndb.snapshots import Snapshot
@@ -12,6 +13,7 @@ from .._ndb.wire import Message, Partition, new_query
 from .._rows import layout
 from .._rows.shards import Shard
 from .._rows.totals import Total, starting_with
+from .._rules.counts import counts
 from .._rules.rules import Family
 from .._rules.subtrees import is_aggregate
 from .catalog import Catalog
@@ -19,6 +21,7 @@ from .entries import SETTLE_SECONDS, Entry
 from .held import Declaration, Held
 
 _ROWS_A_PROBE = 1000
+_ENTITIES_A_SAMPLE = 200
 
 Counters = Literal["none", "some", "of 1.0.0"]
 
@@ -50,7 +53,7 @@ def _entry(new: Declaration, catalog: Catalog, survey: "Survey", held: Held, now
         entry.is_built = True
         entry.check_in(SETTLE_SECONDS, now)
     else:
-        entry.due = now
+        entry.due, entry.older_jobs = now, tuple(catalog.claims)
     return entry
 
 
@@ -71,10 +74,10 @@ class Survey:
             found = yield from snapshot.together([has_rows(snapshot, kind) for kind in kinds])
             survey.kinds = {kind for kind, has in zip(kinds, found, strict=True) if has}
         if layout.KIND in survey.kinds:
-            families = {each.text: each.family for each in declarations}
-            probes = [_probe(snapshot, family) for family in families.values()]
+            by_text = {each.text: each for each in declarations}
+            probes = [_probe(snapshot, each.family, each.kind) for each in by_text.values()]
             survey.counters = dict(
-                zip(families, (yield from snapshot.together(probes)), strict=True)
+                zip(by_text, (yield from snapshot.together(probes)), strict=True)
             )
         return survey
 
@@ -90,7 +93,7 @@ def has_rows(snapshot: Snapshot, kind: str | None) -> Task[bool]:
     return False
 
 
-def _probe(snapshot: Snapshot, family: Family) -> Task[Counters]:
+def _probe(snapshot: Snapshot, family: Family, kind: str) -> Task[Counters]:
     """Look through a bounded number of rows for a counter of the family."""
     is_unsure = False
     parent = family.prefix if is_aggregate(family) else parent_of(family.prefix) or ROOT
@@ -107,7 +110,22 @@ def _probe(snapshot: Snapshot, family: Family) -> Task[Counters]:
                 if any(map(family.owns, names)):
                     return "of 1.0.0" if is_old and not is_aggregate(family) else "some"
         is_unsure |= rows == _ROWS_A_PROBE
+    if is_unsure and not is_aggregate(family) and (yield from _sample(snapshot, family, kind)):
+        return "of 1.0.0"
     return "some" if is_unsure else "none"
+
+
+def _sample(snapshot: Snapshot, family: Family, kind: str) -> Task[bool]:
+    """Whether a few entities lead to a total of 1.0.0's, which other counters may have hidden."""
+    scan = snapshot.query(new_query(kind=[{"name": kind}]), _ENTITIES_A_SAMPLE, first_batch=10)
+    with contextlib.suppress(ModelTrackingError):  # A job will meet it too, and report it.
+        while scan.has_more:
+            names = {name for row in (yield from scan.next_batch()) for name in counts(row.entity)}
+            keys = [Total.key(snapshot.partition, name) for name in names if family.owns(name)]
+            totals = yield from snapshot.lookup(keys, Total.read)
+            if any(total.count and total.manual is None for total in totals.values()):
+                return True
+    return False
 
 
 def _names_in(result: Message) -> tuple[Iterable[str], bool]:

@@ -60,6 +60,8 @@ class Catalog(Struct):
     """By job id, oldest first. A job waits for the earlier ones that exclude it."""
     latest: str = ""
     """The id of the last job whose report is kept."""
+    mender: str = ""
+    """The id of the last job that has begun to mend parents."""
 
     def declared(self) -> list[Entry]:
         return [entry for entry in self.entries.values() if not entry.undeclared_at]

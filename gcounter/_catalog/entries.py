@@ -33,12 +33,14 @@ class Entry(Struct, omit_defaults=True):
     """When a job built it. One that needed no job has 0."""
     inherits: bool = False
     """Whether its template had counters before it came."""
+    older_jobs: tuple[str, ...] = ()
+    """Those that were running when it came to need a build. Their snapshots may be too early."""
 
     absent_since: float = 0
     """When the namespace was first used without it, since it was last seen."""
     undeclared_at: float = 0
     missed_at: float = 0
-    """When a process last counted its kind, but not this declaration."""
+    """When a process last had a model of its kind, but not this declaration."""
 
     due: float | None = None
     """When it needs a job. None if it needs none."""
@@ -60,11 +62,11 @@ class Entry(Struct, omit_defaults=True):
         if abs(now - self.seen) >= NOTE_SECONDS:
             self.seen, self.absent_since = now, 0
 
-    def note_not_held(self, now: float, *, counts_its_kind: bool) -> None:
+    def note_not_held(self, now: float, *, has_its_kind: bool) -> None:
         self.absent_since = self.absent_since or now
         if now - self.absent_since >= DAY:
             self.undeclare(now)
-        elif counts_its_kind and abs(now - self.missed_at) >= NOTE_SECONDS:
+        elif has_its_kind and abs(now - self.missed_at) >= NOTE_SECONDS:
             self.missed_at = now
             self._plan_extra_check(now)
 
@@ -78,7 +80,7 @@ class Entry(Struct, omit_defaults=True):
         """Plan the next check, after a job that has made its counters right."""
         self.problem = ""
         if not self.is_built:
-            self.is_built, self.built_at = True, now
+            self.is_built, self.built_at, self.older_jobs = True, now, ()
             self.check_in(SETTLE_SECONDS, now)
         elif self.due is not None and self.due <= self.checked_at:  # An early check is no proof.
             self.check_in(2 * self.interval if found_drift else 0, now)

@@ -41,10 +41,11 @@ def _reconcile(catalog: Catalog, partition: Partition) -> None:
     ours, now = held(), process.clock()
     kinds = {declaration.kind for declaration in ours.values()}
     for entry in catalog.declared():
+        has_its_kind = entry.declaration.kind in kinds or entry.declaration.is_imported
         if entry.declaration.id in ours:
             entry.note_held(now)
-        elif ours:  # A process with no models, such as a dashboard, says nothing about any.
-            entry.note_not_held(now, counts_its_kind=entry.declaration.kind in kinds)
+        elif ours or has_its_kind:  # A process with no models, such as a dashboard, has no say.
+            entry.note_not_held(now, has_its_kind=has_its_kind)
             if entry.undeclared_at:
                 catalog.retire(entry, now)
     known = {entry.declaration.id for entry in catalog.declared()}

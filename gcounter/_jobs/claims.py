@@ -8,10 +8,13 @@ from collections.abc import Callable
 from .._catalog import catalog as catalogs
 from .._catalog.catalog import Catalog, Order
 from .._catalog.entries import Entry
+from .._ndb.snapshots import Snapshot
 from .._ndb.wire import Message, Partition, new_mutation
 from .._process import process
+from .._rows.layout import SCRATCH_KIND
 from .._rows.records import Overtaken, Record
 from .._rules.subtrees import Subtree, family_of
+from .ranges import of_kind
 from .state import Job, Lease, State, id_of, job_key, part_keys
 from .tallies import Scratch
 
@@ -77,7 +80,7 @@ def end_if(partition: Partition, job_id: str, condition: Callable[[State], bool]
 
 def finish(job: Record[Job]) -> None:
     job.value.stage = "done"
-    _end(job, lambda catalog: _note_result(catalog, job.value))
+    _end(job, lambda catalog: _note_result(catalog, job))
     _log_result(job)
 
 
@@ -87,7 +90,7 @@ def fail(job: Record[Job], problem: str, *, is_to_blame: bool = True) -> None:
 
     def note(catalog: Catalog) -> None:
         if is_to_blame and job.value.order.purpose == "automatic":
-            for entry in _entries_of(catalog, job.value.order):
+            for entry in _entries_of(catalog, job):
                 entry.note_failure(process.clock(), job.value.problem)
 
     _end(job, note)
@@ -104,16 +107,28 @@ def _end(job: Record[Job], note: Callable[[Catalog], None]) -> None:
 
     deletes = [new_mutation(delete=key) for key in part_keys(job)]
     catalogs.update(job.partition, release, beside=[job], others=lambda: deletes)
-    if plan and plan.parts and job.value.stage == "failed":
-        Scratch(job.partition, job_id, plan.parts).clear()
+    if plan and plan.parts:
+        clear_leftovers(job.partition)
 
 
-def _entries_of(catalog: Catalog, order: Order) -> list[Entry]:
-    """The entries whose counters an order counts, or whose rows it clears."""
+def clear_leftovers(partition: Partition) -> None:
+    """Delete the partial sums of jobs that have ended: one that failed, or was killed just then."""
+    snapshot, query = Snapshot(partition), of_kind(SCRATCH_KIND)
+    query.projection.add().property.name = "__key__"
+    running = catalogs.read(snapshot).value.claims
+    owners = {row.entity.key.path[-1].name.partition("-")[0] for row in snapshot.query(query)}
+    for job_id in owners - running.keys():
+        Scratch(partition, job_id, buckets=1).clear()
+
+
+def _entries_of(catalog: Catalog, job: Record[Job]) -> list[Entry]:
+    """The entries whose counters a job counts, or whose rows it clears."""
+    order = job.value.order
     return [
         entry
         for name, entry in catalog.entries.items()
-        if (
+        if id_of(job) not in entry.older_jobs
+        and (
             _is_cleared(order, entry.declaration.text)
             if entry.undeclared_at
             else name in order.feeders and entry.declaration.text in order.counted
@@ -126,14 +141,15 @@ def _is_cleared(order: Order, text: str) -> bool:
     return text in order.cleared or any(each.holds(family_of(text)) for each in subtrees)
 
 
-def _note_result(catalog: Catalog, job: Job) -> None:
+def _note_result(catalog: Catalog, row: Record[Job]) -> None:
+    job = row.value
     order, findings, now = job.order, job.findings, process.clock()
     if order.fix:
         # The counters no longer follow a declaration that the job did not count by.
         for entry in catalog.declared():
             if job.plan and entry.declaration.id in job.plan.sharing.displaced:
                 catalog.retire(entry, now)
-    for entry in _entries_of(catalog, order):
+    for entry in _entries_of(catalog, row):
         text = entry.declaration.text
         wrong, doubtful = findings.wrong_in.get(text, 0), findings.doubtful_in.get(text, 0)
         if entry.undeclared_at:

@@ -36,10 +36,14 @@ def correct(
 
 
 def _commit(job: Record[Job], tally: Tally, names: list[str], corrections: Actions) -> None:
+    parents = [name for name in names if name in tally.extra_sum or name in tally.extra_children]
+    mends = job.value.order.fix and parents and mending.take_turn(job)
+
     def writes() -> Iterator[Message]:
         if job.value.order.fix:
             yield from (draft.mutation(job.partition) for draft in drafts.split(corrections))
-            yield from mending.mend_parents(job.partition, tally, names)
+        if mends:
+            yield from mending.mend_parents(job.partition, tally, parents)
 
     tasklets.run(records.save([job], writes))
 

@@ -4,7 +4,7 @@ A fold changes a parent and its children alike. So the amount by which they disa
 snapshot still holds later, and can be taken off the parent.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from .._catalog import catalog as catalogs
 from .._catalog.catalog import Catalog
@@ -21,15 +21,28 @@ from .._rows.shards import Shard
 from .._rows.totals import Total
 from .._rules.rules import Family
 from .ranges import of_kind
-from .state import Job
+from .state import Job, id_of
 from .tallies import Tally
 
 _DELETES_A_COMMIT = 20
 
 
-def mend_parents(partition: Partition, tally: Tally, names: Iterable[str]) -> list[Message]:
+def take_turn(job: Record[Job]) -> bool:
+    """Whether a job may mend parents. It may not if another has since its snapshot.
+
+    Every recount reads the whole tree, so two of unrelated kinds would each take off one amount.
+    """
+    job_id, plan = id_of(job), job.value.plan
+
+    def take(catalog: Catalog) -> None:
+        if plan and catalog.mender == plan.sharing.last_mender:
+            catalog.mender = job_id
+
+    return catalogs.update(job.partition, take).mender == job_id
+
+
+def mend_parents(partition: Partition, tally: Tally, parents: list[str]) -> list[Message]:
     """The guarded writes that make these totals agree with their children."""
-    parents = [name for name in names if name in tally.extra_sum or name in tally.extra_children]
     totals = tasklets.run(read_totals(Snapshot(partition), tree.nodes_of(parents)))
     was_listed = {name: total.is_listed for name, total in totals.items()}
     for name in parents:
@@ -66,6 +79,7 @@ def _delete(job: Record[Job], rows: list[Message]) -> None:
         for entry in catalog.declared():
             if any(_may_hold(row, entry.declaration.family) for row in rows):
                 entry.is_built, entry.due = False, process.clock()
+                entry.older_jobs = tuple(other for other in catalog.claims if other != id_of(job))
 
     deletes = [rpc.guard(new_mutation(delete=row.entity.key), row.version) for row in rows]
     catalogs.update(job.partition, mark_unbuilt, beside=[job], others=lambda: deletes)

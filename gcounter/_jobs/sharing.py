@@ -22,6 +22,7 @@ class InTheWay(ModelTrackingError):
 def settle(catalog: Catalog, order: Order, ours: Held) -> Sharing:
     """Sort the other declarations of an order's counters. Refuses a fix that would harm one."""
     sharing = Sharing(inherited=catalog.inherited())
+    sharing.last_mender = None if catalog.mender in catalog.claims else catalog.mender
     for entry in catalog.foreign(order.texts, ours):
         if _can_displace(order, entry):
             sharing.displaced.append(entry.declaration.id)

@@ -66,6 +66,8 @@ class Sharing(Struct):
     """The ids of the other versions' declarations, whose counts a correction overwrites."""
     shared: dict[str, str] = {}
     """The families that another model also feeds, with its name. The job cannot count it."""
+    last_mender: str | None = None
+    """The last job that had mended parents. None if it was still at work."""
 
 
 class Plan(Struct):

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from google.api_core.exceptions import GoogleAPIError
+from google.api_core.exceptions import BadRequest, GoogleAPIError
 
 from .._catalog import catalog as catalogs
 from .._catalog.held import held
@@ -89,15 +89,19 @@ class Worker:
     def _failing(self) -> Iterator[None]:
         try:
             yield
-        except (Overtaken, GoogleAPIError, Contention):
-            raise
         except Exception as error:  # A job runs the models' own code, which can raise anything.
-            state = State.read(self.partition, self.job_id)
+            state = None if may_pass(error) else State.read(self.partition, self.job_id)
             if state and not state.job.value.has_ended:
                 with contextlib.suppress(Overtaken):
                     is_to_blame = not isinstance(error, sharing.InTheWay)
                     claims.fail(state.job, str(error) or repr(error), is_to_blame=is_to_blame)
             raise
+
+
+def may_pass(error: Exception) -> bool:
+    """Whether another try at a step could go better."""
+    is_refusal = isinstance(error, BadRequest)
+    return isinstance(error, Overtaken | GoogleAPIError | Contention) and not is_refusal
 
 
 class _Step:
@@ -146,7 +150,7 @@ class _Step:
         sources = ranges.sources(self._scope)
         sizes = tasklets.run(ranges.sizes(snapshot, sources))
         plan = Plan(snapshot.time or 0, sum(sizes), sharing.settle(catalog, job.order, held()))
-        job.plan, job.findings = plan, Findings()
+        job.plan, job.findings, job.after = plan, Findings(), None  # It may have begun before.
 
         self._worker.on_progress(scan_progress(plan, []))
         if ranges.fit_in_memory(self._scope, sizes):

@@ -72,8 +72,10 @@ class Judge:
         if order.purpose != "automatic":
             return "wrong"
         # A fold by 1.0.0 makes any counter unknown, even one that only this declaration has fed.
+        # Entities explain one that they are in, and their deletes one that is below 0.
+        is_explained = has_entities or tally.stored.get(name, 0) < 0
         may_be_manual = name in tally.unknown and (
-            not has_entities or _is_in(self._inherited, name)
+            not is_explained or _is_in(self._inherited, name)
         )
         return "doubtful" if name in tally.manual or may_be_manual else "wrong"
 

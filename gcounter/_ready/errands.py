@@ -1,6 +1,7 @@
 """The jobs that a process does without upkeep: small ones, while it is using the namespace."""
 
 import contextlib
+import functools
 import logging
 import threading
 import time
@@ -15,7 +16,7 @@ from .._jobs import agenda, automatic, ranges
 from .._jobs.automatic import Runner
 from .._jobs.scopes import Scope, can_run
 from .._jobs.steps import Outcome, Worker
-from .._ndb import blocks, tasklets
+from .._ndb import background, blocks, tasklets
 from .._ndb.snapshots import Snapshot
 from .._ndb.wire import Partition
 from .._process import process
@@ -25,6 +26,8 @@ log = logging.getLogger("gcounter.jobs")
 
 SECONDS = 5.0
 """After this, an errand takes no further step. The next goes on from there."""
+WAIT_SECONDS = 10.0
+"""After this, a read that waits for a build counts the kind in memory."""
 _FOLD_SECONDS = 2.0
 _GOING = (Outcome.WORKED, Outcome.PLANNED)
 
@@ -44,11 +47,33 @@ def see_to_due_work(
 
 
 def build(partition: Partition, catalog: Catalog, ours: Held, texts: list[str]) -> bool:
-    """Run the small jobs that these families wait for. False if there is none to try."""
+    """Run the small jobs that these families wait for, or wait a while for the threads that do.
+
+    The caller's own thread could not: a job's commit may wait for its transaction's locks.
+    False if there is none to try.
+    """
     orders = [order for order in _orders(catalog, ours) if any(map(order.overlaps, texts))]
-    for order in orders:
-        run_if_small(partition, order, ours)
+    deadline = time.monotonic() + min(WAIT_SECONDS, blocks.seconds_left() / 2)
+    builders = process.kept(_Builders, partition)
+    for thread in [builders.start(partition, order, ours) for order in orders]:
+        thread.join(max(deadline - time.monotonic(), 0))
     return bool(orders)
+
+
+class _Builders:
+    """A partition's threads that build. Readers share one, rather than each count the same kind."""
+
+    def __init__(self) -> None:
+        self._threads: dict[Order, threading.Thread] = {}
+        self._lock = threading.Lock()
+
+    def start(self, partition: Partition, order: Order, ours: Held) -> threading.Thread:
+        with self._lock:
+            self._threads = {each: t for each, t in self._threads.items() if t.is_alive()}
+            if order not in self._threads:
+                work = functools.partial(run_if_small, partition, order, ours)
+                self._threads[order] = background.start("build", partition, work)
+            return self._threads[order]
 
 
 def _orders(catalog: Catalog, ours: Held) -> list[Order]:
@@ -80,6 +105,5 @@ def _run(partition: Partition, order: Order, ours: Held) -> None:
 
 
 def _fold_briefly(partition: Partition) -> None:
-    seconds = min(_FOLD_SECONDS, blocks.seconds_left() / 4)
-    with contextlib.suppress(GoogleAPIError, Contention), blocks.time_limit(seconds):
+    with contextlib.suppress(GoogleAPIError, Contention), blocks.time_limit(_FOLD_SECONDS):
         Fold(partition, None).run(spare_young=True)

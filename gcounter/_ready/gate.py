@@ -1,7 +1,5 @@
 """The way in for every exact read. None gives a number that leaves out older entities."""
 
-import contextlib
-import threading
 from collections.abc import Callable, Iterable
 
 from google.api_core.exceptions import Aborted
@@ -16,7 +14,6 @@ from .._ndb import blocks, contexts, ordering, tasklets
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import T, Task
 from .._ndb.wire import Partition
-from .._process import process
 from .._rules.rules import Family
 from . import errands
 from .watch import View, Watch
@@ -25,7 +22,6 @@ Wanted = Callable[[Family], bool]
 """Whether a family of counters bears on a read's answer."""
 
 _IN_MEMORY_BYTES = 8 * 2**20
-_TURN_SECONDS = 10.0
 
 
 def names(wanted: Iterable[str]) -> Wanted:
@@ -60,19 +56,8 @@ def _unready(view: View, wanted: Wanted) -> list[Entry]:
     return [entry for entry in view.unready if wanted(entry.declaration.family)]
 
 
-class _Turn:
-    """One thread builds, while the others wait for it rather than each count the same kind."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-
-
 def _build(watch: Watch, partition: Partition, wanted: Wanted) -> View:
-    with contextlib.ExitStack() as stack:
-        lock = process.kept(_Turn, partition).lock
-        if lock.acquire(timeout=max(min(_TURN_SECONDS, blocks.seconds_left() / 2), 0)):
-            stack.callback(lock.release)
-        stack.enter_context(contexts.separate_context(partition.namespace))
+    with contexts.separate_context(partition.namespace):
         view = watch.refresh(partition)
         texts = [entry.declaration.text for entry in _unready(view, wanted)]
         if watch.registers and texts and errands.build(partition, view.catalog, view.ours, texts):

@@ -61,7 +61,8 @@ class View:
         declaration = entry.declaration
         if declaration.id in self.ours:
             return self.catalog.is_building(entry)
-        if entry.is_built or any(e.is_built for e in self.catalog.sharing([declaration.text])):
+        others = (e.declaration for e in self.catalog.sharing([declaration.text]) if e.is_built)
+        if entry.is_built or any(d.id in self.ours or d.kind == declaration.kind for d in others):
             return False
         if is_aggregate(declaration.family):
             return True
@@ -131,8 +132,13 @@ class Watch:
                 return last
             syncing = self._sync = futures.Future()
             self._started = time.monotonic()
-        runner = automatic.runner_for(partition)
-        background.start("catalog", partition, lambda: self._run_sync(partition, syncing, runner))
+        try:
+            runner = automatic.runner_for(partition)
+            background.start(
+                "catalog", partition, lambda: self._run_sync(partition, syncing, runner)
+            )
+        except Exception as error:  # Such as a process that may have no more threads.
+            syncing.set_exception(error)
         return syncing
 
     def _run_sync(

@@ -9,7 +9,7 @@ from google.api_core.exceptions import GoogleAPIError
 
 from .._catalog import catalog as catalogs
 from .._catalog.catalog import Order
-from .._errors import Contention, ModelTrackingError
+from .._errors import Contention, ModelTrackingError, SnapshotExpired
 from .._jobs import claims
 from .._jobs.findings import Drift, Findings
 from .._jobs.state import State
@@ -37,7 +37,8 @@ def run(
     name = secrets.token_hex(8)
     try:
         for _ in range(_ATTEMPTS):
-            job_id = _abandoned(partition, order) or claims.start(partition, order, worker=name)
+            resumed = _abandoned(partition, order)
+            job_id = resumed or claims.start(partition, order, worker=name)
             worker = Worker(
                 partition,
                 job_id or "",
@@ -46,7 +47,11 @@ def run(
                 on_progress=on_progress,
                 on_drift=on_drift,
             )
-            _work(worker)
+            try:
+                _work(worker)
+            except SnapshotExpired:
+                if not resumed:
+                    raise
             if worker.result and worker.result.stage == "done":
                 return worker.result.findings
     finally:

@@ -7,7 +7,7 @@ from .._catalog import sync
 from .._catalog.catalog import Catalog, Order
 from .._catalog.held import held
 from .._errors import ModelTrackingError
-from .._jobs import state
+from .._jobs import claims, state
 from .._jobs.scopes import feeders_of
 from .._ndb import contexts, tasklets
 from .._ndb.snapshots import Snapshot
@@ -36,6 +36,7 @@ def purge(family: Family) -> None:
         if isinstance(family, Subtree):
             _delete_history(partition, family.prefix)
         _forget_report(partition)
+        _forget_dead_jobs(partition, catalog)
 
 
 def _is_plainly_empty(partition: Partition, catalog: Catalog, family: Family) -> bool:
@@ -55,6 +56,13 @@ def _delete_history(partition: Partition, top: str) -> None:
     results = iter(Snapshot(partition).query(query))
     while some := list(islice(results, _DELETES_A_COMMIT)):
         tasklets.run(records.delete([row.entity.key for row in some]))
+
+
+def _forget_dead_jobs(partition: Partition, catalog: Catalog) -> None:
+    """Their partial sums may hold the names."""
+    for job_id in catalog.claims:
+        claims.end_if(partition, job_id, lambda job: job.is_stalled)
+    claims.clear_leftovers(partition)
 
 
 def _forget_report(partition: Partition) -> None:

@@ -59,6 +59,8 @@ def recount(
 
     with contexts.separate_context(partition.namespace):
         findings = _run(partition, order, workers, report, note)
+    if len(drift) < findings.wrong.count:  # Another process did some of the job.
+        note(findings.wrong.examples)
     result = Recount((name, drift.pop(name)) for name in sorted(drift))
     result.findings = findings
     return result

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import secrets
 
 import pytest
 from google.cloud import ndb
@@ -10,6 +11,7 @@ import gcounter
 from gcounter import Counter, NotReady
 from gcounter._jobs import automatic
 from gcounter._rows.layout import digest
+from gcounter._rows.tree import nodes_of
 from tests.building.helpers import (
     revenue,
     rows,
@@ -216,9 +218,7 @@ def test_a_laptops_declaration_stops_no_other_reads(release, tiny_limits):
 def test_a_store_of_1_0_0_is_taken_as_ready(with_upkeep, client, clock, tiny_limits):
     with with_upkeep(version(("plan", "city"))):
         store_old(30)
-        nodes = [digest(name) for name in ("plan:pro", "plan", "")]
-        data = json.dumps({"format": 1, "deltas": {"plan:pro": 29}})
-        put_raw("GCounter", {"shard-abc-1700000000000-sealed": {"nodes": nodes, "data": data}})
+        store_shard_of_1_0({"plan:pro": 29})
         tap = Tap(client, sees_catalog=True)
         assert (Counter.get_count("plan:pro"), scanned(tap)) == (29, 0)
         assert states() == {"plan:%s": "ready", "city:%s": "building"}
@@ -241,3 +241,47 @@ def test_a_damaged_catalog_starts_afresh(release):
         put_raw("GCounterCatalog", {"catalog": {"data": "{"}})
     with release(version()):
         assert (Counter.get_count("plan:pro"), states()) == (1, {"plan:%s": "ready"})
+
+
+def test_a_rollback_to_a_model_with_no_counter_brings_a_check(with_upkeep, clock):
+    def before():
+        return version(())(), version(("city",), name="Guest")()
+
+    def after():
+        return version()(), version(("city",), name="Guest")()
+
+    with with_upkeep(after):
+        use()
+        assert minutes_with_a_job(clock, 30) == [15, 15]
+    with with_upkeep(before) as (Member, Guest):
+        ndb.put_multi([Member(plan="pro"), Guest(city="oslo")])
+    with with_upkeep(after):
+        assert minutes_with_a_job(clock, 30) == [15]
+        assert Counter.get_count("plan:pro") == 1
+
+
+def store_shard_of_1_0(deltas):
+    nodes = [digest(name) for name in nodes_of(deltas) | {""}]
+    data = json.dumps({"format": 1, "deltas": deltas})
+    name = f"shard-{secrets.token_hex(8)}-1700000000000-sealed"
+    put_raw("GCounter", {name: {"nodes": nodes, "data": data}})
+
+
+def test_a_deleted_older_entity_is_made_up_for_though_1_0_0_has_folded(release, tiny_limits):
+    with release(version(("city",))):
+        store_old(30)
+        use()
+        store_shard_of_1_0({"city:gone": -1, "city:views": 5})
+        run_due_jobs()
+        assert Counter.get_counts(["city:gone", "city:views"]) == {"city:gone": 0, "city:views": 5}
+
+
+def test_an_upgrade_finds_a_templates_counters_among_many_others(release, tiny_limits, monkeypatch):
+    monkeypatch.setattr("gcounter._catalog.admission._ROWS_A_PROBE", 5)
+    with release():
+        store_old(30, city="oslo")
+        store_shard_of_1_0({f"by:{n}:views": 1 for n in range(9)} | {"by:oslo:pro:n": 30})
+        gcounter.fold()
+    by_city = gcounter.StringProperty("by:<city>:%s:n")
+    with release(version((), plan=lambda: by_city)):
+        assert Counter.get_count("by:oslo:pro:n") == 30

@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 from google.api_core import exceptions as api
@@ -9,7 +10,7 @@ from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter, NotReady
-from gcounter._ready import watch
+from gcounter._ready import errands, watch
 from tests.building.helpers import (
     revenue,
     rows,
@@ -302,3 +303,53 @@ def test_a_build_that_fails_says_why_and_is_tried_again_later(release, clock):
         clock.advance(minutes=15)
         assert Counter.get_count("plan:pro") == 2
         assert [(each.state, each.problem) for each in gcounter.status()] == [("ready", None)]
+
+
+def test_a_cursor_from_before_the_build_still_counts_the_older_entities(release):
+    with release(version(("city",))):
+        store_old(4)
+        with gcounter.read_only():
+            first = Counter.children("city", order="name", limit=2)
+        assert Counter.get_count("city:c0") == 1
+        rest = Counter.children("city", order="name", cursor=first.cursor)
+        assert ([child.name for child in rest.items], rest.total) == (["city:c2", "city:c3"], 4)
+
+
+def test_a_transaction_that_has_read_the_parent_does_not_wait_on_its_own_lock(release, monkeypatch):
+    monkeypatch.setattr(errands, "WAIT_SECONDS", 0.5)
+
+    def read():
+        return Counter.get_count("plan"), Counter.get_count("plan:pro")
+
+    with release(version()), gcounter.time_limit(20):
+        store_old(3)
+        assert ndb.transaction(read) == (0, 3)
+        use()
+        assert states() == {"plan:%s": "ready"}
+
+
+def test_a_process_with_no_models_waits_for_each_kind_that_feeds_a_counter(release, tiny_limits):
+    with release(version()) as Member:
+        Member(plan="pro").put()
+        store_old(30, "Guest")
+    with release(lambda: (version()(), version(name="Guest")())):
+        use()
+    with release(), pytest.raises(NotReady, match="Guest"):
+        Counter.get_count("plan:pro")
+
+
+def test_a_save_outlives_a_thread_that_cannot_start(release):
+    with release(version()) as Member:
+        with mock.patch.object(threading.Thread, "start", refusing_to_start("gcounter-catalog")):
+            Member(plan="pro").put()
+        with gcounter.time_limit(10):
+            assert Counter.get_count("plan:pro") == 1
+
+
+def refusing_to_start(name, start=threading.Thread.start):
+    def refuse(thread):
+        if thread.name == name:
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    return refuse

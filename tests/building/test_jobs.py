@@ -12,7 +12,17 @@ import gcounter
 from gcounter import Counter
 from gcounter._jobs import ranges, steps
 from gcounter._jobs.steps import Outcome, Worker
-from tests.building.helpers import revenue, rows, start_due_jobs, states, store_old, use, version
+from tests.building.helpers import (
+    revenue,
+    rows,
+    run_due_jobs,
+    start_due_jobs,
+    states,
+    status_of,
+    store_old,
+    use,
+    version,
+)
 from tests.support.faults import Late, abort, deliver, lose_reply, lose_request
 from tests.support.tap import Tap
 
@@ -226,3 +236,93 @@ def test_an_expired_snapshot_ends_the_job_and_corrects_nothing(release, client):
         with pytest.raises(gcounter.SnapshotExpired, match="point-in-time recovery"):
             gcounter.recount(fix=True)
         assert rows("GCounter") == rows("GCounterJob") == rows("GCounterTally") == []
+
+
+def test_a_job_that_starts_again_in_parts_skips_no_name(release, clock):
+    def die(drift):
+        if "plan:pro" in drift:
+            raise KeyboardInterrupt
+
+    with release(WHOLE) as Member:
+        store_old(3)
+        use()
+        [worker] = start_due_jobs()
+        worker.on_drift = die
+        with pytest.raises(KeyboardInterrupt):
+            worker.step()
+        store_old(15, prefix="late")
+        clock.advance(seconds=16)
+        assert run_due_jobs() == 1
+        assert_right(Member)
+
+
+def test_a_job_from_before_a_long_rollback_builds_nothing(release, clock):
+    with release(WHOLE):
+        store_old(45)
+        use()
+        [worker] = start_due_jobs()
+        while status_of("revenue").progress.stage != "Correcting counters":
+            worker.step()
+    with release(version(())):
+        use()
+        store_old(3, prefix="late")
+        clock.advance(days=1)
+        use()
+    with release(WHOLE) as Member:
+        use()
+        while run_due_jobs():
+            pass
+        assert_right(Member)
+
+
+def test_a_stopped_recount_whose_snapshot_has_expired_starts_afresh(release, client):
+    def stop(progress):
+        if progress.done > 25:
+            raise KeyboardInterrupt
+
+    def expire(name, request, send):
+        if name == "run_query" and request.read_options.read_time in old_times:
+            raise api.FailedPrecondition("The read_time is too old.")
+        return send(request)
+
+    with release(WHOLE) as Member:
+        store_old(45)
+        tap = Tap(client)
+        with pytest.raises(KeyboardInterrupt):
+            gcounter.recount(fix=True, progress=stop, workers=1)
+        old_times = {c.request.read_options.read_time for c in tap.take() if c.name == "run_query"}
+        old_times.discard(None)
+        tap.intercept = expire
+        assert len(gcounter.recount(fix=True)) == 48
+        assert_right(Member)
+
+
+def test_a_resumed_recount_reports_what_it_had_already_found(release):
+    def stop(progress):
+        if progress.stage == "Comparing counters" and progress.done == progress.total:
+            raise KeyboardInterrupt
+
+    with release(version()):
+        store_old(45)
+        with pytest.raises(KeyboardInterrupt):
+            gcounter.recount(progress=stop)
+        assert gcounter.recount() == {"plan:pro": (0, 45)}
+
+
+def test_a_write_that_is_refused_for_good_ends_the_job(release, client):
+    def refuse(name, request, send):
+        if name == "commit" and "GCounterTally" in str(request):
+            raise api.InvalidArgument("The transaction is too big.")
+        return send(request)
+
+    with release(WHOLE):
+        store_old(45)
+        use()
+        [worker] = start_due_jobs()
+        Tap(client).intercept = refuse
+        with pytest.raises(api.InvalidArgument):
+            worker.step(), worker.step()
+        assert (run_due_jobs(), status_of("revenue").problem) == (
+            0,
+            "400 The transaction is too big.",
+        )

@@ -2,6 +2,9 @@
 
 import json
 import logging
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 from google.cloud import ndb
@@ -260,3 +263,42 @@ def test_erasing_a_customer_leaves_no_trace_and_scans_nothing(release, client, c
 def test_purge_cannot_join_a_transaction(release):
     with release(), pytest.raises(ModelTrackingError, match="cannot join a transaction"):
         ndb.transaction(lambda: Counter.purge("x"))
+
+
+def test_two_fixes_of_unrelated_kinds_mend_their_common_parent_once(release, client):
+    both_have_scanned = threading.Barrier(2, timeout=60)
+
+    def fix(model):
+        waits = [both_have_scanned.wait]
+        with client.context():
+            recount(model, fix=True, progress=lambda now: now.done and waits and waits.pop()())
+
+    def declare():
+        return version()(), version(("city",), name="Guest")()
+
+    with release(declare) as (Member, Guest), ThreadPoolExecutor() as pool:
+        ndb.put_multi([Member(plan="pro"), Guest(city="oslo")])
+        gcounter.fold()
+        misstate("")
+        list(pool.map(fix, [Member, Guest]))
+        assert (Counter.children().total, Counter.children().sum) == (2, 0)
+
+
+@pytest.mark.parametrize("killed", ["while it scans", "while it clears up"])
+def test_purge_removes_the_names_that_a_dead_job_held(release, clock, tiny_limits, killed):
+    def die(progress):
+        if progress.done > 25:
+            raise KeyboardInterrupt if killed == "while it scans" else ValueError
+
+    with release(version(("city",))) as Member:
+        keys = ndb.put_multi(Member(city=f"example-{n}") for n in range(45))
+        with (
+            mock.patch("gcounter._rows.records.delete", side_effect=KeyboardInterrupt),
+            pytest.raises(KeyboardInterrupt),
+        ):
+            recount(progress=die, workers=1)
+        assert rows("GCounterTally")
+        ndb.delete_multi(keys)
+        clock.advance(minutes=2)
+        Counter.purge("city")
+        assert rows("GCounterTally") == rows("GCounterJob") == []
