@@ -33,9 +33,8 @@ class _Scrape:
 @metric_routes.get("/metrics")
 @in_time
 def metrics() -> Response:
-    statuses = gcounter.status()
-    values = _children(request.args.getlist("below"), States(tuple(statuses)))
-    scrape = _Scrape([*_backlog(), *_declarations(statuses), values])
+    values = _children(request.args.getlist("below"))  # First, as a read builds what is small.
+    scrape = _Scrape([*_backlog(), *_declarations(gcounter.status()), values])
     return Response(generate_latest(scrape), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
@@ -73,13 +72,14 @@ def _declarations(statuses: list[gcounter.Status]) -> list[Metric]:
     return [state, drift, checked]
 
 
-def _children(parents: list[str], states: States) -> Metric:
+def _children(parents: list[str]) -> Metric:
     """A counter that is building is left out, so that the rest of the scrape stands."""
     if len(parents) > MOST_PARENTS:
         abort(400, f"Give below at most {MOST_PARENTS} times.")
     gauges = GaugeMetricFamily("gcounter_value", "A counter's exact value.", labels=["name"])
     room = MOST_SERIES
     for parent in dict.fromkeys(parents):
+        states = States(()) if parent else States.read()  # Only the root's page is never refused.
         try:
             children = gcounter.Counter.iter_children(parent, order="name")
         except gcounter.NotReady:

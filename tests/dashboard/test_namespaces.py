@@ -9,6 +9,7 @@ from werkzeug.middleware.dispatcher import DispatcherMiddleware
 import gcounter
 from app import create_app, mount, wsgi_app
 from app.dashboard import live
+from tests.dashboard.shop import Sale, Stall
 from tests.platform.processes import eventually
 
 
@@ -59,6 +60,25 @@ def test_nothing_kept_crosses_between_tenants(host, tenants, namespace, monkeypa
     assert "only-b" in host.get(poll, headers=b)
     empty = host.get("/admin/", headers={"X-Tenant": namespace})
     assert empty.html.select_one("#shards").get_text() == "0"
+
+
+def test_aggregates_downloads_and_metrics_are_each_tenants_own(host, tenants, client):
+    for tenant in tenants:
+        with client.context(namespace=tenant):
+            stall = Stall(id=1, name=f"only-{tenant[-1]}").put()
+            Sale(stall=stall, price=1).put()
+    for path in (
+        "?prefix=takings",
+        "aggregates/takings",
+        "download/aggregates/takings",
+        "metrics?below=tenant_sale",
+    ):
+        for tenant, own, other in (
+            (tenants[0], "only-a", "only-b"),
+            (tenants[1], "only-b", "only-a"),
+        ):
+            page = host.get(f"/admin/{path}", headers={"X-Tenant": tenant})
+            assert own in page and other not in page
 
 
 def test_a_tenant_checks_and_folds_only_its_own_counters(host, tenants, client):
