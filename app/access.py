@@ -40,8 +40,9 @@ class Access:
         return self.is_owner() or self.public
 
     def may_run_tasks(self) -> bool:
-        if on_app_engine():  # Its front end strips this header from outside requests.
-            return bool(request.headers.get("X-AppEngine-QueueName"))
+        if on_app_engine():  # Its front end strips these headers from outside requests.
+            is_from_cron = request.headers.get("X-AppEngine-Cron") == "true"
+            return is_from_cron or bool(request.headers.get("X-AppEngine-QueueName"))
         return self.is_owner()
 
     def refusal(self) -> flask.Response:

@@ -30,11 +30,12 @@ def build_app(settings: Settings, config: Mapping[str, Any]) -> Flask:
     settings.import_own_models()
     app = _new_app(config)
     store, access = choose_store(settings), Access(config.get("GCOUNTER_ACCESS"), settings.public)
+    namespaces = Switch(settings.namespace, access, demo=settings.demo)
     site = Site(
         store=store,
-        namespaces=Switch(settings.namespace, access, demo=settings.demo),
+        namespaces=namespaces,
         access=access,
-        upkeep=attach_upkeep(app, store, settings.namespace, settings.queue, task_routes.PREFIX),
+        upkeep=attach_upkeep(app, store, namespaces, settings.queue, task_routes.PREFIX),
         demo=demo_routes.Links() if settings.demo else None,
     )
     _install(app, site, own_app=True)
@@ -69,7 +70,7 @@ def mount(
         raise ValueError(collision)
     store, namespaces = store_of(client), _namespaces(client, namespace)
     tasks_prefix = prefix + task_routes.PREFIX
-    upkeep = attach_upkeep(app, store, namespaces.home, clean("queue", queue), tasks_prefix)
+    upkeep = attach_upkeep(app, store, namespaces, clean("queue", queue), tasks_prefix)
     site = Site(store=store, namespaces=namespaces, access=Access(access, public), upkeep=upkeep)
     _install(app, site, own_app=False, prefix=prefix)
     report_later_collision(app, routes)
@@ -101,7 +102,7 @@ def wsgi_app(
         namespaces=namespaces,
         access=Access(functools.partial(access, request) if access else None, public),
         upkeep=attach_upkeep(
-            app, store, namespaces.home, clean("queue", queue), task_routes.PREFIX, all_saves=True
+            app, store, namespaces, clean("queue", queue), task_routes.PREFIX, all_saves=True
         ),
     )
     _install(app, site, own_app=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from flask import abort, has_request_context, request
 
 from .access import Access
-from .settings import SettingError, clean
+from .settings import SettingError, clean, is_for_the_demo
 
 _CHOSEN = "gcounter.namespace"
 
@@ -28,6 +28,10 @@ class Namespaces:
     def query(self) -> dict[str, str]:
         """What an address must carry in order to lead to the current namespace."""
         return {}
+
+    def may_check(self, namespace: str) -> bool:
+        """Whether this app's models may judge a namespace. They must not meet the demo's data."""
+        return not is_for_the_demo(namespace)
 
     def choose(self) -> None:
         """Settle the request's namespace, or refuse the request."""
@@ -71,11 +75,14 @@ class Switch(Namespaces):
     def query(self) -> dict[str, str]:
         return {} if self.current == self.home else {"namespace": self.current or "(default)"}
 
+    def may_check(self, namespace: str) -> bool:
+        return is_for_the_demo(namespace, self.home) if self._demo else super().may_check(namespace)
+
     def _wanted(self) -> str:
         wanted = clean("namespace", request.args.get("namespace", self.home))
         if wanted != self.home and not self._access.is_owner():
             abort(403, "Only an admin may see another namespace.")
-        if self._demo and not f"{wanted}-".startswith(f"{self.home}-"):
+        if self._demo and not self.may_check(wanted):
             raise SettingError(
                 "The demo's models must not meet your own data, so while the demo is on, a "
                 f"namespace has to start with {self.home}-. For others, set GCOUNTER_DEMO=false."

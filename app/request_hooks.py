@@ -57,7 +57,7 @@ def _in_context(view: Callable[..., Any]) -> Callable[..., Any]:
 def _admit() -> Response | None:
     if not _may_enter():
         return site.access.refusal()
-    if request.method not in ("GET", "HEAD", "OPTIONS"):
+    if request.method not in ("GET", "HEAD", "OPTIONS") or _is_task():
         if not _is_task() and site.read_only:
             abort(403, "This dashboard is read-only.")
         if is_cross_site():

@@ -34,6 +34,11 @@ def on_app_engine() -> bool:
     return os.environ.get("GAE_ENV") == "standard"
 
 
+def is_for_the_demo(namespace: str, home: str = DEMO_NAMESPACE) -> bool:
+    """The demo has its home, and each namespace that starts with that and a dash."""
+    return f"{namespace}-".startswith(f"{home}-")
+
+
 def clean(what: str, value: str) -> str:
     """The id of a project, database, namespace or queue. The default one is ""."""
     value = value.strip().removeprefix("(default)")

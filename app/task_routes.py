@@ -1,9 +1,9 @@
-"""The routes that Cloud Tasks calls. Each only hands its task to `gcounter.tasks`."""
+"""The routes that Cloud Tasks and cron call. Each only hands its task to `gcounter.tasks`."""
 
 from flask import Blueprint, abort, request
 from flask.typing import ResponseReturnValue
 
-from gcounter.tasks import FOLD_TASK, JOB_TASK, ROUND_TASK, Task
+from gcounter.tasks import CHECK_TASK, FOLD_TASK, JOB_TASK, ROUND_TASK, Task
 
 from .dashboard.live import no_content
 from .settings import SettingError, clean, on_app_engine
@@ -29,6 +29,27 @@ def end_round() -> ResponseReturnValue:
     return _run(ROUND_TASK)
 
 
+@blueprint.post(f"/{CHECK_TASK}")
+def check() -> ResponseReturnValue:
+    if "first" in request.form:
+        _refuse_a_tenant()
+    return _run(CHECK_TASK)
+
+
+@blueprint.get("/check-all")
+def check_all_namespaces() -> ResponseReturnValue:
+    """App Engine's cron can only GET."""
+    _refuse_a_tenant()
+    site.upkeep.check_all_namespaces()
+    return no_content()
+
+
+def _refuse_a_tenant() -> None:
+    """Away from App Engine a task is posted by an owner, who may be only one tenant's."""
+    if site.namespaces.are_tenants and not on_app_engine():
+        abort(403, "That task belongs to another namespace.")
+
+
 def _run(name: str) -> ResponseReturnValue:
     """Run a task in the database and namespace that the form names, by default the request's."""
     home, arguments = site.partition, request.form.to_dict()
@@ -39,6 +60,6 @@ def _run(name: str) -> ResponseReturnValue:
         )
     except SettingError as error:
         abort(400, str(error))
-    if site.namespaces.are_tenants and partition != home and not on_app_engine():
-        abort(403, "That task belongs to another namespace.")
+    if partition != home:
+        _refuse_a_tenant()
     return site.upkeep.run(Task(name, partition, arguments)) or no_content()

@@ -8,16 +8,23 @@ from flask import Flask, current_app, has_app_context, request, request_started
 import gcounter
 from gcounter.tasks import CloudQueue, Upkeep
 
+from .namespaces import Namespaces
 from .settings import on_app_engine
 from .stores import Store
 
 
 def attach_upkeep(
-    app: Flask, store: Store, namespace: str, queue: str, prefix: str, *, all_saves: bool = False
+    app: Flask,
+    store: Store,
+    namespaces: Namespaces,
+    queue: str,
+    prefix: str,
+    *,
+    all_saves: bool = False,
 ) -> Upkeep:
     """Upkeep that lasts as long as `app`, whose task routes are under `prefix`.
 
-    Outside `namespace` it folds only the saves made in `app`, unless `all_saves` is set.
+    Outside the home namespace it folds only the saves made in `app`, unless `all_saves` is set.
     """
     weak_app = weakref.ref(app)
     # Where the app itself is served. Middleware may move it, which only a request can show.
@@ -27,10 +34,11 @@ def attach_upkeep(
         return quote(f"{script_root}{prefix}/{task_name}")
 
     upkeep = Upkeep(
-        gcounter.Partition(store.project, store.database, namespace),
+        gcounter.Partition(store.project, store.database, namespaces.home),
         lambda partition: store.context(partition.namespace, partition.database),
         make_queue=(lambda: CloudQueue(queue, path_of)) if on_app_engine() else None,
         is_own_save=lambda: all_saves or (has_app_context() and current_app == weak_app()),
+        may_check=namespaces.may_check,
     )
 
     def on_request(_: Flask) -> None:

@@ -41,6 +41,7 @@ from ._read.children import Children
 from ._read.locations import Location
 from ._read.pages import Child, Order, Page
 from ._ready.watch import read_only
+from ._repair.namespaces import has_data, namespaces
 from ._repair.recount import Recount, recount
 from ._repair.status import Status, status
 from ._rows.history import Point
@@ -67,7 +68,7 @@ __all__ = [  # noqa: RUF022
     # Upkeep
     "fold", "backlog", "Backlog", "count_shards", "on_shard", "Partition", "REUSE_SECONDS",
     "recount", "Recount", "Drift", "Findings", "Sample", "Progress",
-    "status", "Status", "read_only", "doctor", "Finding",
+    "status", "Status", "read_only", "namespaces", "has_data", "doctor", "Finding",
     # Errors
     "NotReady", "ModelTrackingError", "ModelTrackingNotSaved", "InvalidArgument", "SnapshotExpired",
     "StoreUnavailable", "Contention", "OutcomeUnknown", "UnreadableRow", "UnsupportedDatabase",

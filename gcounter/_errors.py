@@ -51,7 +51,7 @@ class OutcomeUnknown(ModelTrackingError):
 
 
 class UnsupportedDatabase(ModelTrackingError):
-    """The database is in the legacy concurrency mode, or has ignored a guard."""
+    """The database is in the legacy concurrency mode, ignores a guard, or lists no namespaces."""
 
 
 class UnreadableRow(ModelTrackingError):

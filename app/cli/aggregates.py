@@ -10,8 +10,9 @@ import gcounter
 
 from .. import answers
 from ..answers import Answer, Group
-from .base import Command, Target, echo_json, json_option, printable
+from .base import Command, Target, json_option
 from .counters import READ_SECONDS
+from .output import echo_json, printable
 
 aggregate = click.Group(
     "aggregate",
@@ -34,7 +35,7 @@ def _reads_a_group(
             target: Target, name: str, path: tuple[str, ...], as_json: bool, **options: Any
         ) -> None:
             target.import_models()
-            with target.open(), gcounter.time_limit(READ_SECONDS):
+            with target.read(), gcounter.time_limit(READ_SECONDS):
                 answer = read(gcounter.aggregate(name).at(*path), **options)
             if as_json:
                 echo_json(answer)
@@ -73,7 +74,7 @@ def _show_series(answer: Answer) -> str:
 def list_(target: Target, as_json: bool) -> None:
     """Print each aggregate's name, and what it counts."""
     target.import_models()
-    with target.open(), gcounter.time_limit(READ_SECONDS):
+    with target.read(), gcounter.time_limit(READ_SECONDS):
         answer = answers.definitions()
     if as_json:
         echo_json(answer)

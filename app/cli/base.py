@@ -1,7 +1,6 @@
 """What the commands share: the options that say where to work, and how they fail."""
 
 import contextlib
-import json
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -10,9 +9,12 @@ from typing import Any
 
 import click
 
+import gcounter
+
 from .. import demo
 from ..settings import Settings
 from ..stores import LocalStore, Store, choose_store
+from .output import brief_logs
 
 _PLACES = {
     "project": "Work in this Google Cloud project instead of the local store.",
@@ -35,17 +37,24 @@ class Target:
 
     settings: Settings
     config: Mapping[str, Any]  # The Flask app's, under `flask --app main`.
+    all_namespaces: bool = False
 
     @contextlib.contextmanager
-    def open(self, announce: str = "") -> Iterator[None]:
+    def open(self, announce: str = "") -> Iterator[Store]:
         """Enter an NDB context there, after saying what is about to be done to which store."""
-        with contextlib.closing(choose_store(self.settings)) as store:
+        with brief_logs(), contextlib.closing(choose_store(self.settings)) as store:
             if announce:
                 click.echo(f"{announce} {self.describe(store)}", err=True)
             elif isinstance(store, LocalStore) and not store.folder.exists():
                 click.echo(f"There is nothing yet in {store}.", err=True)
             with store.context(self.settings.namespace):
-                yield
+                yield store
+
+    @contextlib.contextmanager
+    def read(self) -> Iterator[None]:
+        """As `open`, for a command that must store nothing."""
+        with self.open(), gcounter.read_only():
+            yield
 
     def import_models(self) -> None:
         """Import the demo's models or else the owner's."""
@@ -54,9 +63,10 @@ class Target:
         self.settings.import_own_models()
 
     def describe(self, store: Store) -> str:
+        namespace = f"namespace {self.settings.namespace or '(default)'}"
         return (
             f"{store} (project {store.project}, database {store.database or '(default)'}, "
-            f"namespace {self.settings.namespace or '(default)'})"
+            f"{'all namespaces' if self.all_namespaces else namespace})"
         )
 
 
@@ -85,28 +95,26 @@ class Command(click.Command):
 def failing_in_one_line() -> Iterator[None]:
     try:
         yield
-    except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+    except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
         raise
     except Exception as error:
-        raise Failure(" ".join(str(error).split()) or repr(error)) from error
+        raise as_failure(error) from error
+
+
+def as_failure(error: Exception) -> Failure:
+    return Failure(" ".join(str(error).split()) or repr(error))
 
 
 def _target(ctx: click.Context) -> Target:
     """Take the shared options out of the command's parameters, and make a `Target` of them."""
     given = {name: ctx.params.pop(name) for name in _PLACES}
     given["models"] = ",".join(ctx.params.pop("models")) or None
+    if all_namespaces := ctx.params.pop("all_namespaces", False):
+        if given["namespace"] is not None:
+            raise click.UsageError("Give --namespace or --all-namespaces, not both.", ctx)
+        given["demo"] = "false"
     options = {f"GCOUNTER_{name.upper()}": text for name, text in given.items() if text is not None}
     config = ctx.obj.load_app().config if ctx.obj else {}
     settings = Settings.load(config, options)
     sys.path.append(str(Path.cwd()))  # For --models, as under `python -m`.
-    return Target(settings, config)
-
-
-def echo_json(value: object) -> None:
-    """A decimal is written as a string, so that no reader rounds it."""
-    click.echo(json.dumps(value, indent=2, ensure_ascii=False, default="{:f}".format))
-
-
-def printable(name: str) -> str:
-    """A counter's name with nothing in it that a terminal would obey."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in name)
+    return Target(settings, config, all_namespaces)

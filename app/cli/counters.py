@@ -1,4 +1,4 @@
-"""`gcounter get`, `tree` and `fold`."""
+"""`gcounter get` and `tree`."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,8 +7,8 @@ import click
 
 import gcounter
 
-from .base import Command, Target, echo_json, json_option, printable
-from .progress import progress_bars
+from .base import Command, Target, json_option
+from .output import echo_json, printable
 
 READ_SECONDS = 10
 
@@ -18,7 +18,8 @@ READ_SECONDS = 10
 @json_option
 def get(target: Target, names: tuple[str, ...], as_json: bool) -> None:
     """Print the exact value of each counter, one to a line."""
-    with target.open(), gcounter.time_limit(READ_SECONDS):
+    target.import_models()
+    with target.read(), gcounter.time_limit(READ_SECONDS):
         counts = gcounter.Counter.get_counts(names)
     if as_json:
         echo_json(counts)
@@ -42,7 +43,8 @@ def get(target: Target, names: tuple[str, ...], as_json: bool) -> None:
 @json_option
 def tree(target: Target, parent: str, depth: int, limit: int, order: str, as_json: bool) -> None:
     """Print the counters below PARENT, or below the top."""
-    with target.open():
+    target.import_models()
+    with target.read():
         root = _read_node(parent, depth, limit, order)
     if as_json:
         echo_json(root)
@@ -72,16 +74,3 @@ def _rows(node: dict[str, Any], indent: str) -> Iterator[tuple[str, str]]:
         yield from _rows(child, indent + "  ")
     if node.get("more"):
         yield "", f"{indent}... and {node['more']:,} more"
-
-
-@click.command(cls=Command)
-@json_option
-def fold(target: Target, as_json: bool) -> None:
-    """Fold the pending shards into totals. No value changes."""
-    with target.open("Folding in"), progress_bars() as progress:
-        folded = gcounter.fold(progress=progress)
-        pending = gcounter.backlog().shards
-    if as_json:
-        echo_json({"folded": folded, "pending": pending})
-    else:
-        click.echo(f"Shards folded: {folded:,}. Still pending: {pending:,}.")

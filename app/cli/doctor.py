@@ -4,7 +4,8 @@ import click
 
 import gcounter
 
-from .base import Command, Target, echo_json, json_option, printable
+from .base import Command, Target, json_option
+from .output import echo_json, printable
 
 
 @click.command(cls=Command)

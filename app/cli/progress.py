@@ -10,11 +10,14 @@ import click
 
 import gcounter
 
+from .base import Target
+
 
 @contextlib.contextmanager
-def progress_bars() -> Iterator[Callable[[gcounter.Progress], None]]:
+def progress_bars(target: Target) -> Iterator[Callable[[gcounter.Progress], None]]:
     """A callback that draws a bar for each stage, on standard error."""
     bar: Any = None
+    hidden = target.all_namespaces and not sys.stderr.isatty()  # A log would get every label.
     with contextlib.ExitStack() as drawing:
 
         def show(progress: gcounter.Progress) -> None:
@@ -23,7 +26,9 @@ def progress_bars() -> Iterator[Callable[[gcounter.Progress], None]]:
                 drawing.close()
                 # Click draws a bar of unknown length for an endless iterable.
                 steps = itertools.count() if progress.total is None else range(progress.total)
-                bar = click.progressbar(steps, label=progress.stage, show_pos=True, file=sys.stderr)
+                bar = click.progressbar(
+                    steps, label=progress.stage, show_pos=True, file=sys.stderr, hidden=hidden
+                )
                 drawing.enter_context(bar)
             bar.update(progress.done - bar.pos)
 

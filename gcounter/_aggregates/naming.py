@@ -6,7 +6,7 @@ from decimal import Decimal
 from .._names import is_within
 from .._rules.rules import Group
 from .._rules.subtrees import Subtree
-from . import amounts, segments
+from . import amounts, segments, words
 from .definitions import Definition
 from .places import Place
 
@@ -32,9 +32,16 @@ class TreeNaming(Subtree):
 
     def show(self, name: str, value: int) -> tuple[str, int | Decimal]:
         """Such as `revenue['hats'][2026]` and 59.97. An average has a sum and a count."""
-        definition = self.definition
-        tree = next(tree for tree in definition.trees if is_within(name, tree))
-        label = Place.at(definition, name.removeprefix(tree).removeprefix(":")).label
+        definition, (tree, place) = self.definition, self._locate(name)
         part = tree.removeprefix(definition.top).removeprefix(":")
         places = None if part == "count" else definition.places
-        return f"{label} ({part})" if part else label, amounts.total(value, places)
+        return f"{place.label} ({part})" if part else place.label, amounts.total(value, places)
+
+    def group_of(self, name: str) -> list[str]:
+        _, place = self._locate(name)
+        return [self.definition.name, *(words.word_of(*step) for step in place.steps)]
+
+    def _locate(self, name: str) -> tuple[str, Place]:
+        """A counter's tree, and its place in that."""
+        tree = next(tree for tree in self.definition.trees if is_within(name, tree))
+        return tree, Place.at(self.definition, name.removeprefix(tree).removeprefix(":"))

@@ -12,13 +12,14 @@ from .._ndb.wire import Key, Message, Partition, new_entity, new_mutation, new_q
 from .._rows import layout
 
 KIND = "GCounterProbe"
+PREFIX = "gcounter-doctor-"
 
 
 class Scratch:
     """A namespace of its own, whose rows each hold one indexed `value`."""
 
     def __init__(self, database: Partition) -> None:
-        self.partition = database._replace(namespace=f"gcounter-doctor-{secrets.token_hex(6)}")
+        self.partition = database._replace(namespace=PREFIX + secrets.token_hex(6))
         self.names: set[str] = set()
         """Of the rows that may have been written."""
 

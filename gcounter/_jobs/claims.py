@@ -168,10 +168,7 @@ def _log_result(job: Record[Job]) -> None:
     order, findings = job.value.order, job.value.findings
     for key, problem in findings.uncountable.examples.items():
         log.warning("In %s, %s. It counts as unset.", key, problem)
-    left = findings.doubtful.count + findings.stale.count * (not order.refresh)
-    left += findings.uncountable.count
-    if not order.fix:
-        left += findings.wrong.count + findings.damaged.count + findings.miscounted.count
+    left = findings.left(fix=order.fix, refresh=order.refresh)
     fields = {
         "event": "drift" if left else "checked",
         "database": job.partition.database,

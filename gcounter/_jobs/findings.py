@@ -66,10 +66,18 @@ class Findings(Struct):
     """How many of those counters each family has, by its text."""
     incomplete: set[str] = set()
     """The families in which a doubtful counter has entities."""
+    groups: dict[str, list[str]] = {}
+    """For each example that is a group: its aggregate's name, then its path."""
 
     @property
     def read(self) -> int:
         return self.rows + sum(self.scanned.values())
+
+    def left(self, *, fix: bool, refresh: bool) -> int:
+        """How many problems remain after a job that had these options."""
+        fixable = self.wrong.count + self.damaged.count + self.miscounted.count
+        lasting = self.doubtful.count + self.uncountable.count
+        return lasting + fixable * (not fix) + self.stale.count * (not refresh)
 
     def include_scan(self, other: "Findings") -> None:
         """Add what was found in scanning another range."""

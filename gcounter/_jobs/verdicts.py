@@ -36,7 +36,10 @@ class Judge:
             owners = [family for family in self._scope.families if family.owns(name)]
             (label, held), (_, real) = owners[0].show(name, stored), owners[0].show(name, actual)
             verdict, drift = self._verdict(tally, name), Drift(held, real)
-            getattr(findings, verdict).add(label, drift)
+            sample = getattr(findings, verdict)
+            sample.add(label, drift)
+            if label in sample.examples and (group := owners[0].group_of(name)):
+                findings.groups[label] = group
             texts = [family.text for family in owners]
             if verdict == "wrong":
                 corrections[name], wrong[label] = actual - stored, drift

@@ -108,6 +108,7 @@ def order_for(
     fix: bool,
     refresh: bool = False,
     is_kept: bool = False,
+    leaving_out: Iterable[str] = (),
 ) -> Order:
     if isinstance(retired, str) or not isinstance(retired, Iterable):
         raise InvalidArgument("retired takes a list of templates, such as retired=['old:%s'].")
@@ -117,7 +118,7 @@ def order_for(
         check_not_shadowed(model)
     cleared = sorted({Template(text).text for text in retired})
     chosen = models or ([] if cleared else tracked_models())
-    counted = sorted({text for model in chosen for text in _texts_of(model)})
+    counted = sorted({text for model in chosen for text in _texts_of(model)} - {*leaving_out})
     return Order(
         purpose="recount",
         counted=tuple(counted),

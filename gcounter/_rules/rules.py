@@ -82,6 +82,9 @@ class Family(Protocol):
     def show(self, name: str, value: int) -> tuple[str, int | Decimal]:
         """One of its counters and a value, as a person would read them."""
 
+    def group_of(self, name: str) -> list[str] | None:
+        """For a counter of an aggregate: the aggregate's name, then the group's path."""
+
 
 class Naming(Family, Protocol):
     """The family that a rule puts entities in."""

@@ -31,6 +31,9 @@ class Subtree:
     def show(self, name: str, value: int) -> tuple[str, int | Decimal]:
         return name, value
 
+    def group_of(self, name: str) -> list[str] | None:
+        return None
+
 
 @functools.lru_cache(maxsize=1000)
 def family_of(text: str) -> Template | Subtree:

@@ -74,6 +74,9 @@ class Template:
     def show(self, name: str, value: int) -> tuple[str, int]:
         return name, value
 
+    def group_of(self, name: str) -> list[str] | None:
+        return None
+
     def _format(self, level: str) -> str:
         """A format string that takes the groups of `names`."""
         own = len(self.references)

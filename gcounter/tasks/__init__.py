@@ -5,6 +5,7 @@ framework.
 """
 
 from .._repair.checks import Check
+from ._checks import CHECK_TASK
 from ._cloud_queue import CloudQueue
 from ._contexts import new_context
 from ._folds import FOLD_TASK
@@ -16,6 +17,7 @@ from ._thread_queue import ThreadQueue
 from ._upkeep import Upkeep
 
 __all__ = [
+    "CHECK_TASK",
     "FOLD_TASK",
     "JOB_TASK",
     "ROUND_TASK",

@@ -45,11 +45,11 @@ class JobRunner:
         queue.push_later(_task(partition), seconds)
 
     def push_step(self, partition: gcounter.Partition, job_id: str, *, here: bool = False) -> None:
-        self._push(_task(partition, job=job_id), here=here)
+        self.push(_task(partition, job=job_id), here=here)
 
     def run(self, task: Task) -> None:
         if job_id := task.arguments.get("job"):
-            self._take_steps(task.partition, job_id)
+            self.take_steps(task.partition, job_id)
             return
         work = agenda.tend(task.partition)
         for job_id, wanted in work.workers.items():
@@ -61,11 +61,11 @@ class JobRunner:
     def close(self) -> None:
         self._threads.close()
 
-    def _push(self, task: Task, *, here: bool = False) -> None:
+    def push(self, task: Task, *, here: bool = False) -> None:
         if here or not self._queue.push(task):
             self._threads.push(task)
 
-    def _take_steps(self, partition: gcounter.Partition, job_id: str) -> None:
+    def take_steps(self, partition: gcounter.Partition, job_id: str) -> None:
         worker = Worker(partition, job_id, ranges_at_once=_RANGES_AT_ONCE)
         deadline = time.monotonic() + TASK_SECONDS
         try:
@@ -74,14 +74,16 @@ class JobRunner:
         except (GoogleAPIError, gcounter.Contention):
             raise  # The queue tries again.
         except Exception:
-            log.exception("A job in namespace %r has failed.", partition.namespace)
+            fields = {"event": "failed", **partition._asdict()}
+            message = "A job in namespace %(namespace)r has failed."
+            log.exception(message, fields, extra={"json_fields": fields})
             return
         if outcome is not Outcome.ENDED:
             worker.release()
         if outcome is Outcome.WORKED:
             self.push_step(partition, job_id)
         elif outcome is not Outcome.BUSY:  # There are new parts to share out, or a job was waiting.
-            self._push(_task(partition))
+            self.push(_task(partition))
 
 
 def _task(partition: gcounter.Partition, **arguments: str) -> Task:

@@ -9,6 +9,7 @@ import gcounter
 
 from .._jobs import automatic
 from .._repair import checks
+from ._checks import CHECK_TASK, check_task, run_check
 from ._folds import FOLD_SECONDS, FOLD_TASK, FoldScheduler, run_fold
 from ._jobs import JOB_TASK, JobRunner
 from ._lookout import Lookout
@@ -29,6 +30,7 @@ class Upkeep:
         make_queue: Makes each process's queue. By default, tasks run on threads.
         is_own_save: Asked, in the caller's thread, about a save or read elsewhere in home's
             project. True has that namespace looked after too.
+        may_check: Whether `check_all_namespaces` may judge a namespace by this process's models.
     """
 
     def __init__(
@@ -38,11 +40,13 @@ class Upkeep:
         *,
         make_queue: Callable[[], Queue] | None = None,
         is_own_save: Callable[[], bool] = lambda: True,
+        may_check: Callable[[str], bool] = lambda _: True,
     ) -> None:
         self.home = home
         self._open_context = open_context
         self._make_queue = make_queue or (lambda: ThreadQueue(self.run))
         self._is_own_save = is_own_save
+        self._may_check = may_check
         self._make_parts()
         self._remove_hooks = [
             gcounter.on_shard(self._after_new_shard),
@@ -56,6 +60,7 @@ class Upkeep:
             ROUND_TASK: lambda: end_round(task),
             FOLD_TASK: lambda: run_fold(task, self._folds),
             JOB_TASK: lambda: self._jobs.run(task),
+            CHECK_TASK: lambda: run_check(task, self._jobs, self._may_check),
         }
         if task.name not in handlers:
             raise gcounter.InvalidArgument(f"There is no task named {task.name!r}.")
@@ -79,11 +84,20 @@ class Upkeep:
     def start_check(
         self, *, fix: bool, refresh: bool = False, partition: gcounter.Partition | None = None
     ) -> None:
-        """Begin a recount, by default of home, unless one that does as much is running."""
+        """Begin a recount, by default of home, unless the one that is running has to do."""
         partition = partition or self.home
         with self._open_context(partition):
             if job_id := checks.start_check(fix=fix, refresh=refresh):
                 self._jobs.push_step(partition, job_id)
+
+    def check_all_namespaces(self) -> None:
+        """Begin a check, in a task of its own, of each namespace of home's database that has data.
+
+        Drift is logged as an error, and nothing is corrected.
+        """
+        if not gcounter.tracked_models():
+            raise gcounter.ModelTrackingError("No imported model declares a counter to check.")
+        self.run(check_task(self.home, first=""))
 
     def latest_check(self, partition: gcounter.Partition | None = None) -> checks.Check | None:
         """How the latest one is going. If its tasks have been lost, threads here take it up."""

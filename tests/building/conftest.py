@@ -3,9 +3,11 @@ import time
 from types import SimpleNamespace
 
 import pytest
+from click.testing import CliRunner
 from google.cloud import ndb
 
 import gcounter
+from app import cli
 from gcounter._jobs import correcting, ranges, scanning, tallies
 from gcounter._process import process
 from gcounter._repair import driving
@@ -55,3 +57,15 @@ def tiny_limits(monkeypatch):
     monkeypatch.setattr(tallies, "MOST_NAMES", 8)
     monkeypatch.setattr(correcting, "COMMIT_SIZE", 20)
     monkeypatch.setattr(driving, "POLL_SECONDS", 0.01)
+
+
+@pytest.fixture
+def command():
+    """Runs `gcounter` in this process, and so with the models of the release that it is in."""
+
+    def command(*args, status=0, **options):
+        result = CliRunner().invoke(cli.main, args, catch_exceptions=False, **options)
+        assert result.exit_code == status, result.output
+        return result
+
+    return command

@@ -63,12 +63,17 @@ def put_raw(kind, rows):
     """Store the values of each key name as another program would: behind the library's back."""
     client, mutations = ndb.get_context().client, []
     for name, values in rows.items():
-        key = datastore.Key(kind, name, project=client.project, namespace=client.namespace)
+        key = datastore.Key(
+            kind, name, project=client.project, namespace=client.namespace, database=client.database
+        )
         entity = datastore.Entity(key, exclude_from_indexes=["data"])
         entity.update(values)
         mutations.append({"upsert": helpers.entity_to_protobuf(entity)})
     request = CommitRequest(
-        project_id=client.project, mode="NON_TRANSACTIONAL", mutations=mutations
+        project_id=client.project,
+        database_id=client.database,
+        mode="NON_TRANSACTIONAL",
+        mutations=mutations,
     )
     client.stub.commit.future(request).result()
 

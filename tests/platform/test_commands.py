@@ -116,15 +116,16 @@ def test_recount_uses_your_models_and_never_the_demos(command, here, namespace, 
     recount = ["recount", "--models", "models", *here]
 
     assert command(*recount, program=program, status=1).stdout.splitlines() == [
+        "Scanned 1 entity of User.",
         "stored  actual  counter",
         "     0       1  plan:pro",
         "1 counter wrong. Add --fix to correct.",
     ]
     fixed = command(*recount, "--fix", "--retired=old:%s", "--json", program=program)
     assert fixed.stderr.startswith("Recounting and fixing User, old:%s in the emulator")
-    assert json.loads(fixed.stdout) == {
-        "drift": {"old:x": {"stored": 1, "actual": 0}, "plan:pro": {"stored": 0, "actual": 1}},
-        "fixed": True,
+    assert json.loads(fixed.stdout)["drift"] == {
+        "old:x": {"stored": 1, "actual": 0},
+        "plan:pro": {"stored": 0, "actual": 1},
     }
     expected = {"plan:pro": 1, "song_author:mine": 4, "loc:us": 0, "confirmed_email": 0}
     gcounter.fold()  # An exact read here would build the counters of the demo's models.
@@ -159,7 +160,8 @@ def test_recount_draws_progress_on_a_terminal(here, tmp_path, namespace):
     os.close(screen)
     os.close(terminal)
     assert "Scanning  [" in drawn
-    assert result.stdout == "Every counter is right.\n"
+    assert "]  1/1" in drawn
+    assert result.stdout == "Scanned 1 entity of User.\nEvery counter is right.\n"
 
 
 @pytest.mark.parametrize(

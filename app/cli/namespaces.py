@@ -1,0 +1,107 @@
+"""Running a command in its one namespace, or with --all-namespaces, in each that has data."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol
+
+import click
+
+import gcounter
+
+from ..settings import is_for_the_demo
+from ..stores import Store
+from .base import Failure, Target, as_failure
+from .output import Members, echo_json, echo_lines
+
+all_namespaces_option = click.option(
+    "--all-namespaces", is_flag=True, help="Work in each namespace that has data, but the demo's."
+)
+
+
+class Report(Protocol):
+    """What a command has found in one namespace."""
+
+    @property
+    def exit_status(self) -> int: ...
+
+    def lines(self) -> Iterable[str]: ...
+
+    def members(self) -> Members: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class _Failed:
+    message: str
+    exit_status: int = Failure.exit_code
+
+    def lines(self) -> Iterable[str]:
+        return [f"Error: {self.message}"]
+
+    def members(self) -> Members:
+        yield "error", self.message
+
+
+def report_on(target: Target, work: Callable[[], Report], action: str, *, as_json: bool) -> None:
+    """Do the work, print its report, and exit with the worst status of any namespace."""
+    with target.open(action) as store:
+        if target.all_namespaces:
+            raise click.exceptions.Exit(_report_on_all(store, work, as_json=as_json))
+        require_data(target)
+        report = work()
+    if as_json:
+        echo_json(report.members())
+    else:
+        echo_lines(report.lines())
+    raise click.exceptions.Exit(report.exit_status)
+
+
+def require_data(target: Target) -> None:
+    """Or else a mistyped namespace would pass every check."""
+    if not gcounter.has_data():
+        namespace = target.settings.namespace or "(default)"
+        raise Failure(f"The namespace {namespace} has no {_data()}. Is it the one that you meant?")
+
+
+def _data() -> str:
+    models = " or ".join(sorted(model.__name__ for model in gcounter.tracked_models()))
+    return f"counters, and no entities{models and ' of '}{models}"
+
+
+def _report_on_all(store: Store, work: Callable[[], Report], *, as_json: bool) -> int:
+    names = [name for name in gcounter.namespaces() if not is_for_the_demo(name)]
+    statuses: dict[str, int] = {}
+
+    def reports() -> Iterator[tuple[str, Report]]:
+        for name in names:
+            if report := _report_in(store, name, work):
+                statuses[name] = report.exit_status
+                yield name, report
+
+    if as_json:
+        echo_json((name, report.members()) for name, report in reports())
+    else:
+        for name, report in reports():
+            click.echo(f"Namespace {name or '(default)'}")
+            echo_lines(f"  {line}".rstrip() for line in report.lines())
+    if not statuses:
+        raise Failure(f"Outside the demo, the database has no {_data()}.")
+    click.echo(_summary(statuses, skipped=len(names) - len(statuses)), err=True)
+    return max(statuses.values())
+
+
+def _report_in(store: Store, namespace: str, work: Callable[[], Report]) -> Report | None:
+    """One tenant's failure does not stop the others."""
+    try:
+        with store.context(namespace):
+            return work() if gcounter.has_data() else None
+    except Exception as error:
+        return _Failed(as_failure(error).message)
+
+
+def _summary(statuses: dict[str, int], skipped: int) -> str:
+    amiss = [name or "(default)" for name, status in statuses.items() if status]
+    named = f" ({', '.join(amiss[:10])}{', ...' * (len(amiss) > 10)})" if amiss else ""
+    return (
+        f"Namespaces: {len(statuses):,}. With problems: {len(amiss):,}{named}. "
+        f"Skipped for having no data: {skipped:,}."
+    )
