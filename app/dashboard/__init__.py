@@ -3,6 +3,7 @@
 from .aggregate_api import aggregate_routes
 from .aggregates.views import group_pages
 from .api import api_routes
+from .checks import check_pages
 from .doctor import doctor_routes
 from .downloads import download_routes
 from .errors import ERRORS, error_page
@@ -13,6 +14,7 @@ from .views import pages
 BLUEPRINTS = (
     pages,
     group_pages,
+    check_pages,
     doctor_routes,
     api_routes,
     aggregate_routes,

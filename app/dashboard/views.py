@@ -100,24 +100,5 @@ def purge() -> ResponseReturnValue:
             if isinstance(refusal, GoogleAPIError):
                 raise
             abort(409, str(refusal))
-    return redirect(Name("").url(), 303)
-
-
-@pages.get("/check")
-@in_time
-def check() -> ResponseReturnValue:
-    latest = site.upkeep.latest_check(site.partition)
-    context = {"check": latest, "models": gcounter.tracked_models(), "Name": Name}
-    return live_page(
-        "check.html",
-        lambda: context,
-        url=url_for(".check"),
-        other_state=latest and (latest.job_id, latest.state, latest.progress),
-    )
-
-
-@pages.post("/check")
-@in_time
-def start_check() -> ResponseReturnValue:
-    site.upkeep.start_check(fix="fix" in request.form, partition=site.partition)
-    return redirect(url_for(".check"), 303)
+    is_from_check = request.args.get("back") == "check"
+    return redirect(url_for("gcounter.checks.show") if is_from_check else Name("").url(), 303)

@@ -47,7 +47,7 @@ def test_a_check_lists_drift_and_the_button_fixes_it(web, apply, pushed, deliver
     assert (heading(page), table(page)) == ("1 counter is wrong", [["loc:us", "5", "1", "−4"]])
     assert web.get("/api/counters/loc:us").json["count"] == 5
 
-    page.forms[1].submit("fix")
+    page.forms["start-fix"].submit()
     deliver(pushed.pop())
     assert heading(web.get("/check")) == "Fixed 1 counter"
     assert web.get("/api/counters/loc:us").json["count"] == 1
@@ -67,11 +67,13 @@ def test_a_second_click_or_delivery_does_nothing(web, write_uncounted, pushed, d
 
 def test_with_no_queue_it_runs_on_a_thread(app, web, monkeypatch):
     monkeypatch.setattr(app.extensions["gcounter"].upkeep.queue, "push", lambda task: False)
+    web.post("/demo/places", {"co": "US"})
     web.post("/check")
     eventually(lambda: heading(web.get("/check")) == "Every counter is right")
 
 
 def test_after_a_lost_task_the_page_takes_the_check_up(web, pushed, monkeypatch):
+    web.post("/demo/places", {"co": "US"})
     web.post("/check")
     monkeypatch.setattr("gcounter._jobs.state.LEASE_SECONDS", 0.5)
     eventually(lambda: heading(web.get("/check")) == "Every counter is right")

@@ -66,9 +66,9 @@ def test_a_save_pushes_a_delayed_task_to_this_service(web, cloud, namespace):
 
 def test_a_check_goes_through_the_queue(web, cloud):
     assert "Checking the counters" in web.post("/check", headers=ADMIN).follow(headers=ADMIN)
-    [task] = cloud.tasks
+    task = cloud.tasks[0]  # The page may have added one that looks for work.
     assert deliver(task, web.post).status_int == 204
-    assert "Every counter is right" in web.get("/check", headers=ADMIN)
+    assert "has nothing to check" in web.get("/check", headers=ADMIN)
 
 
 def test_a_queue_may_be_named_with_its_location(app_engine, visit):
