@@ -1,13 +1,18 @@
 """Every test runs against a real store: the local one, or Google's emulator."""
 
 import contextlib
+import io
 import os
+import subprocess
 import uuid
+import zipfile
 
 import pytest
 import webtest
 
 from tests.support import PROJECT, connect, emulator, require
+
+RELEASE = "798976d"
 
 
 def pytest_addoption(parser):
@@ -100,3 +105,14 @@ def app(namespace):
 def web(app):
     """A visitor on the app's own machine."""
     return webtest.TestApp(app, extra_environ={"REMOTE_ADDR": "127.0.0.1"})
+
+
+@pytest.fixture
+def released(pytestconfig, tmp_path):
+    """A folder with the library as it was released."""
+    command = ["git", "archive", "--format=zip", RELEASE, "gcounter"]
+    archive = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True)
+    if archive.returncode:
+        pytest.skip("This needs the repository's history.")
+    zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(tmp_path)
+    return tmp_path

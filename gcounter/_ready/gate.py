@@ -6,7 +6,7 @@ from google.api_core.exceptions import Aborted
 
 from .._catalog.entries import Entry
 from .._errors import NotReady
-from .._jobs import automatic, in_memory, ranges, sharing
+from .._jobs import agenda, automatic, in_memory, ranges, sharing
 from .._jobs.scopes import InJob, Scope
 from .._jobs.state import Sharing, State
 from .._names import ROOT, Actions
@@ -98,7 +98,9 @@ def _count_in_memory(watch: Watch, view: View, entries: list[Entry], snapshot: S
         if found and not found.findings.incomplete:
             return found.corrections
     if watch.registers and automatic.is_on() and (run := automatic.runner_for(snapshot.partition)):
-        run(0)
+        seconds = agenda.seconds_to_work(view.catalog, view.ours)
+        if seconds is not None and (job is None or job.is_abandoned):
+            run(seconds)
         raise _not_ready(first, job, "Upkeep will start the job as soon as it may.")
     raise _not_ready(first, job, f"Nothing here is running its job. {_BY_HAND}")
 

@@ -61,9 +61,11 @@ class CloudQueue:
         self._status = QueueStatus(LABEL)
         return True
 
-    def push_later(self, task: Task, delay: float) -> None:
+    def push_later(
+        self, task: Task, delay: float, otherwise: Callable[[], object] = lambda: None
+    ) -> None:
         # App Engine may not run what outlasts the response, so a queue that works is waited for.
-        thread = threading.Thread(target=self.push, args=[task, delay], daemon=True)
+        thread = threading.Thread(target=lambda: self.push(task, delay) or otherwise(), daemon=True)
         thread.start()
         if self._status.working:
             thread.join(WAIT_SECONDS)

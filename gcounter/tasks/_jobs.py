@@ -1,16 +1,16 @@
 """The job task, and when to push one. With a job's id it takes steps; without, it finds work."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
 
-from google.api_core.exceptions import GoogleAPIError
-
 import gcounter
 
 from .._jobs import agenda
-from .._jobs.steps import Outcome, Worker
+from .._jobs.state import LEASE_SECONDS
+from .._jobs.steps import Outcome, Worker, may_pass
 from ._queue import Queue, Task
 from ._thread_queue import ThreadQueue
 
@@ -18,6 +18,7 @@ JOB_TASK = "recount"
 TASK_SECONDS = 20.0
 """After this a task leaves the rest to a new one, so that no thread is taken for long."""
 WINDOW_SECONDS = 2.0
+"""One task that finds work stands in for all that would come within this of it."""
 _RANGES_AT_ONCE = 2
 
 log = logging.getLogger("gcounter.tasks")
@@ -37,12 +38,11 @@ class JobRunner:
         with self._lock:
             now = time.monotonic()
             self._looks = {p: due for p, due in self._looks.items() if due + WINDOW_SECONDS > now}
-            due = self._looks.get(partition)
-            if due is not None and due <= now + seconds and (due > now or not seconds):
+            if self._looks.get(partition, math.inf) <= now + seconds + WINDOW_SECONDS:
                 return
             self._looks[partition] = now + seconds
-        queue = self._queue if self._queue.status().working else self._threads
-        queue.push_later(_task(partition), seconds)
+        task = _task(partition)
+        self._queue.push_later(task, seconds, lambda: self._threads.push_later(task, seconds))
 
     def push_step(self, partition: gcounter.Partition, job_id: str, *, here: bool = False) -> None:
         self.push(_task(partition, job=job_id), here=here)
@@ -50,13 +50,8 @@ class JobRunner:
     def run(self, task: Task) -> None:
         if job_id := task.arguments.get("job"):
             self.take_steps(task.partition, job_id)
-            return
-        work = agenda.tend(task.partition)
-        for job_id, wanted in work.workers.items():
-            for _ in range(wanted):
-                self.push_step(task.partition, job_id)
-        if work.again_in is not None:
-            self.look_in(task.partition, max(work.again_in, WINDOW_SECONDS))
+        else:
+            self._look(task.partition)
 
     def close(self) -> None:
         self._threads.close()
@@ -71,9 +66,12 @@ class JobRunner:
         try:
             while (outcome := worker.step()) is Outcome.WORKED and time.monotonic() < deadline:
                 pass
-        except (GoogleAPIError, gcounter.Contention):
-            raise  # The queue tries again.
-        except Exception:
+        except Exception as error:
+            if may_pass(error):
+                # A look replaces the step. If the queue also tried it again, they would pile up.
+                log.warning("A job in namespace %r is held up: %s", partition.namespace, error)
+                self.look_in(partition, LEASE_SECONDS)
+                return
             fields = {"event": "failed", **partition._asdict()}
             message = "A job in namespace %(namespace)r has failed."
             log.exception(message, fields, extra={"json_fields": fields})
@@ -84,6 +82,17 @@ class JobRunner:
             self.push_step(partition, job_id)
         elif outcome is not Outcome.BUSY:  # There are new parts to share out, or a job was waiting.
             self.push(_task(partition))
+
+    def _look(self, partition: gcounter.Partition) -> None:
+        with self._lock:  # The queue's clock is not ours, so the task may have come a little early.
+            if self._looks.get(partition, math.inf) <= time.monotonic() + WINDOW_SECONDS:
+                del self._looks[partition]
+        work = agenda.tend(partition)
+        for job_id, wanted in work.workers.items():
+            for _ in range(wanted):
+                self.push_step(partition, job_id)
+        if work.again_in is not None:
+            self.look_in(partition, max(work.again_in, WINDOW_SECONDS))
 
 
 def _task(partition: gcounter.Partition, **arguments: str) -> Task:

@@ -1,6 +1,6 @@
 """Tasks, and what every queue that carries them offers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -37,8 +37,8 @@ class Queue(Protocol):
     def push(self, task: Task) -> bool:
         """Have the task run now. False means that the caller must do the work itself."""
 
-    def push_later(self, task: Task, delay: float) -> None:
-        """Have the task run in `delay` seconds if possible, without holding up the caller."""
+    def push_later(self, task: Task, delay: float, otherwise: Callable[[], object] = ...) -> None:
+        """Have the task run in `delay` seconds, or call `otherwise`. The caller is not held up."""
 
     def status(self) -> QueueStatus:
         """What is wrong, if anything. It makes no RPC."""

@@ -23,6 +23,7 @@ class _Entry:
     due: float
     retry_pause: float
     problem: str | None = None  # Why its last attempt failed.
+    has_started: bool = False
 
 
 class ThreadQueue:
@@ -42,8 +43,13 @@ class ThreadQueue:
         self.push_later(task, 0)
         return not self._closed
 
-    def push_later(self, task: Task, delay: float) -> None:
+    def push_later(
+        self, task: Task, delay: float, otherwise: Callable[[], object] = lambda: None
+    ) -> None:
+        """It refuses no task, so it has no use for `otherwise`."""
         with self._changed:
+            if not delay and self._is_in_line(task):
+                return
             if task.name not in self._entries:
                 name = f"gcounter-{task.name}"
                 threading.Thread(
@@ -66,6 +72,11 @@ class ThreadQueue:
             self._closed = True
             self._changed.notify_all()
 
+    def _is_in_line(self, task: Task) -> bool:
+        """Whether an equal task is due and yet to start. It stands in for this one."""
+        entries, now = self._entries.get(task.name, []), time.monotonic()
+        return any(e.task == task and e.due <= now and not e.has_started for e in entries)
+
     def _work(self, name: str) -> None:
         while entry := self._wait_for_next(name):
             try:
@@ -82,6 +93,7 @@ class ThreadQueue:
             while self._entries[name] and not self._closed:
                 entry = min(self._entries[name], key=lambda entry: entry.due)
                 if entry.due <= time.monotonic():
+                    entry.has_started = True
                     return entry
                 self._changed.wait(entry.due - time.monotonic())
             del self._entries[name]

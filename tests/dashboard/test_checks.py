@@ -10,7 +10,7 @@ def pushed(app, monkeypatch):
     """Hold back the queue's tasks, for the test to deliver."""
     tasks = []
     upkeep = app.extensions["gcounter"].upkeep
-    monkeypatch.setattr(upkeep.queue, "push_later", lambda task, delay: None)
+    monkeypatch.setattr(upkeep.queue, "push_later", lambda *push: None)
     monkeypatch.setattr(upkeep.queue, "push", lambda task: tasks.append(task.arguments) or True)
     return tasks
 

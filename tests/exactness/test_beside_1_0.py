@@ -1,29 +1,13 @@
 """1.0.0 and this release write and fold side by side, as during an upgrade or a rollback."""
 
 import contextlib
-import io
 import json
 import os
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
-import pytest
-
-RELEASE = "798976d"
 PROGRAM = Path(__file__).with_name("either_release.py")
-
-
-@pytest.fixture
-def released(pytestconfig, tmp_path):
-    """A folder with the library as it was released."""
-    command = ["git", "archive", "--format=zip", RELEASE, "gcounter"]
-    archive = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True)
-    if archive.returncode:
-        pytest.skip("This needs the repository's history.")
-    zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(tmp_path)
-    return tmp_path
 
 
 def answers(processes):
