@@ -129,7 +129,9 @@ class Counter:
         return _read_below(parent, lambda at: Children.read(at, listing, limit))
 
     @staticmethod
-    def locate(parent: str, cursor: str, *, order: Order = "count", limit: int = 50) -> Location:
+    def locate(
+        parent: str, cursor: str | None, *, order: Order = "count", limit: int = 50
+    ) -> Location:
         """Where the page is that `children` gives for these arguments, and the page before it."""
         return cast(
             Location, Counter.locate_async(parent, cursor, order=order, limit=limit).result()
@@ -137,7 +139,7 @@ class Counter:
 
     @staticmethod
     def locate_async(
-        parent: str, cursor: str, *, order: Order = "count", limit: int = 50
+        parent: str, cursor: str | None, *, order: Order = "count", limit: int = 50
     ) -> ndb.Future:
         listing = _listing(parent, order, "")
         pages.check_limit(limit)
@@ -189,6 +191,7 @@ class Counter:
 
     @staticmethod
     def incr(name: str) -> None:
+        """Add 1 to a counter."""
         Counter.change_counter(name, 1)
 
     @staticmethod
@@ -197,6 +200,7 @@ class Counter:
 
     @staticmethod
     def decr(name: str) -> None:
+        """Subtract 1 from a counter."""
         Counter.change_counter(name, -1)
 
     @staticmethod

@@ -28,7 +28,7 @@ class NotReady(ModelTrackingError):
         self.name = name
         """The template, or the aggregate's name."""
         self.progress = progress
-        """Of the job that is counting them. None if none is."""
+        """How far the job that is counting them has come, or None if no job is."""
 
 
 class SnapshotExpired(ModelTrackingError):

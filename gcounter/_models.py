@@ -1,4 +1,8 @@
-"""An entity that 1.0.0 pickled, into a cache, a task or a property, names this module and class."""
+"""Loading the entities that 1.0.0 pickled into a cache, a task or a property.
+
+Those pickles name this module and its class, so neither can be renamed. The base classes are in
+`_declare/models.py`.
+"""
 
 from typing import Any, NamedTuple
 

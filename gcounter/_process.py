@@ -32,8 +32,9 @@ class Process:
         self.clock: Callable[[], float] = time.time
         """Dates shards, history and the catalog. No count depends on it."""
         self.random: random.Random = random.SystemRandom()
-        """Spreads retries out, and writers' looks at the backlog."""
+        """Spreads out retries, and the times at which writers list the pending shards."""
         self.writers_fold = True
+        """Whether a writer that finds many pending shards folds them. Tests turn it off."""
         self.forget_work()
 
     def forget_work(self) -> None:
@@ -46,7 +47,7 @@ class Process:
         self._kept: OrderedDict[tuple[type, Partition], Any] = OrderedDict()
 
     def kept(self, state_class: type[T], partition: "Partition") -> T:
-        """A partition's instance of a class. The least used are forgotten, so it is only a help."""
+        """A partition's instance of a class. The least recently used are dropped."""
         place = state_class, partition
         with self.lock:
             state: T = self._kept.pop(place, None) or state_class()

@@ -6,6 +6,7 @@ import os
 import subprocess
 import uuid
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import webtest
@@ -89,6 +90,19 @@ def context(client):
     """One request with no cache, so that every get really loads."""
     with client.context(cache_policy=False) as context:
         yield context
+
+
+@pytest.fixture
+def elsewhere(namespace):
+    """Runs a function to its end as another request, which no tap hears."""
+    client = connect(namespace=namespace)
+
+    def request(function):
+        with client.context(cache_policy=False):
+            return function()
+
+    with ThreadPoolExecutor() as pool:
+        yield lambda function: pool.submit(request, function).result()
 
 
 @pytest.fixture

@@ -15,14 +15,14 @@ from .._ndb import models
 from .._ndb.wire import new_key
 from .._rules.fields import Field
 from .._rules.fingerprints import zone_name
-from .._rules.rules import Group
+from .._rules.rules import Segments
 from .._rules.slugs import slugify
 from .._rules.views import Converter, View
 from . import segments
 from .levels import Level, Role, band_of, is_number, plain_number, type_of
 from .paths import Paths, Unworkable
 
-_UNSET: Sequence[Group] = [(segments.UNSET,)]
+_UNSET: Sequence[Segments] = [(segments.UNSET,)]
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Sorter:
     """A dimension that has been tied to a model's field."""
 
     field: Field
-    group_of: Converter[Group]
+    group_of: Converter[Segments]
     levels: Sequence[Level]
     facts: Sequence[object]
     """All that decides an entity's groups, for the fingerprint."""
@@ -41,7 +41,7 @@ class Sorter:
     def fields(self) -> Sequence[Field]:
         return [self.field, *filter(None, [self.zone_field])]
 
-    def groups(self, view: View) -> Sequence[Group]:
+    def groups(self, view: View) -> Sequence[Segments]:
         return view.convert(self.field, self.group_of) or _UNSET
 
 
@@ -62,7 +62,7 @@ class Exact:
         return Sorter(field, _exact_group, [level], ["value", field])
 
 
-def _exact_group(field: Field, value: Any, view: View) -> Group:
+def _exact_group(field: Field, value: Any, view: View) -> Segments:
     return (segments.spell(value, view.home),)
 
 
@@ -78,7 +78,7 @@ class Slug:
         return Sorter(field, _slug_group, [level], ["slug", field], type_of(field) == "any")
 
 
-def _slug_group(field: Field, value: Any, view: View) -> Group:
+def _slug_group(field: Field, value: Any, view: View) -> Segments:
     return (segments.spell(slugify(value) or None, view.home),)
 
 
@@ -93,7 +93,7 @@ class Bands:
         field = paths.find(self.name, "integer", "float")
         edges = self._checked_edges()
 
-        def band(field: Field, value: Any, view: View) -> Group:
+        def band(field: Field, value: Any, view: View) -> Segments:
             return (segments.number(band_of(value, edges)),)
 
         level = _level(self.name, field, "band", "float", edges=edges)
@@ -130,7 +130,7 @@ class Day:
         zone_field = self._zone_field(paths)
         zone = self.tz if isinstance(self.tz, tzinfo) else UTC if zone_field else field.zone
 
-        def day(field: Field, value: Any, view: View) -> Group:
+        def day(field: Field, value: Any, view: View) -> Segments:
             if not isinstance(value, datetime):
                 raise TypeError("it is not a date")
             named = view.convert(zone_field, _named_zone) if zone_field else []
@@ -200,7 +200,7 @@ class AncestorSorter:
         self.levels = [Level(kind, "ancestor", "key")]
         self.facts = ["ancestor", kind]
 
-    def groups(self, view: View) -> Sequence[Group]:
+    def groups(self, view: View) -> Sequence[Segments]:
         key = view.entity.key
         for length in range(len(key.path) - 1, 0, -1):
             if key.path[length - 1].kind == self._kind:

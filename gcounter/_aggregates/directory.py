@@ -1,4 +1,4 @@
-"""Aggregates by name, for code that has not their models at hand."""
+"""Aggregates by name, for code that does not have their models at hand."""
 
 import difflib
 import reprlib

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from .._names import is_within
-from .._rules.rules import Group
+from .._rules.rules import Segments
 from .._rules.subtrees import Subtree
 from . import amounts, segments, words
 from .definitions import Definition
@@ -19,7 +19,7 @@ class TreeNaming(Subtree):
         super().__init__(definition.top)
         self._room = definition.levels[0].room if definition.levels else 0
 
-    def names(self, groups: Sequence[Group]) -> list[str]:
+    def names(self, groups: Sequence[Segments]) -> list[str]:
         name, surely_fits = self._tree, self._room // 4  # A character has up to 4 bytes.
         names = [name]
         for group in groups:

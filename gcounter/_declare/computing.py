@@ -16,7 +16,7 @@ from .._write import memory
 from . import expandos
 
 _NEEDS_NO_ID = ["kind", "parent", "namespace", "project", "app", "database"]
-_IDS_A_CALL = [1, 32, 500]
+_IDS_PER_CALL = [1, 32, 500]
 """A request that keeps needing ids, as a `put_multi` does, asks for more each time."""
 _MOST_STOCKS = 100
 
@@ -81,7 +81,7 @@ class _KeyToCome(ndb.Key):
         return super().__getattribute__(name)
 
     def __getattr__(self, name: str) -> Any:
-        """All the other methods of a key read attributes that only a real one has."""
+        """A key's other methods read attributes that this one lacks, so allocate the id now."""
         if self.allocated is None and name in models.KEY_ATTRIBUTES:
             self.allocated = contexts.per_request(_Ids).complete(self.incomplete())
         return getattr(self.allocated, name)
@@ -97,7 +97,7 @@ class _Ids:
         wanted = models.to_protobuf(incomplete).key_value
         keys, calls = self._stocks.pop(identity(wanted), ([], 0))
         if not keys:
-            number = _IDS_A_CALL[min(calls, len(_IDS_A_CALL) - 1)]
+            number = _IDS_PER_CALL[min(calls, len(_IDS_PER_CALL) - 1)]
             with contexts.separate_context(""):  # Waiting here must not send NDB's open batches.
                 keys, calls = tasklets.run(rpc.allocate_ids(wanted, number)), calls + 1
         self._stocks[identity(wanted)] = keys, calls

@@ -25,7 +25,7 @@ def keep_edits(cls: Any) -> None:
 
 
 def recover_edits(inner: ndb.Model) -> None:
-    """The same, after the fact, for a structured value. Its class is not ours to change."""
+    """Restore such edits in a structured value, whose class `keep_edits` has not changed."""
     if isinstance(inner, ndb.Expando):
         for name in list(vars(inner)):
             if models.forget_dynamic_property(inner, name):

@@ -1,4 +1,4 @@
-"""What an instance can tell from the values that it was loaded with or has put."""
+"""Comparing an instance with the values that it was loaded with or last put."""
 
 import pickle
 from collections.abc import Callable, Sequence

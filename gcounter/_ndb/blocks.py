@@ -6,12 +6,14 @@ tasklet's block into all the others. `patches` swaps it whenever the event loop 
 
 import contextlib
 import math
+import reprlib
 import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from .._errors import InvalidArgument
 from .._names import Actions, add, without_aggregates
 
 T = TypeVar("T")
@@ -56,6 +58,8 @@ def call_inside(blocks: Blocks, function: Callable[..., T], *arguments: Any) -> 
 @contextlib.contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
     """Give the Datastore calls made inside the block this long in all, NDB's own included."""
+    if not isinstance(seconds, int | float) or math.isnan(seconds):
+        raise InvalidArgument(f"time_limit takes a number of seconds, not {reprlib.repr(seconds)}.")
     with entering(Block(deadline=time.monotonic() + seconds)):
         yield
 

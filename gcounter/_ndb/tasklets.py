@@ -8,7 +8,10 @@ from google.cloud.ndb import _batch
 
 T = TypeVar("T")
 Task = Generator[ndb.Future, Any, T]
-"""The steps of a tasklet. Tasks call each other with `yield from`, which costs no future."""
+"""The steps of a tasklet. Tasks call each other with `yield from`, which costs no future.
+
+It has nothing to do with the tasks of a queue, which are in `gcounter.tasks`.
+"""
 
 
 @ndb.tasklet  # type: ignore[untyped-decorator]

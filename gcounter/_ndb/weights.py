@@ -17,7 +17,7 @@ _TOO_HEAVY = re.compile(r"(transaction|commit|request).*(too big|too large|bytes
 
 
 def of_entity(entity: Entity | None) -> int:
-    """An entity with its built-in index entries: an ascending and a descending one a value."""
+    """An entity with its built-in index entries: two for each value, one in each direction."""
     if entity is None:
         return 0
     entry: int = _ENTRY_BYTES + entity.key.ByteSize()

@@ -20,7 +20,9 @@ class Location(NamedTuple):
     """The bookmark of the page before it. None if that is the first, which needs no cursor."""
 
 
-def locate(snapshot: Snapshot, listing: Listing, limit: int, last: Child) -> Task[Location]:
+def locate(snapshot: Snapshot, listing: Listing, limit: int, last: Child | None) -> Task[Location]:
+    if last is None:
+        return Location(0, None)
     offset = yield from _count_through(snapshot, listing, last)
     if offset <= limit:
         return Location(offset, None)

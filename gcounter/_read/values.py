@@ -8,7 +8,7 @@ from .._ndb.tasklets import Task
 from .._process import process
 from .._rows import retired
 from .._rows.history import Point
-from .._rows.layout import NAMES_A_QUERY
+from .._rows.layout import NAMES_PER_QUERY
 from .branches import Branch, read_nodes, read_totals
 
 _MOST_QUERIES = 10
@@ -17,7 +17,7 @@ _MOST_QUERIES = 10
 
 def exact_counts(snapshot: Snapshot, names: Iterable[str]) -> Task[dict[str, int]]:
     names = list(dict.fromkeys(names))
-    parts = [names[i : i + NAMES_A_QUERY] for i in range(0, len(names), NAMES_A_QUERY)]
+    parts = [names[i : i + NAMES_PER_QUERY] for i in range(0, len(names), NAMES_PER_QUERY)]
     # A transaction conflicts with whatever it reads, so it must never read beyond the names.
     if len(parts) > _MOST_QUERIES and not snapshot.transaction:
         branch = yield from Branch.read(snapshot, common_ancestor(names))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from .._ndb.wire import Partition
 from .._process import process
 
-OPENS_A_LOOK = 40
+OPENS_PER_LOOK = 40
 """A writer lists the pending shards once for this many that it opens."""
 
 
@@ -29,7 +29,7 @@ class Keyring:
         self._free: list[int] = []
         self._settled: set[int] = set()
         # A short-lived process may open only a few shards, so each starts at a random point.
-        self._opens_to_look: float = 1 + process.random.randrange(OPENS_A_LOOK)
+        self._opens_to_look: float = 1 + process.random.randrange(OPENS_PER_LOOK)
 
     @classmethod
     def of(cls, partition: Partition) -> "Keyring":
@@ -48,7 +48,7 @@ class Keyring:
         with process.lock:
             self._opens_to_look -= opened
             if is_due := self._opens_to_look <= 0:
-                self._opens_to_look = OPENS_A_LOOK
+                self._opens_to_look = OPENS_PER_LOOK
             return is_due
 
     def look(self, list_pending: Callable[[], set[str]]) -> set[str]:

@@ -17,7 +17,7 @@ KIND = "GCounter"
 SCRATCH_KIND = "GCounterTally"
 """Holds the partial sums of jobs."""
 FORMAT = 1
-NAMES_A_QUERY = 30
+NAMES_PER_QUERY = 30
 """Datastore's limit on the values of an `IN` filter."""
 
 T = TypeVar("T")

@@ -17,9 +17,9 @@ from .totals import PAST_ALL, Total, in_range
 
 KIND = "GCounterHistory"
 
-_DIGITS_A_LEVEL = 12
+_DIGITS_PER_LEVEL = 12
 _MOST_LEVELS = 120
-"""So many fit in the 1,500 bytes of an indexed value. A deeper name is filed with its ancestor."""
+"""This many fit in an indexed value's 1,500 bytes. A deeper name is filed with its ancestor."""
 
 
 def key(partition: Partition, name: str) -> Key:
@@ -34,7 +34,7 @@ def at_or_below(name: str) -> Message:
 def _lineage(name: str) -> bytes:
     """The digests of a name's ancestors and its own, from the root down: a branch is one range."""
     from_root = list(lineage(name))[::-1][:_MOST_LEVELS]
-    return "".join(layout.digest(node)[:_DIGITS_A_LEVEL] for node in from_root).encode()
+    return "".join(layout.digest(node)[:_DIGITS_PER_LEVEL] for node in from_root).encode()
 
 
 def restore_history(snapshot: Snapshot, totals: Sequence[Total]) -> Task[dict[str, int]]:

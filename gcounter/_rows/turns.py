@@ -27,7 +27,7 @@ class Turn(NamedTuple):
         return self._replace(since=int(process.clock() * 1000))
 
     def yields_to(self, other: "Turn | None") -> bool:
-        """Whether `other` comes first. A short turn, as a writer takes, holds up no longer one."""
+        """Whether to leave the fold to `other`. A writer's short turn never holds up a task's."""
         if other is None or other.holder == self.holder or other.seconds < self.seconds:
             return False
         return abs(self.renewed().since - other.since) < other.seconds * 1000

@@ -9,7 +9,7 @@ from google.cloud import ndb
 
 from . import spelling
 from .fields import Field
-from .rules import Group
+from .rules import Segments
 from .templates import DATE_CODES, VALUE
 from .views import Converter, View
 
@@ -28,14 +28,14 @@ class Spelled:
     def can_fail(self) -> bool:
         return callable(self.field.slug) or self.field.zone is not UTC
 
-    def groups(self, view: View) -> Sequence[Group]:
+    def groups(self, view: View) -> Sequence[Segments]:
         return [(text,) for text in view.convert(self.field, spelling.segment) if text]
 
 
 class Referenced(Spelled):
     """The dimension behind `<name>`: always one group, which is empty if the value is unset."""
 
-    def groups(self, view: View) -> Sequence[Group]:
+    def groups(self, view: View) -> Sequence[Segments]:
         segments = view.convert(self.field, spelling.segment)
         return [(segments[0] if segments else "",)]
 
@@ -43,7 +43,7 @@ class Referenced(Spelled):
 class Dated(Spelled):
     """The dimension behind `%Y`, `%m` and `%d`."""
 
-    def groups(self, view: View) -> Sequence[Group]:
+    def groups(self, view: View) -> Sequence[Segments]:
         return view.convert(self.field, spelling.date_segments)
 
 

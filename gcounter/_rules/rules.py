@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, Protocol
 from .fields import Field
 from .views import Converter, Problem, View
 
-Group = tuple[str, ...]
-"""One value of a dimension, as segments of a name. A date has three."""
+Segments = tuple[str, ...]
+"""One group of a dimension, as it is spelled in a name. A date has three segments."""
 
 Shares = dict[tuple[str, Hashable], int]
 """What an entity adds to each counter, by the counter's name and the source of the amount.
@@ -22,7 +22,7 @@ Shares = dict[tuple[str, Hashable], int]
 Each source adds to a counter once, however many of the entity's values lead there.
 """
 
-_WAYS_A_GROUP = 20
+_WAYS_PER_GROUP = 20
 """Lists multiply before repeats are dropped. This bounds that work for a rule with `max_groups`."""
 
 
@@ -50,7 +50,7 @@ class Dimension(Protocol):
     def can_fail(self) -> bool:
         """Whether NDB lets a program put a value that has no group."""
 
-    def groups(self, view: View) -> Sequence[Group]:
+    def groups(self, view: View) -> Sequence[Segments]:
         """With none, the entity is not counted."""
 
 
@@ -89,7 +89,7 @@ class Family(Protocol):
 class Naming(Family, Protocol):
     """The family that a rule puts entities in."""
 
-    def names(self, groups: Sequence[Group]) -> Iterable[str]:
+    def names(self, groups: Sequence[Segments]) -> Iterable[str]:
         """The counters for one group of each dimension."""
 
 
@@ -143,7 +143,7 @@ class Rule:
 
     def shares(self, entity: View) -> Shares:
         shares: Shares = {}
-        ways_left = self.max_groups * _WAYS_A_GROUP if self.max_groups else math.inf
+        ways_left = self.max_groups * _WAYS_PER_GROUP if self.max_groups else math.inf
         for view in self._views(entity) if self._lists else (entity,):
             share = self._share(view)
             choices = [dimension.groups(view) for dimension in self.dimensions] if share else ()

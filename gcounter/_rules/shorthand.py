@@ -13,7 +13,7 @@ from . import spelling
 from .behaviours import DATE, Behaviour, Referenced
 from .fields import Field
 from .fingerprints import fingerprint
-from .rules import Condition, Declared, Group, Measure, Rule
+from .rules import Condition, Declared, Measure, Rule, Segments
 from .templates import DATE_CODES, VALUE, Template
 from .views import Converter, View
 
@@ -44,7 +44,7 @@ class Shorthand(Rule):
         period = None if "period" in self.references else arguments.pop("period", None)
         if len(values) != bool(self.template.codes) or arguments.keys() != self.references.keys():
             raise InvalidArgument(self._misuse(values, arguments))
-        groups: list[Group] = [
+        groups: list[Segments] = [
             tuple(_spell(other, arguments[name], spelling.segment)[:1]) or ("",)
             for name, other in self.references.items()
         ]
@@ -74,9 +74,9 @@ class Shorthand(Rule):
         field = self.field if placeholder == VALUE else self.references.get(placeholder[1:-1])
         return not (field and text) or spelling.can_spell(field, text)
 
-    def _own_group(self, value: object) -> Group:
+    def _own_group(self, value: object) -> Segments:
         if self.behaviour is DATE:
-            groups: list[Group] = list(_spell(self.field, value, spelling.date_segments))
+            groups: list[Segments] = list(_spell(self.field, value, spelling.date_segments))
         else:
             groups = [(text,) for text in _spell(self.field, value, spelling.segment)]
         if len(groups) != 1 or not all(groups[0]):

@@ -117,7 +117,7 @@ def _may_give(segment: str, other: str, can_spell: CanSpell) -> bool:
     """False only if one template's segment can never be filled in to read as another's does."""
     pieces, other_pieces = _PLACEHOLDER.split(segment), _PLACEHOLDER.split(other)
     start, end = pieces[0], pieces[-1]
-    if len(other_pieces) > 1:  # Both vary, or the other's turn will decide. Compare their ends.
+    if len(other_pieces) > 1:  # Both vary, or the reverse call will decide. Compare their ends.
         same_start = all(a == b for a, b in zip(start, other_pieces[0], strict=False))
         ends = zip(reversed(end), reversed(other_pieces[-1]), strict=False)
         return same_start and all(a == b for a, b in ends)

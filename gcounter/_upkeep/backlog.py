@@ -12,7 +12,7 @@ from .._rows import layout
 from .._rows.shards import Opening, find_shards
 from .._rows.totals import Total
 
-_DATED_A_CALL = 25
+_DATED_PER_CALL = 25
 """Only a shard's row tells when it was opened, and each row bills a read."""
 
 
@@ -21,7 +21,7 @@ class Backlog(NamedTuple):
 
     shards: int
     oldest: datetime | None
-    """Of those that this process has dated, which is up to 25 more with each call."""
+    """When the oldest was opened. Each call reads that from up to 25 more of the shards."""
     stamp: str
     """Changes whenever a counter at or below the name does, and with each fold that touches one."""
 
@@ -54,7 +54,7 @@ def _may_change(opening: Opening | None) -> bool:
 
 
 def _versions(snapshot: Snapshot, name: str) -> tuple[int, int]:
-    """Of the root's total and the name's top-level one. A fold rewrites both, changed or not."""
+    """Those of the root's total and the name's top-level one, which a fold always rewrites."""
     *below_root, _ = lineage(name)
     keys = [Total.key(snapshot.partition, node) for node in (ROOT, *below_root[-1:])]
     found = tasklets.run(snapshot.lookup(keys, lambda row: row.version))
@@ -76,5 +76,5 @@ class _Dated:
 def _date(snapshot: Snapshot, keys: list[Key], root_version: int) -> list[Opening | None]:
     dated = process.kept(_Dated, snapshot.partition).at(root_version)
     undated = [key for key in keys if identity(key) not in dated and not Opening.in_key(key)]
-    dated.update(tasklets.run(snapshot.lookup(undated[:_DATED_A_CALL], Opening.read)))
+    dated.update(tasklets.run(snapshot.lookup(undated[:_DATED_PER_CALL], Opening.read)))
     return [dated.get(identity(key)) or Opening.in_key(key) for key in keys]

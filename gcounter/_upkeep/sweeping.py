@@ -52,7 +52,7 @@ def _older_than(days: int) -> Clear:
 
 
 def _retire_totals_at_zero(partition: Partition, rows: list[Message], _: int) -> list[Message]:
-    """The fold retires these as it goes, but that of 1.0.0 leaves them."""
+    """A fold deletes the totals that it brings to 0, but a fold of 1.0.0 leaves them."""
     totals = []
     for row in rows:
         if not layout.is_shard(row.entity.key):

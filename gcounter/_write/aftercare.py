@@ -12,8 +12,8 @@ from .._upkeep import writers
 
 log = logging.getLogger("gcounter.save")
 
-_RECEIPTS_A_SHARD = 10
-"""So many receipts bring a look as much nearer as one shard does, so that the sweep keeps up."""
+_RECEIPTS_PER_SHARD = 10
+"""In timing a writer's looks, this many receipts count as one shard, so that the sweep keeps up."""
 
 
 class _LooksDue(set[Partition]):
@@ -38,10 +38,11 @@ def on_shard(hook: Callable[[Partition], object]) -> Callable[[], None]:
 def announce(opened: list[Partition], receipts: list[Partition]) -> None:
     """Take note of the partitions of a commit's new shards and receipts, and run the hooks.
 
-    A task that a hook pushes may never run, so now and then the writer is due to look for itself.
+    A task that a hook pushes may never run, so now and then the writer lists the pending shards
+    itself, and folds them if there are many. That is a *look*.
     """
     for partition in {*opened, *receipts}:
-        work = opened.count(partition) + receipts.count(partition) / _RECEIPTS_A_SHARD
+        work = opened.count(partition) + receipts.count(partition) / _RECEIPTS_PER_SHARD
         if process.writers_fold and Keyring.of(partition).is_look_due(work):
             contexts.per_event_loop(_LooksDue).add(partition)
         if partition in opened:

@@ -65,8 +65,8 @@ class Batch:
     def halves(self) -> tuple["Batch", "Batch"]:
         """Two batches to commit in turn, in place of one that holds only mutations.
 
-        The second withholds the actions of both. If it fails, no caller is handed any to apply, and
-        the first has stored its own.
+        The actions that callers of a plain `Model` will apply are all subtracted in the second. If
+        that fails, every put raises and hands over nothing, so the first must store its own.
         """
         middle = len(self.mutations) // 2
         first = Batch(self.partition, self.mutations[:middle])

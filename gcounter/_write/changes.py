@@ -9,14 +9,14 @@ from .._ndb.tasklets import Task
 from . import commits, transactions
 from .batches import Batch, Change
 
-_NAMES_A_COMMIT = 500
+_NAMES_PER_COMMIT = 500
 
 
 def apply(change: Change) -> ndb.Future:
     if transaction := transactions.current():
         transaction.changes.append(change)
         return tasklets.finished()
-    # A change without a key is never sent twice, and would take that from a keyed one beside it.
+    # A commit that holds a change without a key cannot be resent, so keyed ones go in another.
     keyed = change.idempotency_key is not None
     return tasklets.open_batch(_Changes, partition=change.partition, keyed=keyed).add(change)
 
@@ -36,7 +36,7 @@ class _Changes:
         return future
 
     def full(self) -> bool:
-        return self._names >= _NAMES_A_COMMIT
+        return self._names >= _NAMES_PER_COMMIT
 
     def idle_callback(self) -> None:
         batch = Batch(self._partition, [], self._waiting.values())

@@ -38,7 +38,7 @@ def commit(batch: Batch, retries: int | None = None, timeout: float | None = Non
 def _commit_in_parts(
     batch: Batch, known: dict[bytes, Stored], retries: int | None, timeout: float | None
 ) -> Task[Message]:
-    """A counted commit is a transaction, which has a limit on its weight that NDB's has not."""
+    """A counted commit is a transaction, so it has a size limit that NDB's own commit has not."""
     try:
         return (yield from _commit_whole(batch, known, retries, timeout))
     except _TooHeavy as heavy:
@@ -92,7 +92,8 @@ def commit_once(
         if may_split and weights.is_too_heavy(error):
             raise _TooHeavy(known) from error
         if isinstance(error.__cause__, api.AlreadyExists):
-            # Mostly it is an entity or a receipt that exists, and the next try will have read it.
+            # The first time, assume an entity or a receipt, which the next try will have read.
+            # If all have been read, it is a shard: a clone of this process is using our keys.
             if transaction or batch.has_collided:
                 attempt.give_up_keys()
             batch.has_collided = True

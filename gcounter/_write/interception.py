@@ -51,7 +51,7 @@ def _pass_on(call: Call, default_timeout: float | None = None) -> ndb.Future:
 
 
 def _other(call: Call) -> ndb.Future:
-    """Such as a count, which no handler needs to see. A counted save may be waiting behind it."""
+    """Give any other call a deadline, because a counted save may be waiting behind it."""
     return _pass_on(call, RPC_SECONDS)
 
 
@@ -123,7 +123,7 @@ def _commit(call: Call) -> ndb.Future:
     request = call.request
     tracked = {Partition.of(key) for key in map(key_of, request.mutations) if _is_tracked(key)}
     for partition in tracked:
-        if partition[:2] == (request.project_id, request.database_id):  # Else it is refused.
+        if partition[:2] == (request.project_id, request.database_id):  # `Batch` refuses others.
             Watch.of(partition).before_save(partition, call.timeout)
     if request.transaction:
         contexts.forget_beginning(request.transaction)

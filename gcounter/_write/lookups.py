@@ -11,11 +11,11 @@ from .._ndb.wire import Key, Message
 from .memory import ABSENT, Stored
 
 _SAMPLE_KEYS = 20
-"""So many rows fit in memory at any size. In a larger batch they tell how large the rest are."""
+"""This many rows fit in memory at any size. A larger batch reads them first, to size its parts."""
 _LOOKUP_BYTES = 8 * 2**20
 
 
-class _Turns:
+class _ReadQueue:
     """The large batches of an event loop read one after another."""
 
     def __init__(self) -> None:
@@ -29,9 +29,9 @@ def read_stored(
     if len(keys) <= _SAMPLE_KEYS:
         found = yield from new_snapshot().lookup(keys.values(), _summary)
     else:
-        turns = contexts.per_event_loop(_Turns)
-        earlier, own = turns.latest, ndb.Future("A turn to read")
-        turns.latest = own
+        queue = contexts.per_event_loop(_ReadQueue)
+        earlier, own = queue.latest, ndb.Future("A batch's lookups")
+        queue.latest = own
         try:
             yield earlier
             found = yield from _read_in_parts(list(keys.values()), new_snapshot)

@@ -11,6 +11,7 @@ from google.cloud import ndb
 
 import gcounter
 from gcounter import Ancestor, Average, Bands, Count, CountedModel, Day, Drift, Slug, Sum
+from tests.aggregates.cents import Cents
 from tests.support.console import edit_in_the_console
 
 
@@ -64,17 +65,7 @@ def test_keys():
 
 
 def test_a_custom_property_reads_and_gives_its_own_values():
-    class Money(ndb.IntegerProperty):
-        def _validate(self, value):
-            return Decimal(value)
-
-        def _to_base_type(self, value):
-            return int(value * 100)
-
-        def _from_base_type(self, value):
-            return Decimal(value) / 100
-
-    Thing = model(Count("n", by="v", where={"v >": 1}), v=Money())
+    Thing = model(Count("n", by="v", where={"v >": 1}), v=Cents())
     ndb.put_multi([Thing(v="0.5"), Thing(v="2.5")])
     assert listed(Thing.it) == [(Decimal("2.5"), 1)]
     assert Thing.it.between(2, 3) == 1

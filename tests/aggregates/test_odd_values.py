@@ -14,6 +14,7 @@ from google.cloud import ndb
 import gcounter
 from gcounter import Bands, Count, CountedModel, Day, InvalidArgument, Slug
 from gcounter.testing import fresh_process
+from tests.aggregates.cents import Cents
 
 
 def model(aggregate, prop):
@@ -38,17 +39,6 @@ class Float64(float):
 
 class Date(date):
     """As pendulum and freezegun give."""
-
-
-class Cents(ndb.IntegerProperty):
-    def _validate(self, value):
-        return Decimal(value)
-
-    def _to_base_type(self, value):
-        return int(value * 100)
-
-    def _from_base_type(self, value):
-        return Decimal(value) / 100
 
 
 @pytest.mark.parametrize("two", [Size.LARGE, Float64(2), Decimal(2)])

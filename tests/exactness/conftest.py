@@ -1,12 +1,10 @@
 import random
 import time
-from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
 
 from gcounter.testing import fresh_process
-from tests.support import connect
 from tests.support.faults import brisk_transactions
 from tests.support.tap import Tap
 
@@ -26,19 +24,6 @@ def tap(client, context):
     """One request's line to the store, free of the backlog checks that writers make by lot."""
     with fresh_process(writers_fold=False):
         yield Tap(client)
-
-
-@pytest.fixture
-def elsewhere(namespace):
-    """Runs a function to its end as another request, which no tap hears."""
-    client = connect(namespace=namespace)
-
-    def request(function):
-        with client.context(cache_policy=False):
-            return function()
-
-    with ThreadPoolExecutor() as pool:
-        yield lambda function: pool.submit(request, function).result()
 
 
 @pytest.fixture

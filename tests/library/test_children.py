@@ -91,6 +91,7 @@ def test_a_cursor_belongs_to_its_listing():
 def test_a_page_knows_its_offset_and_the_page_before(store_counts, order, limit):
     store_counts({f"p:{name}": count for name, count in COUNTS.items()})
     options = {"order": order, "limit": limit}
+    assert Counter.locate("p", None, **options) == (0, None)
     bookmarks = [None]
     while bookmark := Counter.children("p", cursor=bookmarks[-1], **options).bookmark:
         location = Counter.locate("p", bookmark, **options)

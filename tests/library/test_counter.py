@@ -74,6 +74,8 @@ def test_any_text_is_a_name(name):
         (lambda: Counter.children(cursor="junk"), "cursor is damaged"),
         (lambda: Counter.children(cursor=5), "cursor is damaged"),
         (lambda: Counter.history("a", "week"), "'minute' or 'hour' or 'day'"),
+        (lambda: gcounter.time_limit("3").__enter__(), "a number of seconds, not '3'"),
+        (lambda: gcounter.time_limit(float("nan")).__enter__(), "a number of seconds, not nan"),
     ],
 )
 def test_bad_input_is_refused_before_any_rpc(tap, misuse, message):
@@ -82,7 +84,7 @@ def test_bad_input_is_refused_before_any_rpc(tap, misuse, message):
     assert tap.names() == []
 
 
-def test_a_change_joins_the_transaction_and_reads_stay_outside():
+def test_a_change_joins_the_transaction_and_is_seen_only_after_it():
     def change(then):
         Counter.incr("a")
         assert Counter.get_count("a") == 0

@@ -1,13 +1,10 @@
 """These tests use only what a user can: gcounter's public names, NDB, and a tap on the client."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 from google.cloud import ndb
 
 import gcounter
 from tests.parity.helpers import ThreadTap
-from tests.support import connect
 
 
 @pytest.fixture(autouse=True)
@@ -40,16 +37,3 @@ def Memo():
 @pytest.fixture
 def tap(client):
     return ThreadTap(client)
-
-
-@pytest.fixture
-def elsewhere(namespace):
-    """Runs a function to its end as another request, which no tap hears."""
-    client = connect(namespace=namespace)
-
-    def request(function):
-        with client.context(cache_policy=False):
-            return function()
-
-    with ThreadPoolExecutor() as pool:
-        yield lambda function: pool.submit(request, function).result()

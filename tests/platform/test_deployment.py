@@ -14,6 +14,7 @@ from tests.platform import processes
 from tests.platform.fake_cloud import ADMIN, deliver
 from tests.platform.processes import PLACE, ROOT, answers, environment, eventually, run
 from tests.support import PROJECT, require
+from tests.support.docs import sections
 from tests.support.emulator import OFFLINE, free_port, sdk_root
 
 PARSE = """
@@ -55,7 +56,8 @@ def test_app_yaml_is_valid_and_closed(sdk):
 
 
 def test_the_documented_public_app_yaml_has_a_login_for_every_post(sdk, tmp_path, app):
-    [edit] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/deploy.md").read_text(), re.S)
+    section = sections("docs/deploy.md")["Open the dashboard to the public"]
+    [edit] = re.findall(r"```yaml\n(.*?)```", section, re.S)
     (tmp_path / "app.yaml").write_text((ROOT / "app.yaml").read_text().split("handlers:")[0] + edit)
     config = parse(sdk, tmp_path / "app.yaml")
     assert config["env_variables"] == {"GCOUNTER_PUBLIC": "true"}

@@ -5,10 +5,12 @@ import functools
 import sys
 
 import pytest
+from google.cloud import ndb
 
 import gcounter
 from app import wsgi_app
 from gcounter.tasks import start_upkeep
+from gcounter.testing import fresh_process
 from tests.platform.processes import ROOT, eventually, run
 from tests.support import connect
 
@@ -36,6 +38,29 @@ def test_what_an_earlier_process_left_is_folded(client, no_waiting, monkeypatch)
     add_one(client)
     with contextlib.closing(start_upkeep(client)):
         eventually(lambda: folded(client))
+
+
+def test_a_large_kind_is_built(client, no_waiting, monkeypatch):
+    monkeypatch.setattr("gcounter._jobs.ranges.SMALL", 10)
+
+    def count():
+        with client.context(), contextlib.suppress(gcounter.NotReady):
+            return Visit.visits.get()
+
+    with fresh_process():
+
+        class Visit(ndb.Model):
+            pass
+
+        with client.context():
+            ndb.put_multi([Visit() for _ in range(30)])
+
+        class Visit(gcounter.CountedModel):
+            visits = gcounter.Count("visits")
+
+        assert count() is None
+        with contextlib.closing(start_upkeep(client)):
+            eventually(lambda: count() == 30)
 
 
 def test_a_namespace_has_one_upkeep_until_it_is_closed(client, namespace):
