@@ -35,6 +35,9 @@ class Cloud:
         self.answering.set()
         self._refusal = None
 
+    def tasks_to(self, path):
+        return [task for task in self.tasks if task.app_engine_http_request.relative_uri == path]
+
     def refuse(self, code, message="Refused.", reason=""):
         self._refusal = status_pb2.Status(code=code.value[0], message=message)
         self._refusal.details.add().Pack(error_details_pb2.ErrorInfo(reason=reason))

@@ -88,7 +88,7 @@ def test_the_entrypoint_runs_from_the_uploaded_files_alone(uploaded, cloud, tmp_
         requests.post(f"{url}/demo/places", PLACE, headers=ADMIN).raise_for_status()
         assert requests.get(f"{url}/api/counters/loc:us:ca", headers=ADMIN).json()["count"] == 1
 
-        [task] = eventually(lambda: cloud.tasks)
+        [task] = eventually(lambda: cloud.tasks_to("/tasks/counter-actions"))
         eventually(lambda: time.time() > task.schedule_time.timestamp())
         folds = [
             deliver(

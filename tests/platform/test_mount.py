@@ -222,13 +222,9 @@ def test_the_hosts_saves_are_folded_in_whichever_namespace(shop, client, namespa
 
 
 def test_on_app_engine_tasks_go_to_the_prefix(app_engine, shop, client, no_waiting):
-    def tasks_to(name):
-        path = f"{PREFIX}/tasks/{name}"
-        return [t for t in app_engine.tasks if t.app_engine_http_request.relative_uri == path]
-
     web = mounted(shop, client)
     web.post("/order")
-    [task] = eventually(lambda: tasks_to("counter-actions"))
+    [task] = eventually(lambda: app_engine.tasks_to(f"{PREFIX}/tasks/counter-actions"))
     assert deliver(task, web.post).json == {"folded": 1, "pending": 0}
 
 
