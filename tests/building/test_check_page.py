@@ -11,8 +11,8 @@ import app as gcounter_app
 import gcounter
 from gcounter import Counter
 from gcounter._jobs.steps import Worker
+from tests.building.harms import by_paid, computing, garble, misstate, nested, two_models
 from tests.building.helpers import revenue, start_due_jobs, store_old, use, version
-from tests.building.test_repair import by_paid, computing, garble, misstate, nested, two_models
 from tests.platform.processes import eventually
 from tests.support.console import edit_in_the_console
 
@@ -25,7 +25,7 @@ class Site:
         gcounter_app.mount(host, client, url_prefix="", **options)
         self.upkeep, self.tasks = host.extensions["gcounter"].upkeep, []
         self.upkeep.queue.push = lambda task: self.tasks.append(task) or True
-        self.upkeep.queue.push_later = lambda task, delay: None
+        self.upkeep.queue.push_later = lambda *_: None
         self.web = webtest.TestApp(host, extra_environ={"REMOTE_ADDR": "127.0.0.1"})
 
     def deliver(self):

@@ -10,8 +10,8 @@ from gcounter import Counter
 from gcounter._catalog import sync
 from gcounter._jobs.steps import Worker
 from gcounter._ndb import contexts
+from tests.building.harms import by_paid, computing, garble, misstate, nested, two_models
 from tests.building.helpers import revenue, rows, start_due_jobs, states, store_old, use, version
-from tests.building.test_repair import by_paid, computing, garble, misstate, nested, two_models
 from tests.support.console import edit_in_the_console
 
 
@@ -57,7 +57,7 @@ def test_a_recount_names_what_it_scanned_and_keeps_the_keys_of_1_0(release, run)
         assert lines(run("recount"))[1:] == ["Every counter is right."]
 
 
-def test_a_long_list_is_cut_but_json_is_whole(release, run, tiny_limits):
+def test_a_long_list_is_cut_but_json_is_whole(release, run):
     with release(version(("city",))):
         store_old(120)
         assert lines(run("recount", "--workers=2", status=1))[102:] == [

@@ -1,6 +1,5 @@
 """Repair destroys nothing and hides nothing."""
 
-import json
 import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,15 +10,20 @@ from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter, InvalidArgument, ModelTrackingError, recount
-from gcounter._rows.layout import digest
+from tests.building.harms import (
+    by_paid,
+    computing,
+    garble,
+    lose,
+    misstate,
+    nested,
+    total_key,
+    two_models,
+)
 from tests.building.helpers import revenue, rows, scanned, states, store_old, version
 from tests.exactness.models import put_raw
 from tests.support.console import edit_in_the_console
 from tests.support.tap import Tap
-
-
-def two_models():
-    return version()(), version(name="Guest")()
 
 
 def test_a_counter_that_an_unimported_model_feeds_is_not_corrected(release):
@@ -47,30 +51,6 @@ def test_a_manual_counter_under_a_template_is_kept(release, folded):
         assert Counter.get_count("plan:views") == 123_456
         assert recount(retired=["plan:%s"], fix=True) == {"plan:views": (123_456, 0)}
         assert Counter.get_count("plan:views") == 0
-
-
-def nested():
-    return version(city=lambda: gcounter.StringProperty("plan:<plan>:%s"))()
-
-
-def total_key(name):
-    return ndb.Key("GCounter", f"total-{digest(name)}")
-
-
-def garble(name):
-    edit_in_the_console(total_key(name), data="{")
-
-
-def lose(name):
-    total_key(name).delete()
-
-
-def misstate(name):
-    [row] = [row for row in rows("GCounter") if row.key.path[0].name == total_key(name).id()]
-    data = json.loads(row.properties["data"].string_value)
-    data["children"] += 3
-    data["sum"]["value"] -= 2
-    edit_in_the_console(total_key(name), data=json.dumps(data))
 
 
 def pages():
@@ -122,14 +102,6 @@ def test_a_later_releases_row_is_never_removed(release):
         assert len(rows("GCounter")) == 1
 
 
-def computing(function):
-    return version(
-        (),
-        size=lambda: gcounter.ComputedProperty(function, "size:%s"),
-        edited=lambda: ndb.DateTimeProperty(auto_now=True),
-    )
-
-
 def test_entities_that_cannot_be_counted_are_reported(release, caplog):
     with release(computing(lambda member: member.typo)):
         store_old(150)
@@ -146,10 +118,6 @@ def test_a_value_of_the_wrong_type_is_reported(release):
     with release(version(revenue=revenue())):
         store_old(1, paid="five")
         assert "'five'" in str(recount().findings.uncountable.examples)
-
-
-def by_paid(member):
-    return "big" if member.paid > 9 else "small"
 
 
 def test_stale_computed_values_are_reported_and_refreshed(release):

@@ -101,12 +101,16 @@ def test_status_and_fold_need_no_models(tenants, release, run):
         assert folded == {"": 1, "acme": 1, "bolt": 1, "other": 0}
 
 
-def test_one_tenants_failure_does_not_stop_the_rest(tenants, release, run, inside):
+@pytest.fixture
+def unreadable_acme(tenants, inside):
     with inside("acme"):
         [shard] = rows("GCounter")
         node = shard.properties["nodes"].array_value.values
         later = {"data": '{"format": 2}', "nodes": [value.string_value for value in node]}
         put_raw("GCounter", {shard.key.path[0].name: later})
+
+
+def test_one_tenants_failure_does_not_stop_the_rest(unreadable_acme, release, run):
     with release(version()):
         report = json.loads(run("recount", "--json", status=2).stdout)
     assert "format 2" in report["acme"]["error"]
@@ -185,6 +189,20 @@ def test_cron_checks_each_tenant_through_the_queue(
     assert results() == {"": "checked", "acme": "checked", "bolt": "drift"}
     assert {r.json_fields["namespace"] for r in caplog.records if r.levelname == "ERROR"} == {
         "bolt"
+    }
+
+
+def test_a_check_that_fails_is_logged_for_the_alert(
+    unreadable_acme, release, cloud, mounted, caplog
+):
+    with release(version()):
+        web = mounted()
+        web.get("/gcounter/tasks/check-all", headers=CRON)
+        deliver_all(cloud, web)
+    alerts = [record.json_fields for record in caplog.records if record.levelname == "ERROR"]
+    assert {each["namespace"]: each["event"] for each in alerts} == {
+        "acme": "failed",
+        "bolt": "drift",
     }
 
 
