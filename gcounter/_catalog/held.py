@@ -1,11 +1,13 @@
 """The declarations that this process holds: one for each tracked property and each aggregate."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
 
 from .._ndb import models
+from .._process import process
 from .._rules.counts import rules_of, tracked_models
 from .._rules.rules import Family
 from .._rules.subtrees import family_of
@@ -52,7 +54,13 @@ Held = dict[str, Declaration]
 
 
 def held() -> Held:
-    return {each.id: each for model in tracked_models() for each in _declarations(model)}
+    """One dict is shared, by thousands of namespaces, until the models change."""
+    return _held(process.generation, *tracked_models())
+
+
+@functools.lru_cache(maxsize=1)
+def _held(generation: object, *tracked: type) -> Held:
+    return {each.id: each for model in tracked for each in _declarations(model)}
 
 
 def _declarations(model: Any) -> Iterator[Declaration]:

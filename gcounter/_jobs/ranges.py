@@ -4,9 +4,12 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise
 
+from google.api_core.exceptions import DeadlineExceeded
 from google.cloud.datastore_v1 import types
 
+from .._errors import StoreUnavailable
 from .._names import common_ancestor, parent_of
+from .._ndb import blocks
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._ndb.wire import Key, Message, new_query
@@ -14,7 +17,7 @@ from .._rows import layout
 from .._rows.layout import Operator
 from .._rows.totals import starting_with
 from .scopes import Scope
-from .state import Part, Range
+from .state import LEASE_SECONDS, Part, Range
 
 SMALL = 5000
 """A read that needs a build of up to so many entities does it on the spot."""
@@ -56,8 +59,18 @@ def is_small(snapshot: Snapshot, scope: Scope) -> Task[bool]:
 
 
 def sizes(snapshot: Snapshot, ranges: Sequence[Range]) -> Task[list[int]]:
-    queries = [new_query.FromString(each.query) for each in ranges]
-    return (yield from snapshot.together([snapshot.count(q, up_to=MOST_COUNTED) for q in queries]))
+    return (yield from snapshot.together([_size(snapshot, each) for each in ranges]))
+
+
+def _size(snapshot: Snapshot, range_: Range) -> Task[int]:
+    """One that cannot be counted within the job's lease is taken to be huge."""
+    try:
+        with blocks.time_limit(LEASE_SECONDS * 2 / 3):
+            return (yield from snapshot.count(new_query.FromString(range_.query), MOST_COUNTED))
+    except StoreUnavailable as error:
+        if isinstance(error.cause, DeadlineExceeded):
+            return MOST_COUNTED
+        raise
 
 
 def fit_in_memory(scope: Scope, rows: Sequence[int]) -> bool:

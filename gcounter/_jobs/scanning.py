@@ -25,6 +25,8 @@ from .tallies import Tally
 
 TALLY_BYTES = 2 * 2**20
 _NAMES_BETWEEN_WEIGHINGS = 2000
+_OVERRUN_SECONDS = 3.0
+"""The time to finish a batch. Slow computed properties must not keep a step past its lease."""
 
 
 class Scanner:
@@ -65,7 +67,8 @@ class Scanner:
             for result in (yield from scan.next_batch()):
                 done += 1
                 add_row(result)
-                if is_cut := len(actual) + len(stored) >= self._weigh_at and self._is_full():
+                is_full = len(actual) + len(stored) >= self._weigh_at and self._is_full()
+                if is_cut := is_full or time.monotonic() > self._deadline + _OVERRUN_SECONDS:
                     break
             yield from self._refresher.store()
             self._note_read(kind, done)

@@ -10,6 +10,7 @@ from typing import Any
 from google.api_core.exceptions import BadRequest, GoogleAPIError
 
 from .._catalog import catalog as catalogs
+from .._catalog.catalog import Catalog
 from .._catalog.held import held
 from .._errors import Contention
 from .._ndb import blocks, tasklets
@@ -121,8 +122,13 @@ class _Step:
         if not job.lease.is_free_for(self._worker.name):
             return Outcome.BUSY
         self._hold()
+        snapshot = Snapshot(self._partition)
+        catalog = catalogs.read(snapshot).value
+        if self._worker.job_id not in catalog.claims:  # So another may be correcting its counters.
+            claims.fail(self._row, "The catalog has lost its claim.", is_to_blame=False)
+            return Outcome.ENDED
         if job.plan is None or job.stage == "waiting":
-            return self._begin()
+            return self._begin(snapshot, catalog)
         if job.stage == "scanning":
             self._gather(job.plan, [part.value for part in self._state.parts])
             job.stage = "correcting"
@@ -140,10 +146,9 @@ class _Step:
 
     # Planning
 
-    def _begin(self) -> Outcome:
-        """Take the snapshot. Do a small job whole, and share a larger one out in parts."""
-        job, snapshot = self._job, Snapshot(self._partition)
-        catalog = catalogs.read(snapshot).value
+    def _begin(self, snapshot: Snapshot, catalog: Catalog) -> Outcome:
+        """Do a small job whole, and share a larger one out in parts. Both read at this snapshot."""
+        job = self._job
         if not claims.has_turn(self._partition, catalog, self._worker.job_id, job.order):
             self._worker.on_progress(Progress("Waiting for another job", 0, None))
             return Outcome.BUSY

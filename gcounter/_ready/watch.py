@@ -47,6 +47,8 @@ class View:
     def __init__(self, catalog: Catalog, generation: object, earlier: "View | None") -> None:
         self.catalog, self.generation, self.at = catalog, generation, process.clock()
         self.ours = held()
+        for name, entry in catalog.entries.items():  # Rather than keep a copy for each namespace.
+            entry.declaration = self.ours.get(name, entry.declaration)
         self.unready = [entry for entry in catalog.entries.values() if self._blocks_reads(entry)]
         known = earlier.just_built if earlier else {}
         self.just_built: dict[tuple[str, float], float] = {

@@ -10,6 +10,7 @@ from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter, NotReady
+from gcounter._ndb import contexts
 from gcounter._ready import errands, watch
 from tests.building.helpers import (
     revenue,
@@ -353,3 +354,17 @@ def refusing_to_start(name, start=threading.Thread.start):
         start(thread)
 
     return refuse
+
+
+def test_namespaces_share_one_copy_of_the_declarations(release, namespace):
+    def declarations_seen(suffix):
+        with ndb.get_context().new(namespace=namespace + suffix).use():
+            use()
+            partition = contexts.current_partition()
+            watch.Watch.forget(partition)
+            view = watch.Watch.of(partition).view(partition)
+        return [view.ours, *(entry.declaration for entry in view.catalog.entries.values())]
+
+    with release(WHOLE):
+        one, other = map(declarations_seen, ["-a", "-b"])
+        assert list(map(id, one)) == list(map(id, other))

@@ -3,6 +3,7 @@
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from google.api_core import exceptions as api
@@ -10,7 +11,8 @@ from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter
-from gcounter._jobs import ranges, steps
+from gcounter._jobs import ranges, scanning, steps
+from gcounter._jobs.state import LEASE_SECONDS
 from gcounter._jobs.steps import Outcome, Worker
 from tests.building.helpers import (
     revenue,
@@ -326,3 +328,52 @@ def test_a_write_that_is_refused_for_good_ends_the_job(release, client):
             0,
             "400 The transaction is too big.",
         )
+
+
+def test_a_step_ends_within_its_lease_however_slow_the_entities(release, clock, monkeypatch):
+    """Or else other workers would take its part, and each other's, without end."""
+
+    def slowly(member):
+        clock.advance(seconds=1)
+        return member.plan
+
+    monkeypatch.setattr(scanning, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    with release(version((), tier=lambda: gcounter.ComputedProperty(slowly, "tier:%s"))):
+        store_old(19)
+        use()
+        [worker], outcome = start_due_jobs(), None
+        while outcome is not Outcome.ENDED:
+            started, outcome = clock.now, worker.step()
+            assert clock.now - started < LEASE_SECONDS
+        assert Counter.get_count("tier:pro") == 19
+
+
+def test_a_kind_that_cannot_be_counted_in_time_is_scanned_as_a_huge_one(
+    release, client, monkeypatch
+):
+    def time_out(name, request, send):
+        if name == "run_aggregation_query" and "Member" in str(request):
+            raise api.DeadlineExceeded("Too many rows.")
+        return send(request)
+
+    monkeypatch.setattr(steps, "_MINUTE", 10**6)
+    with release(WHOLE) as Member:
+        store_old(12)
+        Tap(client).intercept = time_out
+        assert gcounter.recount(fix=True).findings.scanned == {"Member": 12}
+        assert_right(Member)
+
+
+@pytest.mark.parametrize("steps_taken", [2, 9])
+def test_a_job_whose_claim_is_lost_corrects_nothing_twice(release, steps_taken):
+    with release(WHOLE) as Member:
+        store_old(45)
+        use()
+        [worker] = start_due_jobs()
+        for _ in range(steps_taken):
+            assert worker.step() is not Outcome.ENDED
+        ndb.Key("GCounterCatalog", "catalog").delete()
+        gcounter.recount(fix=True)
+        while worker.step() is not Outcome.ENDED:
+            pass
+        assert_right(Member)
