@@ -7,13 +7,17 @@ from typing import Any
 
 from google.cloud import ndb
 
-from ..dashboard.limits import in_time
+import gcounter
+
+from ..dashboard import limits
 from . import inventions
 from .models import Place
 from .records import digest_name
 from .user_names import without_name_clashes
 
 BATCH = 200
+_PAGES_OF_TIME = 4
+"""A batch may take this many times as long as a page: a small instance is slow at it."""
 
 _COLOURS = ["amber", "azure", "coral", "indigo", "ivory", "jade", "olive", "ruby", "slate", "teal"]
 _ANIMALS = ["badger", "falcon", "gecko", "heron", "lynx", "marten", "otter", "puffin", "tapir"]
@@ -37,9 +41,9 @@ def load() -> int:
     """Store whatever is missing of the sample, and return how many entities that was."""
     entities = list(_entities(random.Random(0)))
 
-    @in_time
     def commit(start: int) -> Any:
-        return ndb.transaction(lambda: _load_batch(entities, start))
+        with gcounter.time_limit(_PAGES_OF_TIME * limits.SECONDS):
+            return ndb.transaction(lambda: _load_batch(entities, start))
 
     return sum(map(commit, range(0, len(entities), BATCH)))
 

@@ -7,6 +7,7 @@ import pytest
 
 import gcounter
 from tests.building.conftest import clock, release, tiny_limits  # noqa: F401
+from tests.building.helpers import version
 from tests.dashboard.depot import app, building, counted, pack, undeclared  # noqa: F401
 from tests.dashboard.test_aggregates import stats
 from tests.dashboard.test_metrics import scrape
@@ -109,3 +110,13 @@ def test_metrics_give_the_drift_once_it_has_been_checked(web, release, fix, drif
         gcounter.Counter.incr("sealed")
         gcounter.recount(fix=fix)
         assert drifts() == {"crates:%s": 0, "sealed": drift, "weight": 0}
+
+
+def test_a_conflict_is_noted_beside_the_figure(web, release):
+    for default in "free", "trial":
+        with release(version(default=default)) as Member:
+            Member(plan="pro").put()
+    with release():
+        page = web.get("/counters/plan")
+        assert "has two versions in use on Member" in words(page.html)
+        assert texts(page, ".count") == ["2"]
