@@ -66,7 +66,8 @@ def _forget_dead_jobs(partition: Partition, catalog: Catalog) -> None:
 
 
 def _forget_report(partition: Partition) -> None:
-    """The latest check's report may list the names."""
+    """The latest check's report may list the names, as may the one that 1.0.0 has left."""
+    tasklets.run(records.delete([partition.key("GCounterCheck", "latest")]))
     gone: list[Message] = []
 
     def forget(catalog: Catalog) -> None:

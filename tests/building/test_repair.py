@@ -228,6 +228,13 @@ def test_erasing_a_customer_leaves_no_trace_and_scans_nothing(release, client, c
         )
 
 
+def test_purge_removes_the_report_that_1_0_0_has_left(release):
+    with release():
+        put_raw("GCounterCheck", {"latest": {"drift": "plan:ann"}})
+        Counter.purge("plan:ann")
+        assert rows("GCounterCheck") == []
+
+
 def test_purge_cannot_join_a_transaction(release):
     with release(), pytest.raises(ModelTrackingError, match="cannot join a transaction"):
         ndb.transaction(lambda: Counter.purge("x"))

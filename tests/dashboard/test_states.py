@@ -119,4 +119,4 @@ def test_a_conflict_is_noted_beside_the_figure(web, release):
     with release():
         page = web.get("/counters/plan")
         assert "has two versions in use on Member" in words(page.html)
-        assert texts(page, ".count") == ["2"]
+        assert texts(page, ".count") == ["Count", "2"]
