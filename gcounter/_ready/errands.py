@@ -15,6 +15,7 @@ from .._errors import Contention
 from .._jobs import agenda, automatic, ranges
 from .._jobs.automatic import Runner
 from .._jobs.scopes import Scope, can_run
+from .._jobs.state import State
 from .._jobs.steps import Outcome, Worker
 from .._ndb import background, blocks, tasklets
 from .._ndb.snapshots import Snapshot
@@ -28,8 +29,10 @@ SECONDS = 5.0
 """After this, an errand takes no further step. The next goes on from there."""
 WAIT_SECONDS = 10.0
 """After this, a read that waits for a build counts the kind in memory."""
+MOST_THREADS = 4
+"""A check is left to a later sync while the process has more than these in the background."""
+_POLL_SECONDS = 0.1
 _FOLD_SECONDS = 2.0
-_GOING = (Outcome.WORKED, Outcome.PLANNED)
 
 
 def see_to_due_work(
@@ -39,10 +42,10 @@ def see_to_due_work(
     seconds = agenda.seconds_to_work(catalog, ours)
     if runner and seconds is not None:
         runner(seconds)
-    elif seconds == 0:
+    elif seconds == 0 and len(process.threads) <= MOST_THREADS:
         unbuilt = [entry.declaration.text for entry in catalog.declared() if not entry.is_built]
         for order in _orders(catalog, ours):
-            if not set(order.counted) <= set(unbuilt):
+            if order.cleared or not set(order.counted) <= set(unbuilt):
                 run_if_small(partition, order, ours)
 
 
@@ -92,16 +95,30 @@ def run_if_small(partition: Partition, order: Order, ours: Held) -> None:
 
 def _run(partition: Partition, order: Order, ours: Held) -> None:
     deadline, name = time.monotonic() + SECONDS, f"{process.name}-{threading.get_ident()}"
-    claims = catalogs.read(Snapshot(partition)).value.claims
-    job_id = next((each for each in claims if claims[each] == order), None)
-    if job_id := job_id or automatic.start(partition, order, ours, name):
+    if job_id := automatic.start(partition, order, ours, name) or _claimed(partition, order):
         worker = Worker(partition, job_id, name, folds=False)
-        while (outcome := worker.step()) in _GOING and time.monotonic() < deadline:
-            pass
+        while (outcome := worker.step()) is not Outcome.ENDED and time.monotonic() < deadline:
+            if outcome is Outcome.BUSY:
+                if not _may_end_soon(worker):
+                    break
+                time.sleep(_POLL_SECONDS)
         if outcome is not Outcome.ENDED:
             worker.release()
         elif worker.result and worker.result.findings.wrong:
             _fold_briefly(partition)
+
+
+def _claimed(partition: Partition, order: Order) -> str | None:
+    claims = catalogs.read(Snapshot(partition)).value.claims
+    return next((job_id for job_id, claimed in claims.items() if claimed == order), None)
+
+
+def _may_end_soon(worker: Worker) -> bool:
+    """Whether another worker has just been at its job. To wait is cheaper than to count as well."""
+    state = State.read(worker.partition, worker.job_id)
+    return not state or (
+        state.job.value.lease.worker != worker.name and state.idle_seconds < SECONDS
+    )
 
 
 def _fold_briefly(partition: Partition) -> None:

@@ -2,8 +2,9 @@
 
 import contextlib
 import logging
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent import futures
 
 from google.api_core.exceptions import DeadlineExceeded
@@ -91,13 +92,19 @@ class Watch:
         for watch in Watch, _ReadOnlyWatch:
             process.forget(watch, partition)
 
-    def before_save(self, partition: Partition, timeout: float | None) -> None:
-        """Give the sync a moment to see that a kind is still empty. A save never fails for it."""
-        if self._trusted_view(partition) is None:
-            syncing = self._start_sync(partition, retry_after=_RETRY_SECONDS)
-            patience = self._started + SAVE_WAIT_SECONDS - time.monotonic()
+    @staticmethod
+    def before_save(partitions: Iterable[Partition], timeout: float | None) -> None:
+        """Give the syncs a moment to see that a kind is still empty. No save fails for them."""
+        syncs, started = [], -math.inf
+        for partition in partitions:
+            watch = Watch.of(partition)
+            if watch._trusted_view(partition) is None:
+                syncs.append(watch._start_sync(partition, retry_after=_RETRY_SECONDS))
+                started = max(started, watch._started)
+        if syncs:
+            patience = started + SAVE_WAIT_SECONDS - time.monotonic()
             limit = min(timeout or SAVE_WAIT_SECONDS * 4, blocks.seconds_left()) / 4
-            futures.wait([syncing], max(min(patience, limit), 0))
+            futures.wait(syncs, max(min(patience, limit), 0))
 
     def view(self, partition: Partition) -> View:
         while (view := self._trusted_view(partition)) is None:

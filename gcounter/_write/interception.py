@@ -122,9 +122,8 @@ def _learn_from(call: Call, timeout: float, learn: Callable[[Message, Memory], N
 def _commit(call: Call) -> ndb.Future:
     request = call.request
     tracked = {Partition.of(key) for key in map(key_of, request.mutations) if _is_tracked(key)}
-    for partition in tracked:
-        if partition[:2] == (request.project_id, request.database_id):  # `Batch` refuses others.
-            Watch.of(partition).before_save(partition, call.timeout)
+    database = request.project_id, request.database_id  # `Batch` refuses a key of any other.
+    Watch.before_save([each for each in tracked if each[:2] == database], call.timeout)
     if request.transaction:
         contexts.forget_beginning(request.transaction)
         contexts.end_transaction(request.transaction)

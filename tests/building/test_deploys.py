@@ -3,6 +3,7 @@
 import contextlib
 import json
 import secrets
+import threading
 
 import pytest
 from google.cloud import ndb
@@ -10,6 +11,7 @@ from google.cloud import ndb
 import gcounter
 from gcounter import Counter, NotReady
 from gcounter._jobs import automatic
+from gcounter._ready import errands
 from gcounter._rows.layout import digest
 from gcounter._rows.tree import nodes_of
 from tests.building.helpers import (
@@ -285,3 +287,34 @@ def test_an_upgrade_finds_a_templates_counters_among_many_others(release, tiny_l
     by_city = gcounter.StringProperty("by:<city>:%s:n")
     with release(version((), plan=lambda: by_city)):
         assert Counter.get_count("by:oslo:pro:n") == 30
+
+
+def test_with_no_upkeep_an_undeclared_aggregate_still_goes(release, clock):
+    with release(version(revenue=revenue())) as Member:
+        Member(plan="pro", paid=5).put()
+    with release(version()):
+        for days in 0, 1, 7:
+            clock.advance(days=days)
+            Counter.get_count("plan:pro"), use()
+        assert states() == {"plan:%s": "ready"}
+        assert "revenue" not in str(rows("GCounter"))
+
+
+def test_visits_to_many_namespaces_start_few_checks_at_once(release, clock, namespace, monkeypatch):
+    may_end, checking = threading.Event(), []
+
+    def visit_each():
+        for number in range(errands.MOST_THREADS + 4):
+            with ndb.get_context().new(namespace=f"{namespace}-{number}").use():
+                Counter.get_count("plan:pro")
+
+    with release(version()):
+        visit_each()
+    clock.advance(minutes=15)
+    monkeypatch.setattr(
+        errands, "run_if_small", lambda *job: (checking.append(job), may_end.wait(30))
+    )
+    with release(version()):
+        visit_each()
+        may_end.set()
+    assert 0 < len(checking) <= errands.MOST_THREADS

@@ -171,7 +171,7 @@ def test_racing_first_reads_share_one_scan(release, client):
         assert [f.result() for f in [Counter.get_count_async("plan:pro") for _ in "ab"]] == [40] * 2
 
 
-def test_a_read_does_not_wait_for_anothers_build(release):
+def test_a_read_does_not_wait_for_a_build_that_is_held_up(release, clock):
     with release(version()):
         store_old(4)
         use()
@@ -179,6 +179,7 @@ def test_a_read_does_not_wait_for_anothers_build(release):
         seen = []
 
         def elsewhere(progress):
+            clock.advance(seconds=(errands.SECONDS + 1) * (not seen))
             with ThreadPoolExecutor() as pool:
                 seen.append(pool.submit(read, ndb.get_context().client).result())
 
@@ -368,3 +369,44 @@ def test_namespaces_share_one_copy_of_the_declarations(release, namespace):
     with release(WHOLE):
         one, other = map(declarations_seen, ["-a", "-b"])
         assert list(map(id, one)) == list(map(id, other))
+
+
+def test_a_read_lets_a_build_that_is_under_way_finish(release, client):
+    """As when upkeep is the first to start it. Else each request would count the kind as well."""
+    has_begun, looks = threading.Event(), threading.Semaphore(0)
+
+    def build():
+        with client.context():
+            worker.step()
+
+    def wait_for_the_read(progress):
+        if not has_begun.is_set():
+            has_begun.set()
+            assert all(looks.acquire(timeout=3) for _ in range(4))
+
+    def note_looks(name, request, send):
+        if threading.current_thread().name == "gcounter-build" and "GCounterJob" in str(request):
+            looks.release()
+        return send(request)
+
+    with release(version()), ThreadPoolExecutor() as pool:
+        store_old(4)
+        use()
+        [worker], tap = start_due_jobs(), Tap(client)
+        worker.on_progress, tap.intercept = wait_for_the_read, note_looks
+        building = pool.submit(build)
+        assert has_begun.wait(30)
+        assert Counter.get_count("plan:pro") == 4
+        building.result()
+        assert scanned(tap) == 4
+
+
+def test_a_save_to_many_namespaces_waits_for_their_catalogs_together(
+    release, namespace, monkeypatch
+):
+    together, refresh = threading.Barrier(3, timeout=3), watch.Watch.refresh
+    monkeypatch.setattr(watch, "SAVE_WAIT_SECONDS", 30)
+    monkeypatch.setattr(watch.Watch, "refresh", lambda *a: (together.wait(), refresh(*a))[1])
+    with release(version()) as Member:
+        ndb.put_multi(Member(id=1, namespace=namespace + suffix) for suffix in "abc")
+    assert not together.broken
