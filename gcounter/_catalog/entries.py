@@ -4,6 +4,8 @@ Times are in seconds, by the clock of whichever process wrote them. A wrong cloc
 early or late, but no count depends on one.
 """
 
+import math
+
 from msgspec import Struct
 
 from .held import Declaration
@@ -48,6 +50,8 @@ class Entry(Struct, omit_defaults=True):
     """The pause before that job. It doubles until a check finds nothing."""
     extra_at: float = 0
     """The time of its latest check for having been missed."""
+    rivals_displaced: int = 0
+    """How often a check has overwritten what another version of its template had counted."""
 
     checked_at: float = 0
     wrong: int = 0
@@ -57,6 +61,13 @@ class Entry(Struct, omit_defaults=True):
 
     def is_in_use(self, now: float) -> bool:
         return now - self.seen < SETTLE_SECONDS
+
+    def next_job(self, *, has_rival: bool) -> float:
+        """A rival brings a check forward, but less each time: it may be a forgotten worker."""
+        due = math.inf if self.due is None else self.due
+        if not has_rival or self.problem:
+            return due
+        return min(due, self.checked_at + min(SETTLE_SECONDS << self.rivals_displaced, DAY))
 
     def note_held(self, now: float) -> None:
         if abs(now - self.seen) >= NOTE_SECONDS:

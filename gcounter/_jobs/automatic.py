@@ -50,8 +50,9 @@ def due_times(catalog: Catalog, ours: Held) -> dict[str, float]:
             is_in_use = name in ours or catalog.sharing([entry.declaration.text])
             if is_aggregate(entry.declaration.family) and not is_in_use:
                 times[name] = max(entry.undeclared_at + ROWS_KEPT_SECONDS, entry.due or 0)
-        elif name in ours and entry.due is not None and catalog.is_automatic(entry):
-            times[name] = max(entry.due, sharing.free_from(catalog, entry, ours))
+        elif name in ours and catalog.is_automatic(entry):
+            due = entry.next_job(has_rival=bool(catalog.rivals(entry)))
+            times[name] = max(due, sharing.free_from(catalog, entry, ours))
     return {name: time for name, time in times.items() if time < math.inf}
 
 

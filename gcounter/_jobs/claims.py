@@ -148,6 +148,8 @@ def _note_result(catalog: Catalog, row: Record[Job]) -> None:
         # The counters no longer follow a declaration that the job did not count by.
         for entry in catalog.declared():
             if job.plan and entry.declaration.id in job.plan.sharing.displaced:
+                for rival in catalog.rivals(entry):
+                    rival.rivals_displaced += 1
                 catalog.retire(entry, now)
     for entry in _entries_of(catalog, row):
         text = entry.declaration.text

@@ -318,3 +318,19 @@ def test_visits_to_many_namespaces_start_few_checks_at_once(release, clock, name
         visit_each()
         may_end.set()
     assert 0 < len(checking) <= errands.MOST_THREADS
+
+
+def test_each_rollback_of_a_changed_default_is_corrected_but_ever_later(with_upkeep, clock):
+    """A forgotten worker looks just the same, and must not bring a scan each time that it runs."""
+    kept, withdrawn, waits = version(default="free"), version(default="trial"), []
+    with with_upkeep(kept):
+        use()
+        assert minutes_with_a_job(clock, 30) == [15]
+    for _ in range(4):
+        with with_upkeep(withdrawn) as Member:
+            Member().put()
+            put_raw("Member", {f"bare-{len(waits)}": {}})
+        with with_upkeep(kept):
+            waits.append(next(n for n in range(1, 20) if minutes_with_a_job(clock, 15, step=15)))
+            assert Counter.get_count("plan:free") == len(waits)
+    assert waits == [1, 2, 4, 8]
