@@ -18,12 +18,13 @@ RELEASE = "798976d"
 
 def pytest_addoption(parser):
     parser.addoption("--store", choices=["local", "emulator"], default="local")
+    parser.addoption("--browser-too", action="store_true", help="Every browser test, on any store.")
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
-    """One more than the cores, since many tests wait. Each worker starts a store of its own."""
-    return min(os.cpu_count() + 1, 8)
+    """Twice the cores, since many tests wait. Each worker starts a store of its own."""
+    return min(2 * os.cpu_count(), 8)
 
 
 def pytest_collection_modifyitems(config, items):
@@ -51,7 +52,7 @@ def _running_store(store_name, tmp_path_factory):
     with contextlib.ExitStack() as stack:
         if store_name == "emulator":
             require(emulator.installed(), "Google's Firestore emulator")
-            host = stack.enter_context(emulator.running())
+            host = stack.enter_context(emulator.running(briefly=True))
         else:
             from gcounter.testing import localstore
 

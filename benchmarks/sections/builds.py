@@ -22,7 +22,7 @@ from ..report import Row
 from ..timing import Scale, timed
 
 MEGABYTES = 200
-_CUSTOMERS_AN_ENTITY = 0.5
+_CUSTOMERS_PER_ENTITY = 0.5
 
 
 class Visit(gcounter.CountedModel):
@@ -61,7 +61,7 @@ def _measure(build: Callable[[str], None], size: int, case: str, padding: int = 
 
 def _store(size: int, padding: int = 0) -> str:
     """Store entities uncounted, two for each counter, in a new namespace."""
-    client, customers = stores.connect(), max(int(size * _CUSTOMERS_AN_ENTITY), 1)
+    client, customers = stores.connect(), max(int(size * _CUSTOMERS_PER_ENTITY), 1)
     with stores.request(client):
         sample = bare.upsert(Visit(customer="", notes=bytes(padding)))
         for batch in bare.batches(range(size), 20 if padding else bare.BATCH):

@@ -76,6 +76,7 @@ def _top_children(children: int) -> Row:
         for names in bare.batches(counts, 10_000):
             gcounter.Counter.apply({name: counts[name] for name in names})
         gcounter.fold()
+        gcounter.Counter.get_count("wide")  # A process's first read also reads the catalog.
         meter.take()
         page = gcounter.Counter.children("wide", limit=50)
     if [child.count for child in page.items] != sorted(counts.values(), reverse=True)[:50]:

@@ -20,8 +20,8 @@ from .catalog import Catalog
 from .entries import SETTLE_SECONDS, Entry
 from .held import Declaration, Held
 
-_ROWS_A_PROBE = 1000
-_ENTITIES_A_SAMPLE = 200
+_ROWS_PER_PROBE = 1000
+_ENTITIES_PER_SAMPLE = 200
 
 Counters = Literal["none", "some", "of 1.0.0"]
 
@@ -98,7 +98,7 @@ def _probe(snapshot: Snapshot, family: Family, kind: str) -> Task[Counters]:
     is_unsure = False
     parent = family.prefix if is_aggregate(family) else parent_of(family.prefix) or ROOT
     for query in starting_with(family.prefix), layout.at_nodes([parent]):
-        scan, rows = snapshot.query(query, _ROWS_A_PROBE, first_batch=10), 0
+        scan, rows = snapshot.query(query, _ROWS_PER_PROBE, first_batch=10), 0
         while scan.has_more:
             for result in (yield from scan.next_batch()):
                 rows += 1
@@ -109,7 +109,7 @@ def _probe(snapshot: Snapshot, family: Family, kind: str) -> Task[Counters]:
                     continue
                 if any(map(family.owns, names)):
                     return "of 1.0.0" if is_old and not is_aggregate(family) else "some"
-        is_unsure |= rows == _ROWS_A_PROBE
+        is_unsure |= rows == _ROWS_PER_PROBE
     if is_unsure and not is_aggregate(family) and (yield from _sample(snapshot, family, kind)):
         return "of 1.0.0"
     return "some" if is_unsure else "none"
@@ -117,7 +117,7 @@ def _probe(snapshot: Snapshot, family: Family, kind: str) -> Task[Counters]:
 
 def _sample(snapshot: Snapshot, family: Family, kind: str) -> Task[bool]:
     """Whether a few entities lead to a total of 1.0.0's, which other counters may have hidden."""
-    scan = snapshot.query(new_query(kind=[{"name": kind}]), _ENTITIES_A_SAMPLE, first_batch=10)
+    scan = snapshot.query(new_query(kind=[{"name": kind}]), _ENTITIES_PER_SAMPLE, first_batch=10)
     with contextlib.suppress(ModelTrackingError):  # A job will meet it too, and report it.
         while scan.has_more:
             names = {name for row in (yield from scan.next_batch()) for name in counts(row.entity)}

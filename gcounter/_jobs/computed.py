@@ -21,7 +21,7 @@ from .._rules.views import NOT_ABOUT_THE_VALUE, Problem
 from .findings import Findings
 from .scopes import Scope
 
-_ENTITIES_A_COMMIT = 200
+_ENTITIES_PER_COMMIT = 200
 
 
 class Refresher:
@@ -46,8 +46,8 @@ class Refresher:
 
     def store(self) -> Task[None]:
         """Rewrite the entities that `check` has set aside."""
-        while some := self._waiting[:_ENTITIES_A_COMMIT]:
-            del self._waiting[:_ENTITIES_A_COMMIT]
+        while some := self._waiting[:_ENTITIES_PER_COMMIT]:
+            del self._waiting[:_ENTITIES_PER_COMMIT]
             yield from self._rewrite(some)
             self._findings.refreshed += len(some)
 

@@ -24,7 +24,7 @@ from .ranges import of_kind
 from .state import Job, id_of
 from .tallies import Tally
 
-_DELETES_A_COMMIT = 20
+_DELETES_PER_COMMIT = 20
 
 
 def take_turn(job: Record[Job]) -> bool:
@@ -69,8 +69,8 @@ def remove_damage(job: Record[Job], snapshot: Snapshot, keep_lease: Callable[[],
         keep_lease()
         if _is_damaged(result):
             keys.append(job.partition.key(layout.KIND, result.entity.key.path[-1].name))
-    for start in range(0, len(keys), _DELETES_A_COMMIT):
-        found = tasklets.run(Snapshot(job.partition).lookup(keys[start:][:_DELETES_A_COMMIT]))
+    for start in range(0, len(keys), _DELETES_PER_COMMIT):
+        found = tasklets.run(Snapshot(job.partition).lookup(keys[start:][:_DELETES_PER_COMMIT]))
         _delete(job, [row for row in found.values() if _is_damaged(row)])
 
 

@@ -24,13 +24,13 @@ SMALL = 5000
 MOST_COUNTED = 5_000_000
 """Datastore may time out in counting more rows of one kind."""
 _ROWS_IN_MEMORY = 4 * SMALL
-ROWS_A_PART = 2500
+ROWS_PER_PART = 2500
 MOST_PARTS = 128
 
 _ENOUGH_PARTS = 16
 """Each part has a price, so there are more only if they would be large."""
 _LARGE_PART = 25_000
-_SAMPLES_A_PART = 32
+_SAMPLES_PER_PART = 32
 
 
 def of_kind(kind: str) -> Message:
@@ -82,10 +82,10 @@ def share_out(snapshot: Snapshot, ranges: Sequence[Range], rows: Sequence[int]) 
     """Split the large kinds by key. All that cannot be split, or need not be, is the first part."""
     total = sum(rows)
     enough = min(total / _ENOUGH_PARTS, _LARGE_PART)
-    rows_a_part = max(ROWS_A_PART, enough, total / (MOST_PARTS - 1))
+    rows_per_part = max(ROWS_PER_PART, enough, total / (MOST_PARTS - 1))
     parts = [Part([])]
     for each, size in zip(ranges, rows, strict=True):
-        query, number = new_query.FromString(each.query), math.floor(size / rows_a_part)
+        query, number = new_query.FromString(each.query), math.floor(size / rows_per_part)
         can_split = number > 1 and not query.HasField("filter")
         if edges := (yield from _edges(snapshot, query, number)) if can_split else []:
             pieces = (between(query, *ends) for ends in pairwise([None, *edges, None]))
@@ -99,7 +99,7 @@ def _edges(snapshot: Snapshot, query: Message, number: int) -> Task[list[Key]]:
     """Keys that cut a kind into about equal pieces. Not every store gives the random sample."""
     sample = new_query(kind=query.kind, order=[{"property": {"name": "__scatter__"}}])
     sample.projection.add().property.name = "__key__"
-    scan, keys = snapshot.query(sample, number * _SAMPLES_A_PART), []
+    scan, keys = snapshot.query(sample, number * _SAMPLES_PER_PART), []
     while scan.has_more:
         keys += [result.entity.key for result in (yield from scan.next_batch())]
     keys.sort(key=_in_order)

@@ -55,6 +55,8 @@ class Part(Struct):
     ranges: list[Range]
     findings: Findings = field(default_factory=Findings)
     lease: Lease = field(default_factory=Lease.now)
+    names: int = 0
+    """How many its partial sums hold, with repeats."""
 
 
 class Sharing(Struct):
@@ -92,8 +94,10 @@ class Job(Struct):
     """A job that is small enough to do in memory goes straight from waiting to its end."""
     plan: Plan | None = None
     bucket: int = 0
+    stride: int = 1
+    """How many buckets, from that one on, are corrected together."""
     after: str | None = None
-    """The last name of that bucket that has been dealt with."""
+    """The last name in them that has been dealt with."""
     findings: Findings = field(default_factory=Findings)
     problem: str = ""
 

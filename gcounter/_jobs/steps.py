@@ -131,8 +131,9 @@ class _Step:
             return self._begin(snapshot, catalog)
         if job.stage == "scanning":
             self._gather(job.plan, [part.value for part in self._state.parts])
-            job.stage = "correcting"
-        return self._correct_bucket(job.plan)
+            names = sum(part.value.names for part in self._state.parts)
+            job.stage, job.stride = "correcting", self._scratch(job.plan).buckets_at_once(names)
+        return self._correct_buckets(job.plan)
 
     def _hold(self) -> None:
         """Take the job's row, or renew the lease on it."""
@@ -160,7 +161,7 @@ class _Step:
         self._worker.on_progress(scan_progress(plan, []))
         if ranges.fit_in_memory(self._scope, sizes):
             parts = [Part(sources)]
-            tally = tasklets.run(self._scan(plan, parts[0], parts))
+            tally = tasklets.run(self._scan(plan, parts[0], parts, SCAN_SECONDS))
             if not parts[0].ranges:
                 self._gather(plan, parts)
                 self._correct(plan, tally)
@@ -189,8 +190,16 @@ class _Step:
         free = self._state.free_parts(self._worker.name)
         if not (self._state.workers_wanted or self._job.lease.worker == self._worker.name):
             free = []
-        chosen = process.random.sample(free, min(len(free), self._worker.ranges_at_once))
-        scans = [tasklets.start(self._scan_part(plan, part)) for part in chosen]
+        process.random.shuffle(free)  # So that workers rarely want the same one.
+        deadline = time.monotonic() + SCAN_SECONDS
+
+        def scan_from(part: Record[Part]) -> Task[None]:
+            yield from self._scan_part(plan, part, deadline)
+            while free and not part.value.ranges and time.monotonic() < deadline:
+                yield from self._scan_part(plan, part := free.pop(), deadline)
+
+        firsts = [free.pop() for _ in free[: self._worker.ranges_at_once]]
+        scans = [tasklets.start(scan_from(part)) for part in firsts]
         for scan in scans:  # None is left running when another's error is raised.
             scan.wait()
         for scan in scans:
@@ -198,25 +207,27 @@ class _Step:
         self._worker.on_progress(self._state.progress)
         return Outcome.WORKED if scans else Outcome.BUSY
 
-    def _scan_part(self, plan: Plan, part: Record[Part]) -> Task[None]:
+    def _scan_part(self, plan: Plan, part: Record[Part], deadline: float) -> Task[None]:
         """Its partial sums are committed with its cursor, so a repeated step adds nothing."""
         with contextlib.suppress(Overtaken):
             part.value.lease = Lease.now(self._worker.name)
             yield from records.save([part])
-            tally = yield from self._scan(plan, part.value, [p.value for p in self._state.parts])
+            parts = [each.value for each in self._state.parts]
+            tally = yield from self._scan(plan, part.value, parts, deadline - time.monotonic())
             part.value.lease, writes = Lease.now(), self._scratch(plan).writes(tally)
             yield from records.save([part], lambda: writes)
 
-    def _scan(self, plan: Plan, part: Part, parts: Sequence[Part]) -> Task[Tally]:
+    def _scan(self, plan: Plan, part: Part, parts: Sequence[Part], seconds: float) -> Task[Tally]:
         scanner = Scanner(
             Snapshot(self._partition, time=plan.time),
             self._scope,
             part.findings,
-            seconds=SCAN_SECONDS,
+            seconds=seconds,
             on_batch=lambda: self._worker.on_progress(scan_progress(plan, parts)),
         )
         tally = yield from scanner.scan(part.ranges)
         Judge(self._scope, plan.sharing).refuse_purge_of(tally)
+        part.names += tally.names
         return tally
 
     def _gather(self, plan: Plan, parts: Sequence[Part]) -> None:
@@ -227,15 +238,16 @@ class _Step:
 
     # Correcting
 
-    def _correct_bucket(self, plan: Plan) -> Outcome:
+    def _correct_buckets(self, plan: Plan) -> Outcome:
         job, scratch = self._job, self._scratch(plan)
         if job.bucket == plan.parts:
             scratch.clear(self._hold)
             return self._finish()
         self._worker.on_progress(self._state.progress)
-        tally, last = scratch.read(job.bucket, job.after, self._hold)
+        buckets = range(job.bucket, min(job.bucket + job.stride, plan.parts))
+        tally, last = scratch.read(buckets, job.after, self._hold)
         corrected = self._correct(plan, tally)
-        job.bucket, job.after = job.bucket + (last is None), last
+        job.bucket, job.after = buckets.stop if last is None else job.bucket, last
         self._save()
         if corrected:
             self._fold(lambda _: self._hold())

@@ -21,7 +21,7 @@ from . import ranges
 MOST_NAMES = 20_000
 """That one step of correcting holds in memory, or twice as many for a moment."""
 _ROW_BYTES = 500_000
-_DELETED_BYTES_A_COMMIT = 5_000_000
+_DELETED_BYTES_PER_COMMIT = 5_000_000
 
 
 class Tally(Struct):
@@ -41,6 +41,11 @@ class Tally(Struct):
     @property
     def columns(self) -> tuple[Actions, ...]:
         return msgspec.structs.astuple(self)
+
+    @property
+    def names(self) -> int:
+        """In its longest column."""
+        return max(map(len, self.columns))
 
     @property
     def size(self) -> int:
@@ -113,34 +118,38 @@ class Scratch:
                 room[bucket] -= len(encoded) + 50
         return [self._insert(*row) for row in rows]
 
+    def buckets_at_once(self, names: int) -> int:
+        """How many one step should add up, if they hold so many names in all."""
+        return max(self._buckets * MOST_NAMES // max(names, 1), 1)
+
     def read(
-        self, bucket: int, after: str | None, keep_lease: Callable[[], object]
+        self, buckets: range, after: str | None, keep_lease: Callable[[], object]
     ) -> tuple[Tally, str | None]:
-        """Add up a bucket's first names past `after`. If more are left, also give the last one."""
+        """Add up the buckets' first names past `after`. If more are left, give the last too."""
         tally, last = Tally(), None
 
         def is_wanted(name: str) -> bool:
             return (after is None or name > after) and (last is None or name <= last)
 
-        for result in self._rows(f"{bucket:03}-"):
+        for result in self._rows(f"{buckets.start:03}", f"{buckets.stop:03}"):
             keep_lease()
             data = zlib.decompress(result.entity.properties["sums"].blob_value)
             partial = msgspec.json.decode(data, type=Tally)
             _keep(partial.columns, is_wanted)
             for column, more in zip(tally.columns, partial.columns, strict=True):
                 add(column, more)
-            if max(map(len, tally.columns)) > 2 * MOST_NAMES:
+            if tally.names > 2 * MOST_NAMES:
                 last = heapq.nsmallest(MOST_NAMES, set().union(*tally.columns))[-1]
                 _keep(tally.columns, is_wanted)
         return tally, last
 
     def clear(self, keep_lease: Callable[[], object] = lambda: None) -> None:
         keys, weight = [], 0
-        for result in self._rows("", keys_only=True):
+        for result in self._rows("", "~", keys_only=True):
             keep_lease()
             keys.append(result.entity.key)
             weight += int(result.entity.key.path[-1].name.rpartition("-")[2])
-            if weight > _DELETED_BYTES_A_COMMIT or len(keys) == 500:
+            if weight > _DELETED_BYTES_PER_COMMIT or len(keys) == 500:
                 tasklets.run(records.delete(keys))
                 keys, weight = [], 0
         tasklets.run(records.delete(keys))
@@ -154,8 +163,8 @@ class Scratch:
         row.properties["sums"].exclude_from_indexes = True
         return new_mutation(insert=row)
 
-    def _rows(self, prefix: str, *, keys_only: bool = False) -> Iterator[Message]:
-        ends = (self._partition.key(KIND, f"{self._job_id}-{prefix}{end}") for end in ("", "~"))
+    def _rows(self, low: str, high: str, *, keys_only: bool = False) -> Iterator[Message]:
+        ends = (self._partition.key(KIND, f"{self._job_id}-{end}") for end in (low, high))
         query = ranges.between(ranges.of_kind(KIND), *ends)
         if keys_only:
             query.projection.add().property.name = "__key__"

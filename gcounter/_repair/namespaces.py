@@ -16,7 +16,7 @@ from .._ndb.wire import Partition, new_query
 from .._rows import layout, retired
 
 _KIND = "__namespace__"
-_NAMES_A_QUERY = 200
+_NAMES_PER_QUERY = 200
 _BOOKKEEPING = catalogs.KIND, state.KIND
 """The kinds that a namespace gets by being looked at."""
 
@@ -28,9 +28,9 @@ def namespaces(first: str = "") -> Iterator[str]:
     """
     database = contexts.current_partition()._replace(namespace="")
     while True:
-        names = _list(database, first, _NAMES_A_QUERY + 1)
-        yield from (n for n in names[:_NAMES_A_QUERY] if not f"{n}-".startswith(scratch.PREFIX))
-        if len(names) <= _NAMES_A_QUERY:
+        names = _list(database, first, _NAMES_PER_QUERY + 1)
+        yield from (n for n in names[:_NAMES_PER_QUERY] if not f"{n}-".startswith(scratch.PREFIX))
+        if len(names) <= _NAMES_PER_QUERY:
             return
         first = names[-1]
 

@@ -19,7 +19,7 @@ from .._rules.subtrees import Subtree
 from .._upkeep.folding import fold
 from . import driving
 
-_DELETES_A_COMMIT = 500
+_DELETES_PER_COMMIT = 500
 
 
 def purge(family: Family) -> None:
@@ -54,7 +54,7 @@ def _delete_history(partition: Partition, top: str) -> None:
     query = retired.at_or_below(top)
     query.projection.add().property.name = "__key__"
     results = iter(Snapshot(partition).query(query))
-    while some := list(islice(results, _DELETES_A_COMMIT)):
+    while some := list(islice(results, _DELETES_PER_COMMIT)):
         tasklets.run(records.delete([row.entity.key for row in some]))
 
 

@@ -10,7 +10,7 @@ from ._jobs import JobRunner
 from ._queue import Task
 
 CHECK_TASK = "check"
-NAMESPACES_A_TASK = 50
+NAMESPACES_PER_TASK = 50
 
 
 def run_check(task: Task, jobs: JobRunner, may_check: Callable[[str], bool]) -> None:
@@ -30,8 +30,8 @@ def _fan_out(
     home: gcounter.Partition, first: str, jobs: JobRunner, may_check: Callable[[str], bool]
 ) -> None:
     """Push the tasks of some namespaces, and then one for the rest."""
-    names = list(islice(gcounter.namespaces(first), NAMESPACES_A_TASK + 1))
-    for name in filter(may_check, names[:NAMESPACES_A_TASK]):
+    names = list(islice(gcounter.namespaces(first), NAMESPACES_PER_TASK + 1))
+    for name in filter(may_check, names[:NAMESPACES_PER_TASK]):
         jobs.push(check_task(home._replace(namespace=name)))
-    for following in names[NAMESPACES_A_TASK:]:
+    for following in names[NAMESPACES_PER_TASK:]:
         jobs.push(check_task(home, first=following))

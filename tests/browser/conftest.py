@@ -24,7 +24,8 @@ expect.set_options(timeout=15_000)
 
 def pytest_itemcollected(item):
     """tests/dashboard and tests/demo try the pages on both stores, so only the story does here."""
-    if item.path.name != "test_story.py" and not item.get_closest_marker("slow"):
+    is_on_both = item.path.name == "test_story.py" or item.config.getoption("--browser-too")
+    if not is_on_both and not item.get_closest_marker("slow"):
         item.add_marker(pytest.mark.slow(store="local"))
 
 

@@ -51,7 +51,7 @@ def release(client, clock):
 def tiny_limits(monkeypatch):
     """Makes a kind of over 10 entities large, and a job of it many steps."""
     monkeypatch.setattr(ranges, "SMALL", 10)
-    monkeypatch.setattr(ranges, "ROWS_A_PART", 20)
+    monkeypatch.setattr(ranges, "ROWS_PER_PART", 20)
     monkeypatch.setattr(scanning, "TALLY_BYTES", 200)
     monkeypatch.setattr(scanning, "_NAMES_BETWEEN_WEIGHINGS", 5)
     monkeypatch.setattr(tallies, "MOST_NAMES", 8)

@@ -150,7 +150,7 @@ def start(stack):
     # Upkeep's own timers know nothing of the test's clock.
     agenda.LEASE_SECONDS = _jobs.WINDOW_SECONDS = 0.2
     if limits == "tiny":
-        ranges.SMALL, ranges.ROWS_A_PART = 10, 20
+        ranges.SMALL, ranges.ROWS_PER_PART = 10, 20
     steps._Step._correct = die_if_asked(steps._Step._correct)
     return start_upkeep(client)
 

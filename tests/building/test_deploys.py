@@ -279,7 +279,7 @@ def test_a_deleted_older_entity_is_made_up_for_though_1_0_0_has_folded(release, 
 
 
 def test_an_upgrade_finds_a_templates_counters_among_many_others(release, tiny_limits, monkeypatch):
-    monkeypatch.setattr("gcounter._catalog.admission._ROWS_A_PROBE", 5)
+    monkeypatch.setattr("gcounter._catalog.admission._ROWS_PER_PROBE", 5)
     with release():
         store_old(30, city="oslo")
         store_shard_of_1_0({f"by:{n}:views": 1 for n in range(9)} | {"by:oslo:pro:n": 30})

@@ -37,8 +37,8 @@ def tenants(store_name, release, inside, monkeypatch):
     """The default namespace and acme are right, bolt has drift, and other has no counted kind."""
     if store_name == "emulator":
         pytest.skip("Google's emulator lists no namespaces.")
-    monkeypatch.setattr(namespaces, "_NAMES_A_QUERY", 2)
-    monkeypatch.setattr(_checks, "NAMESPACES_A_TASK", 2)
+    monkeypatch.setattr(namespaces, "_NAMES_PER_QUERY", 2)
+    monkeypatch.setattr(_checks, "NAMESPACES_PER_TASK", 2)
     for namespace in "", "acme", "bolt":
         with inside(namespace), release(version()) as Member:
             Member(plan="pro").put()

@@ -43,6 +43,7 @@ class LookupScales(ThreadTap):
         return SimpleNamespace(future=future)
 
 
+@pytest.mark.slow(store="emulator")  # The local store would cut its replies anyway.
 @pytest.mark.parametrize("batches", [1, 8])
 def test_few_large_entities_are_in_flight_at_once(client, batches):
     class Scan(gcounter.CountedModel):

@@ -20,6 +20,9 @@ OFFLINE = {
     "CLOUDSDK_CORE_DISABLE_PROMPTS": "true",
 }
 
+# In a short run, Java's optimising compiler costs more than it saves.
+BRIEF_JAVA = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+
 
 def sdk_root():
     """The folder of the Google Cloud SDK, or None without gcloud."""
@@ -36,9 +39,9 @@ def free_port():
         return server.getsockname()[1]
 
 
-def running():
+def running(*, briefly=False):
     """Run the Firestore emulator in Datastore mode, and give its host and port."""
-    return _running("firestore", "--database-mode=datastore-mode")
+    return _running("firestore", "--database-mode=datastore-mode", briefly=briefly)
 
 
 def empty(host):
@@ -58,13 +61,14 @@ def _program(name):
 
 
 @contextlib.contextmanager
-def _running(name, *options):
+def _running(name, *options, briefly=True):
     port = free_port()
     process = subprocess.Popen(
         [_program(name), "start", "--host=127.0.0.1", f"--port={port}", *options],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
+        env=os.environ | (BRIEF_JAVA if briefly else {}),
     )
     try:
         _wait_for(f"127.0.0.1:{port}", process)
