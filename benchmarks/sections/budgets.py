@@ -79,6 +79,8 @@ def _reads(customers: int) -> Iterator[Row]:
     size = f"{len(shop.purchases):,} purchases by {customers:,} customers"
     yield Row(f"Loading and folding {size}", "", f"{seconds:.0f} s", None, {"seconds": seconds})
 
+    with stores.request(client):
+        gcounter.Counter.get_count("any")  # A process's first call also reads the catalog.
     meter = budgets.TripMeter(client)
     for budget in shop.budgets():
         with stores.request(client):
