@@ -9,6 +9,7 @@ from google.cloud import ndb
 import gcounter
 from app import create_app
 from app.dashboard.aggregates import lists
+from gcounter.testing import fresh_process
 from tests.dashboard import shop
 from tests.dashboard.shop import Sale, Stall
 from tests.dashboard.test_pages import rows, words
@@ -203,3 +204,18 @@ def test_a_key_that_cannot_be_named_shows_as_itself(web, put, namespace, client)
 )
 def test_a_bad_address_names_its_cause(web, address, status, cause):
     assert cause in web.get(address, status=status).html.select_one("#problem").get_text()
+
+
+@pytest.mark.parametrize(("most", "first"), [(3, "c"), (2, "a")])
+def test_a_summary_ranks_averages_only_while_they_are_few(app, context, monkeypatch, most, first):
+    monkeypatch.setattr(lists, "MOST_RANKED", most)
+    with fresh_process(), app.test_request_context():
+
+        class Rating(gcounter.CountedModel):
+            film = ndb.StringProperty()
+            stars = ndb.IntegerProperty()
+            mean = gcounter.Average("mean stars", of="stars", by="film")
+
+        ndb.put_multi(Rating(film=film, stars=stars) for stars, film in enumerate("abc"))
+        summary = lists.GroupList.summary(Rating.mean, 1)
+    assert ([member.label.text for member in summary.listed], summary.total) == ([first], 3)

@@ -20,6 +20,8 @@ from .labels import Label, read_labels, shown
 
 LAST_OFFSET = 10_000
 """A page reads all the groups before it, so the list has to end somewhere."""
+MOST_RANKED = 200
+"""Ranking averages reads them all, so a summary of more lists the first by value."""
 
 
 class Member(NamedTuple):
@@ -123,6 +125,10 @@ class GroupList:
     @classmethod
     def summary(cls, group: Group, limit: int) -> "GroupList":
         """All the members in their usual order if they fit, and else the largest."""
+        if group.definition.function == "average":
+            unranked = cls.read(GroupView(group, "value"), limit)
+            if unranked.total > MOST_RANKED:
+                return unranked
         usual = cls.read(GroupView(group), limit)
         if usual.total <= limit or usual.order == "result":
             return usual
