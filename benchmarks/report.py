@@ -44,7 +44,7 @@ def save(section: str, rows: list[Row], seconds: float) -> None:
         "python": platform.python_version(),
         "ndb": version("google-cloud-ndb"),
         "seconds": round(seconds),
-        "rows": [dataclasses.asdict(row) for row in rows],
+        "rows": [vars(row) for row in rows],
     }
     rounded = json.loads(json.dumps(found), parse_float=lambda text: float(f"{float(text):.5g}"))
     RESULTS.write_text(json.dumps(load() | {section: rounded}, indent=1) + "\n", encoding="utf-8")
