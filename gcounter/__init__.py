@@ -33,6 +33,8 @@ from ._errors import (
     UnsupportedDatabase,
 )
 from ._jobs.findings import Drift, Findings, Sample
+from ._maintenance.backlog import Backlog, backlog, count_shards
+from ._maintenance.folding import fold
 from ._names import lineage, parent_of
 from ._ndb.blocks import record_actions, time_limit
 from ._ndb.wire import Partition
@@ -44,12 +46,10 @@ from ._ready.watch import read_only
 from ._repair.namespaces import has_data, namespaces
 from ._repair.recount import Recount, recount
 from ._repair.status import Status, status
-from ._rows.history import Point
-from ._rows.shards import REUSE_SECONDS
 from ._rules.counts import tracked_models
 from ._rules.slugs import slugify
-from ._upkeep.backlog import Backlog, backlog, count_shards
-from ._upkeep.folding import fold
+from ._storage.history import Point
+from ._storage.shards import REUSE_SECONDS
 from ._write import interception as _interception
 from ._write.aftercare import on_shard
 

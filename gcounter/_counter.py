@@ -16,8 +16,8 @@ from ._read.locations import Location
 from ._read.pages import Listing, Order, Page
 from ._ready import gate
 from ._repair import purge
-from ._rows.history import PERIODS, Point
 from ._rules.subtrees import Subtree
+from ._storage.history import PERIODS, Point
 from ._write import changes
 from ._write.batches import Change
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 if TYPE_CHECKING:
     from ._jobs.automatic import Runner
     from ._ndb.wire import Partition
-    from ._rows.drafts import Draft
+    from ._storage.drafts import Draft
 
 T = TypeVar("T")
 

@@ -9,8 +9,8 @@ import itertools
 from collections.abc import Callable, Iterator
 
 import gcounter
-from gcounter._rows import layout
-from gcounter._rows.drafts import split
+from gcounter._storage import layout
+from gcounter._storage.drafts import split
 
 from .. import bare, inputs, stores
 from ..report import Row, listing

@@ -10,12 +10,12 @@ from .._ndb import tasklets
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._ndb.wire import Message, Partition, new_query
-from .._rows import layout
-from .._rows.shards import Shard
-from .._rows.totals import Total, starting_with
 from .._rules.counts import counts
 from .._rules.rules import Family
 from .._rules.subtrees import is_aggregate
+from .._storage import layout
+from .._storage.shards import Shard
+from .._storage.totals import Total, starting_with
 from .catalog import Catalog
 from .entries import SETTLE_SECONDS, Entry
 from .held import Declaration, Held

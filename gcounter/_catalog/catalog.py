@@ -14,9 +14,9 @@ from .._ndb import tasklets
 from .._ndb.retries import Retries
 from .._ndb.snapshots import Snapshot
 from .._ndb.wire import Message, Partition, identity
-from .._rows import records
-from .._rows.records import Mutations, Overtaken, Record
 from .._rules.subtrees import may_overlap
+from .._storage import records
+from .._storage.records import Mutations, Overtaken, Record
 from .entries import Entry
 from .held import Held
 

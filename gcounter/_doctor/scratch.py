@@ -9,7 +9,7 @@ from .._ndb.retries import rpc_timeout
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._ndb.wire import Key, Message, Partition, new_entity, new_mutation, new_query
-from .._rows import layout
+from .._storage import layout
 
 KIND = "GCounterProbe"
 PREFIX = "gcounter-doctor-"

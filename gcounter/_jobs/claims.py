@@ -11,9 +11,9 @@ from .._catalog.entries import Entry
 from .._ndb.snapshots import Snapshot
 from .._ndb.wire import Message, Partition, new_mutation
 from .._process import process
-from .._rows.layout import SCRATCH_KIND
-from .._rows.records import Overtaken, Record
 from .._rules.subtrees import Subtree, family_of
+from .._storage.layout import SCRATCH_KIND
+from .._storage.records import Overtaken, Record
 from .ranges import of_kind
 from .state import Job, Lease, State, id_of, job_key, part_keys
 from .tallies import Scratch

@@ -14,10 +14,10 @@ from .._ndb.retries import RETRIABLE, Retries
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._ndb.wire import Entity, Message, Partition, new_entity, new_mutation
-from .._rows import drafts, layout
 from .._rules.counts import counts, model_of
 from .._rules.fields import Field
 from .._rules.views import NOT_ABOUT_THE_VALUE, Problem
+from .._storage import drafts, layout
 from .findings import Findings
 from .scopes import Scope
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from .._names import Actions
 from .._ndb import tasklets
 from .._ndb.wire import Message
-from .._rows import drafts, records
-from .._rows.records import Record
+from .._storage import drafts, records
+from .._storage.records import Record
 from . import mending
 from .findings import Drift
 from .state import Job, Lease

@@ -15,11 +15,11 @@ from .._ndb.snapshots import Snapshot
 from .._ndb.wire import Message, Partition, new_mutation
 from .._process import process
 from .._read.branches import read_totals
-from .._rows import layout, retired, tree
-from .._rows.records import Record
-from .._rows.shards import Shard
-from .._rows.totals import Total
 from .._rules.rules import Family
+from .._storage import layout, retired, tree
+from .._storage.records import Record
+from .._storage.shards import Shard
+from .._storage.totals import Total
 from .ranges import of_kind
 from .state import Job, id_of
 from .tallies import Tally

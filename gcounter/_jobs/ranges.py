@@ -13,9 +13,9 @@ from .._ndb import blocks
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._ndb.wire import Key, Message, new_query
-from .._rows import layout
-from .._rows.layout import Operator
-from .._rows.totals import starting_with
+from .._storage import layout
+from .._storage.layout import Operator
+from .._storage.totals import starting_with
 from .scopes import Scope
 from .state import LEASE_SECONDS, Part, Range
 

@@ -12,11 +12,11 @@ from .._ndb import models, wire
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._ndb.wire import Message, new_query
-from .._rows import layout
-from .._rows.shards import Shard
-from .._rows.totals import Total
 from .._rules.counts import model_of
 from .._rules.views import Problem
+from .._storage import layout
+from .._storage.shards import Shard
+from .._storage.totals import Total
 from .computed import Refresher
 from .findings import Findings
 from .scopes import Scope

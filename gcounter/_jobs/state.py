@@ -11,8 +11,8 @@ from .._ndb.snapshots import Snapshot
 from .._ndb.wire import Key, Partition
 from .._process import process
 from .._progress import Progress
-from .._rows import records
-from .._rows.records import Record
+from .._storage import records
+from .._storage.records import Record
 from .findings import Findings
 
 KIND = "GCounterJob"

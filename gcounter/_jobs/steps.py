@@ -13,15 +13,15 @@ from .._catalog import catalog as catalogs
 from .._catalog.catalog import Catalog
 from .._catalog.held import held
 from .._errors import Contention
+from .._maintenance.folding import Fold
 from .._ndb import blocks, tasklets
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._ndb.wire import Partition
 from .._process import process
 from .._progress import Progress, Report
-from .._rows import records
-from .._rows.records import Overtaken, Record
-from .._upkeep.folding import Fold
+from .._storage import records
+from .._storage.records import Overtaken, Record
 from . import claims, correcting, mending, ranges, sharing
 from .findings import Drift, Findings
 from .scanning import Scanner

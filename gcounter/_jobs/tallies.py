@@ -12,10 +12,10 @@ from .._names import ROOT, Actions, add, parent_of
 from .._ndb import tasklets
 from .._ndb.snapshots import Snapshot
 from .._ndb.wire import Message, Partition, new_entity, new_mutation
-from .._rows import records
-from .._rows.layout import SCRATCH_KIND as KIND
-from .._rows.shards import Shard
-from .._rows.totals import Total
+from .._storage import records
+from .._storage.layout import SCRATCH_KIND as KIND
+from .._storage.shards import Shard
+from .._storage.totals import Total
 from . import ranges
 
 MOST_NAMES = 20_000

@@ -6,9 +6,9 @@ from .._names import AGGREGATES, ROOT, is_within, lineage, parent_of
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._ndb.wire import Message
-from .._rows import layout, tree
-from .._rows.shards import Opening, Shard
-from .._rows.totals import Total
+from .._storage import layout, tree
+from .._storage.shards import Opening, Shard
+from .._storage.totals import Total
 
 
 def read_totals(snapshot: Snapshot, names: Iterable[str]) -> Task[dict[str, Total]]:

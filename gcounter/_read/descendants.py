@@ -5,7 +5,7 @@ import heapq
 from .._names import AGGREGATES, ROOT, Actions, add, is_within
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
-from .._rows.totals import PAST_ALL, Total, in_range
+from .._storage.totals import PAST_ALL, Total, in_range
 from .branches import read_nodes
 
 _FEWEST_ROWS = 200

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from .._names import AGGREGATES, ROOT
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
-from .._rows import totals
+from .._storage import totals
 from . import pages
 from .branches import Branch, read_totals
 from .pages import Child, Listing

@@ -12,9 +12,9 @@ from .._errors import InvalidArgument
 from .._names import AGGREGATES, check_text, parent_of
 from .._ndb.snapshots import Scan, Snapshot
 from .._ndb.tasklets import Task
-from .._rows import totals
-from .._rows.layout import integer
-from .._rows.totals import PAST_ALL, Total
+from .._storage import totals
+from .._storage.layout import integer
+from .._storage.totals import PAST_ALL, Total
 from .branches import Branch
 
 Order = Literal["count", "name"]

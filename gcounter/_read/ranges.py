@@ -3,8 +3,8 @@
 from .._names import Actions, add, parent_of
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
-from .._rows import totals
-from .._rows.totals import PAST_ALL, Total
+from .._storage import totals
+from .._storage.totals import PAST_ALL, Total
 from .branches import Branch
 
 

@@ -6,9 +6,9 @@ from .._names import common_ancestor
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._process import process
-from .._rows import retired
-from .._rows.history import Point
-from .._rows.layout import NAMES_PER_QUERY
+from .._storage import retired
+from .._storage.history import Point
+from .._storage.layout import NAMES_PER_QUERY
 from .branches import Branch, read_nodes, read_totals
 
 _MOST_QUERIES = 10

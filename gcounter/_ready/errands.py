@@ -17,11 +17,11 @@ from .._jobs.automatic import Runner
 from .._jobs.scopes import Scope, can_run
 from .._jobs.state import State
 from .._jobs.steps import Outcome, Worker
+from .._maintenance.folding import Fold
 from .._ndb import background, blocks, tasklets
 from .._ndb.snapshots import Snapshot
 from .._ndb.wire import Partition
 from .._process import process
-from .._upkeep.folding import Fold
 
 log = logging.getLogger("gcounter.jobs")
 

@@ -13,7 +13,7 @@ from .._jobs import state
 from .._ndb import contexts, tasklets
 from .._ndb.snapshots import Snapshot
 from .._ndb.wire import Partition, new_query
-from .._rows import layout, retired
+from .._storage import layout, retired
 
 _KIND = "__namespace__"
 _NAMES_PER_QUERY = 200

@@ -9,14 +9,14 @@ from .._catalog.held import held
 from .._errors import ModelTrackingError
 from .._jobs import claims, state
 from .._jobs.scopes import feeders_of
+from .._maintenance.folding import fold
 from .._ndb import contexts, tasklets
 from .._ndb.snapshots import Snapshot
 from .._ndb.wire import Message, Partition, new_mutation
 from .._read.branches import read_nodes
-from .._rows import records, retired
 from .._rules.rules import Family
 from .._rules.subtrees import Subtree
-from .._upkeep.folding import fold
+from .._storage import records, retired
 from . import driving
 
 _DELETES_PER_COMMIT = 500

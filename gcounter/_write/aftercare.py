@@ -4,11 +4,11 @@ import logging
 import math
 from collections.abc import Callable
 
+from .._maintenance import writers
 from .._ndb import blocks, contexts, ordering
 from .._ndb.wire import Partition
 from .._process import process
-from .._rows.keyrings import Keyring
-from .._upkeep import writers
+from .._storage.keyrings import Keyring
 
 log = logging.getLogger("gcounter.save")
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from .._ndb import blocks, rpc, weights
 from .._ndb.wire import Message, Partition, identity, new_commit_reply, written
 from .._process import process
-from .._rows import drafts, layout, receipts
-from .._rows.drafts import Draft
-from .._rows.keyrings import Keyring, Loan
+from .._storage import drafts, layout, receipts
+from .._storage.drafts import Draft
+from .._storage.keyrings import Keyring, Loan
 from .batches import Batch
 from .memory import Memory, Stored
 

@@ -9,8 +9,8 @@ from .._names import Actions, add
 from .._ndb import wire
 from .._ndb.wire import Key, Message, Partition, identity, is_complete, key_of, written
 from .._process import process
-from .._rows import receipts
 from .._rules.counts import counts
+from .._storage import receipts
 from .memory import Stored
 
 # Datastore refuses such a name, so the note can never be stored by mistake.

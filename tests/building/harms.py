@@ -5,7 +5,7 @@ import json
 from google.cloud import ndb
 
 import gcounter
-from gcounter._rows.layout import digest
+from gcounter._storage.layout import digest
 from tests.building.helpers import rows, version
 from tests.support.console import edit_in_the_console
 

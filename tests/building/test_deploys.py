@@ -12,8 +12,8 @@ import gcounter
 from gcounter import Counter, NotReady
 from gcounter._jobs import automatic
 from gcounter._ready import errands
-from gcounter._rows.layout import digest
-from gcounter._rows.tree import nodes_of
+from gcounter._storage.layout import digest
+from gcounter._storage.tree import nodes_of
 from tests.building.helpers import (
     revenue,
     rows,

@@ -268,7 +268,7 @@ def test_purge_removes_the_names_that_a_dead_job_held(release, clock, tiny_limit
     with release(version(("city",))) as Member:
         keys = ndb.put_multi(Member(city=f"example-{n}") for n in range(45))
         with (
-            mock.patch("gcounter._rows.records.delete", side_effect=KeyboardInterrupt),
+            mock.patch("gcounter._storage.records.delete", side_effect=KeyboardInterrupt),
             pytest.raises(KeyboardInterrupt),
         ):
             recount(progress=die, workers=1)

@@ -4,7 +4,7 @@ import io
 import pytest
 
 from app.dashboard import files
-from gcounter._rows.totals import Total
+from gcounter._storage.totals import Total
 
 PLACES = {"loc:us": 3, "loc:us:ca": 2, "loc:pl": 1, "loc:de": 1}
 

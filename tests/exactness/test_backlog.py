@@ -10,8 +10,8 @@ from google.cloud.datastore_v1.types import CommitRequest
 import gcounter
 from gcounter import Counter
 from gcounter._ndb import weights
-from gcounter._rows import layout
-from gcounter._rows.drafts import Draft
+from gcounter._storage import layout
+from gcounter._storage.drafts import Draft
 from gcounter.testing import fresh_process
 from tests.exactness.models import RacedItem, put_raw
 from tests.exactness.oracle import listed_counts
@@ -58,7 +58,7 @@ def test_writers_keep_the_backlog_bounded(watch, clock, request, caplog, process
 
 
 def test_commits_that_open_many_shards_keep_it_bounded_too(watch, monkeypatch):
-    monkeypatch.setattr("gcounter._rows.drafts.MAX_SIZE", 3)
+    monkeypatch.setattr("gcounter._storage.drafts.MAX_SIZE", 3)
     for _ in range(20):
         ndb.transaction(lambda: Counter.apply({f"tag:{n}": 1 for n in range(40)}))
     assert max(watch) < 250

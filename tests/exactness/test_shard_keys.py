@@ -7,9 +7,9 @@ from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter
+from gcounter._maintenance import writers
 from gcounter._ndb.contexts import current_partition
-from gcounter._rows.keyrings import Keyring
-from gcounter._upkeep import writers
+from gcounter._storage.keyrings import Keyring
 from gcounter.testing import fresh_process
 from tests.exactness.models import RacedItem
 from tests.support.faults import Late, abort, after, on

@@ -7,8 +7,8 @@ from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter
-from gcounter._rows import layout, receipts, retired
-from gcounter._upkeep import sweeping
+from gcounter._maintenance import sweeping
+from gcounter._storage import layout, receipts, retired
 from gcounter.testing import fresh_process
 from tests.exactness.models import put_raw, rows_of
 from tests.support.faults import after, deliver, on

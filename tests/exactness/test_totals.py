@@ -8,7 +8,7 @@ from gcounter import Counter
 from gcounter._ndb import tasklets
 from gcounter._ndb.snapshots import Snapshot
 from gcounter._read.branches import read_nodes
-from gcounter._rows import layout, retired
+from gcounter._storage import layout, retired
 from tests.exactness.models import RacedItem, put_raw, rows_of
 from tests.exactness.oracle import assert_exact, assert_tree
 from tests.support.faults import after, on

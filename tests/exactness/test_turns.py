@@ -5,9 +5,9 @@ from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter
+from gcounter._maintenance import writers
+from gcounter._maintenance.folding import TURN_SECONDS
 from gcounter._ndb.contexts import current_partition
-from gcounter._upkeep import writers
-from gcounter._upkeep.folding import TURN_SECONDS
 from tests.support.faults import after, on
 
 pytestmark = pytest.mark.usefixtures("tap", "clock")

@@ -13,10 +13,10 @@ from .._ndb.snapshots import Snapshot
 from .._ndb.wire import Message, Partition, identity, new_mutation
 from .._process import process
 from .._progress import Progress, Report
-from .._rows import drafts, layout, retired, tree
-from .._rows.shards import Shard, find_shards
-from .._rows.totals import Total
-from .._rows.turns import Turn
+from .._storage import drafts, layout, retired, tree
+from .._storage.shards import Shard, find_shards
+from .._storage.totals import Total
+from .._storage.turns import Turn
 from . import sweeping
 
 log = logging.getLogger("gcounter.fold")

@@ -14,9 +14,9 @@ from .._ndb.retries import RETRIABLE
 from .._ndb.snapshots import Snapshot
 from .._ndb.wire import Message, Partition, identity, new_entity, new_mutation, new_query
 from .._process import process
-from .._rows import layout, receipts, retired
-from .._rows.history import PERIODS
-from .._rows.totals import Total
+from .._storage import layout, receipts, retired
+from .._storage.history import PERIODS
+from .._storage.totals import Total
 
 KIND = "GCounterSweep"
 STEP_ROWS = 1000

@@ -11,9 +11,9 @@ from .._ndb import background
 from .._ndb.snapshots import Snapshot
 from .._ndb.wire import Partition
 from .._process import process
-from .._rows.keyrings import Keyring
-from .._rows.shards import find_shards
-from .._rows.turns import Turn
+from .._storage.keyrings import Keyring
+from .._storage.shards import find_shards
+from .._storage.turns import Turn
 from . import sweeping
 from .folding import Fold
 

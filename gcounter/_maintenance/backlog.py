@@ -8,9 +8,9 @@ from .._ndb import contexts, tasklets
 from .._ndb.snapshots import Snapshot
 from .._ndb.wire import Key, identity
 from .._process import process
-from .._rows import layout
-from .._rows.shards import Opening, find_shards
-from .._rows.totals import Total
+from .._storage import layout
+from .._storage.shards import Opening, find_shards
+from .._storage.totals import Total
 
 _DATED_PER_CALL = 25
 """Only a shard's row tells when it was opened, and each row bills a read."""
