@@ -1,13 +1,11 @@
 """Exact, live counts for Google Cloud Datastore, declared on NDB models."""
 
-from ._aggregates.declarations import Average, Count, Sum
-from ._aggregates.definitions import Definition
-from ._aggregates.dimensions import Ancestor, Bands, Day, Slug
 from ._aggregates.directory import aggregate, aggregates
 from ._aggregates.groups import Group, GroupItem, GroupPage
-from ._aggregates.levels import Level
 from ._counter import Counter
 from ._declare import models as _base_classes
+from ._declare.aggregates import Average, Count, Sum
+from ._declare.dimensions import Ancestor, Bands, Day, Slug
 from ._declare.models import CountedModel, Model
 from ._declare.properties import (
     BooleanProperty,
@@ -47,6 +45,8 @@ from ._repair.namespaces import has_data, namespaces
 from ._repair.recount import Recount, recount
 from ._repair.status import Status, status
 from ._rules.counts import tracked_models
+from ._rules.definitions import Definition
+from ._rules.levels import Level
 from ._rules.slugs import slugify
 from ._storage.history import Point
 from ._storage.shards import REUSE_SECONDS

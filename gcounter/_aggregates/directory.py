@@ -11,8 +11,8 @@ from .._names import check_str
 from .._ndb import contexts
 from .._ready.watch import Watch
 from .._rules.counts import rules_of, tracked_models
+from .._rules.definitions import Definition
 from .._rules.slugs import slugify
-from .definitions import Definition
 from .groups import Group
 from .naming import TreeNaming
 from .places import Place

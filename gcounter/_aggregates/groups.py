@@ -15,9 +15,10 @@ from .._names import check_choice
 from .._ndb import tasklets
 from .._ndb.tasklets import Task
 from .._read import pages
-from . import dates, questions, words
-from .definitions import Definition
-from .levels import Level
+from .._rules import words
+from .._rules.definitions import Definition
+from .._rules.levels import Level
+from . import dates, questions
 from .places import Place
 
 Result = TypeVar("Result")

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from .._names import is_within
+from .._rules import functions, segments, words
+from .._rules.definitions import Definition
 from .._rules.rules import Segments
 from .._rules.subtrees import Subtree
-from . import amounts, segments, words
-from .definitions import Definition
 from .places import Place
 
 
@@ -35,7 +35,7 @@ class TreeNaming(Subtree):
         definition, (tree, place) = self.definition, self._locate(name)
         part = tree.removeprefix(definition.top).removeprefix(":")
         places = None if part == "count" else definition.places
-        return f"{place.label} ({part})" if part else place.label, amounts.total(value, places)
+        return f"{place.label} ({part})" if part else place.label, functions.total(value, places)
 
     def group_of(self, name: str) -> list[str]:
         _, place = self._locate(name)

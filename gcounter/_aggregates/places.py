@@ -9,9 +9,9 @@ from .._errors import InvalidArgument
 from .._names import check_str
 from .._ndb import contexts
 from .._ndb.wire import Partition
-from . import words
-from .definitions import Definition
-from .levels import LAST_OF_PERIOD, Level, is_date
+from .._rules import words
+from .._rules.definitions import Definition
+from .._rules.levels import LAST_OF_PERIOD, Level, is_date
 
 _MONTH_OR_DAY = re.compile(r"\s*(\d{4})[-/](\d\d?)(?:[-/](\d\d?))?\s*")
 

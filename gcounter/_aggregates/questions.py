@@ -14,9 +14,10 @@ from .._ndb.tasklets import T, Task
 from .._read import pages
 from .._read.pages import Listing
 from .._ready import gate
-from . import dates, segments
-from .definitions import Definition
-from .levels import LAST_OF_PERIOD, Level, is_date, is_number, plain_number
+from .._rules import segments
+from .._rules.definitions import Definition
+from .._rules.levels import LAST_OF_PERIOD, Level, is_date, is_number, plain_number
+from . import dates
 from .places import Place
 from .results import Listed, Reader
 

@@ -10,8 +10,8 @@ from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._read import pages, ranges, values
 from .._read.pages import Child, Listing
-from . import segments
-from .definitions import Definition
+from .._rules import segments
+from .._rules.definitions import Definition
 
 Values = list[int]
 """A group's counter in each of its aggregate's trees."""

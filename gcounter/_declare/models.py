@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from google.cloud import ndb
 
-from .._aggregates import declarations as aggregates
 from .._errors import ModelTrackingError, ModelTrackingNotSaved
 from .._names import Actions, without_aggregates
 from .._ndb import models, patches, tasklets
@@ -15,7 +14,7 @@ from .._process import process
 from .._rules.counts import check_not_shadowed, rules_of, tracked_models
 from .._rules.rules import Rule
 from .._write import transactions
-from . import computing, expandos, properties, saves, unread
+from . import aggregates, computing, expandos, properties, saves, unread
 
 _RACE_RETRIES = 8
 

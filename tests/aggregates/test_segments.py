@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gcounter import Partition
-from gcounter._aggregates import segments
 from gcounter._ndb.wire import new_key
+from gcounter._rules import segments
 
 pytestmark = pytest.mark.slow("local")
 HOME = Partition("p", "", "ns")

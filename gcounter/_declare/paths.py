@@ -6,7 +6,7 @@ from google.cloud import ndb
 
 from .._errors import ModelTrackingError
 from .._rules.fields import Field, fields_of
-from .levels import type_of
+from .._rules.levels import type_of
 
 _OPAQUE = (ndb.JsonProperty, ndb.PickleProperty, ndb.UserProperty)
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from .._rules.fields import Field
-from .._rules.views import View
+from .fields import Field
 from .levels import is_number
+from .views import View
 
 MAX_PLACES = 18
 

@@ -10,11 +10,11 @@ from google.cloud import ndb
 
 from .._errors import InvalidArgument
 from .._ndb.wire import Partition
+from .._rules import segments
 from .._rules.fields import Field
+from .._rules.levels import compares_as_number, plain_number
 from .._rules.rules import Condition
 from .._rules.views import View
-from . import segments
-from .levels import compares_as_number, plain_number
 from .paths import Paths, Unworkable
 
 _KEY = re.compile(r"\s*([\w.]+)\s*(!=|<=|>=|<|>|(?<=\s)(?:not\s+)?in|)\s*", re.IGNORECASE)

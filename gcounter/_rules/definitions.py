@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from .._names import AGGREGATES
-from .._rules.slugs import escape
-from . import amounts
+from . import functions
 from .levels import Level
+from .slugs import escape
 
 Function = Literal["count", "sum", "average"]
 
@@ -50,8 +50,8 @@ class Definition:
     def result(self, values: Sequence[int]) -> Any:
         """A group's result, from its counter in each tree."""
         if self.function == "average":
-            return amounts.average(values[0], values[1], self.places)
-        return amounts.total(values[0], self.places)
+            return functions.average(values[0], values[1], self.places)
+        return functions.total(values[0], self.places)
 
     def as_json(self) -> dict[str, Any]:
         data = {name: getattr(self, name) for name in self.__dataclass_fields__}

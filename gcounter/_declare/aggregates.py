@@ -8,21 +8,22 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, overload
 
 from google.cloud import ndb
 
+from .._aggregates.groups import Group
+from .._aggregates.naming import TreeNaming
+from .._aggregates.places import Place
 from .._errors import ModelTrackingError
 from .._names import AGGREGATES, MAX_NAME_BYTES, check_text
 from .._ndb import models
+from .._rules import functions, segments
+from .._rules.definitions import Definition, Function
 from .._rules.fields import Field
 from .._rules.fingerprints import fingerprint
+from .._rules.levels import Level, type_of
 from .._rules.rules import Declared, Measure, Rule
 from .._rules.slugs import escape
-from . import amounts, conditions, segments
-from .definitions import Definition, Function
+from . import conditions
 from .dimensions import Ancestor, Bands, Day, Dimension, Exact, Slug
-from .groups import Group
-from .levels import Level, type_of
-from .naming import TreeNaming
 from .paths import Paths, Unworkable
-from .places import Place
 
 MAX_DIMENSIONS = 6
 MAX_GROUPS = 5000
@@ -150,17 +151,17 @@ class Aggregate(Group[Result], ndb.ModelAttribute):
                 f"{self._of!r} is not an IntegerProperty, so say how many decimal places to keep, "
                 "as in places=2"
             )
-        if places is not None and not (type(places) is int and 0 <= places <= amounts.MAX_PLACES):
-            raise Unworkable(f"places must be an int from 0 to {amounts.MAX_PLACES}")
+        if places is not None and not (type(places) is int and 0 <= places <= functions.MAX_PLACES):
+            raise Unworkable(f"places must be an int from 0 to {functions.MAX_PLACES}")
         return field
 
     def _measures(self, field: Field | None) -> list[Measure | None]:
         """For the tree of sums, and then for an average's tree of counts."""
         if field is None:
             return [None]
-        units = amounts.Units(self._places)
+        units = functions.Units(self._places)
         can_fail = type_of(field) != "integer"
-        return [Measure(field, units, can_fail), Measure(field, amounts.One(units))]
+        return [Measure(field, units, can_fail), Measure(field, functions.One(units))]
 
 
 def _share_room(levels: list[Level]) -> list[Level]:

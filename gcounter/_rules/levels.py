@@ -16,9 +16,9 @@ from google.cloud import ndb
 from .._errors import InvalidArgument
 from .._ndb import models
 from .._ndb.wire import Partition, kind_of, new_key
-from .._rules.fields import Field
-from .._rules.slugs import slugify
 from . import segments
+from .fields import Field
+from .slugs import slugify
 
 Role = Literal["value", "slug", "band", "ancestor", "year", "month", "day"]
 

@@ -13,13 +13,13 @@ from google.cloud import ndb
 
 from .._ndb import models
 from .._ndb.wire import new_key
+from .._rules import segments
 from .._rules.fields import Field
 from .._rules.fingerprints import zone_name
+from .._rules.levels import Level, Role, band_of, is_number, plain_number, type_of
 from .._rules.rules import Segments
 from .._rules.slugs import slugify
 from .._rules.views import Converter, View
-from . import segments
-from .levels import Level, Role, band_of, is_number, plain_number, type_of
 from .paths import Paths, Unworkable
 
 _UNSET: Sequence[Segments] = [(segments.UNSET,)]
