@@ -1,8 +1,9 @@
 """Who may do what. Whoever is not plainly allowed is refused."""
 
+import hmac
 import ipaddress
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 import flask
@@ -10,9 +11,11 @@ from flask import abort, request
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
-from .settings import on_app_engine
+from .settings import SettingError, on_app_engine
 
 AccessCheck = Callable[[], bool | Response]
+
+SHORTEST_TOKEN = 16
 
 _IS_OWNER = "gcounter.is_owner"
 _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP")
@@ -24,6 +27,11 @@ class Access:
 
     check: AccessCheck | None = None  # Replaces the built-in test for the owner.
     public: bool = False
+    metrics_token: str | None = field(default=None, repr=False)  # Opens /metrics, and no more.
+
+    def __post_init__(self) -> None:
+        if self.metrics_token and len(self.metrics_token.strip()) < SHORTEST_TOKEN:
+            raise SettingError(f"The metrics token needs at least {SHORTEST_TOKEN} characters.")
 
     def is_owner(self) -> bool:
         """Whether the visitor may do everything. The check runs once in a request."""
@@ -35,6 +43,13 @@ class Access:
             # Only True will do: a check that returns ("Forbidden", 403) means to refuse.
             request.environ[_IS_OWNER] = verdict is True
         return bool(request.environ[_IS_OWNER])
+
+    def is_scraper(self) -> bool:
+        """Whether the request has the metrics token as its bearer token."""
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        if not self.metrics_token or scheme.lower() != "bearer":
+            return False
+        return hmac.compare_digest(token.strip().encode(), self.metrics_token.strip().encode())
 
     def may_look(self) -> bool:
         return self.is_owner() or self.public
@@ -54,6 +69,8 @@ class Access:
 
     def _verdict(self) -> object:
         """What the check returns. One that aborts refuses, in its own way if that is not 403."""
+        if self.is_scraper():  # The host's check would send it to sign in.
+            return False
         try:
             return (self.check or _is_admin)()
         except HTTPException as refusal:

@@ -16,7 +16,7 @@ from .collisions import find_collision, report_later_collision
 from .demo import routes as demo_routes
 from .logs import log_to_cloud
 from .namespaces import Namespaces, Switch, Tenants
-from .request_hooks import add_request_hooks, give_views_a_context
+from .request_hooks import add_request_hooks, give_views_a_context, our_views
 from .settings import DEFAULT_QUEUE, Settings, clean, on_app_engine
 from .site import Site
 from .stores import choose_store, store_of
@@ -29,7 +29,8 @@ def build_app(settings: Settings, config: Mapping[str, Any]) -> Flask:
         log_to_cloud()
     settings.import_own_models()
     app = _new_app(config)
-    store, access = choose_store(settings), Access(config.get("GCOUNTER_ACCESS"), settings.public)
+    access = Access(config.get("GCOUNTER_ACCESS"), settings.public, settings.metrics_token)
+    store = choose_store(settings)
     namespaces = Switch(settings.namespace, access, demo=settings.demo)
     site = Site(
         store=store,
@@ -50,6 +51,8 @@ def mount(
     access: AccessCheck | None = None,
     namespace: str | Callable[[], str | None] | None = None,
     public: bool = False,
+    metrics_token: str | None = None,
+    csrf_exempt: Callable[[Any], object] | None = None,
     queue: str = DEFAULT_QUEUE,
 ) -> None:
     """Add the dashboard, the API and the task routes to `app`, and have its saves folded.
@@ -60,6 +63,9 @@ def mount(
             anything else gets 403. Without it, only App Engine's admins or this machine get in.
         namespace: The one to show, or a function that picks it for each request that gets in.
         public: Let those whom `access` refuses look, but change nothing.
+        metrics_token: A secret that opens /metrics, and nothing else, as a bearer token.
+        csrf_exempt: Your CSRF extension's `exempt`, which is called with each of our views.
+            They refuse cross-site requests themselves.
         queue: The Cloud Tasks queue to use on App Engine.
     """
     if "gcounter" in app.extensions:
@@ -68,11 +74,15 @@ def mount(
     routes = _routes_under(prefix)
     if collision := find_collision(app, routes):
         raise ValueError(collision)
+    rules = Access(access, public, metrics_token)
     store, namespaces = store_of(client), _namespaces(client, namespace)
     tasks_prefix = prefix + task_routes.PREFIX
     upkeep = attach_upkeep(app, store, namespaces, clean("queue", queue), tasks_prefix)
-    site = Site(store=store, namespaces=namespaces, access=Access(access, public), upkeep=upkeep)
+    site = Site(store=store, namespaces=namespaces, access=rules, upkeep=upkeep)
     _install(app, site, own_app=False, prefix=prefix)
+    if csrf_exempt:
+        for view in our_views(app).values():
+            csrf_exempt(view)
     report_later_collision(app, routes)
 
 
@@ -83,6 +93,7 @@ def wsgi_app(
     access: Callable[[Request], bool | Response] | None = None,
     namespace: str | Callable[[Request], str | None] | None = None,
     public: bool = False,
+    metrics_token: str | None = None,
     queue: str = DEFAULT_QUEUE,
 ) -> Flask:
     """What `mount` adds, as a WSGI app for any framework to mount. It folds the process's saves.
@@ -100,7 +111,9 @@ def wsgi_app(
     site = Site(
         store=store,
         namespaces=namespaces,
-        access=Access(functools.partial(access, request) if access else None, public),
+        access=Access(
+            functools.partial(access, request) if access else None, public, metrics_token
+        ),
         upkeep=attach_upkeep(
             app, store, namespaces, clean("queue", queue), task_routes.PREFIX, all_saves=True
         ),

@@ -8,6 +8,7 @@ from .access import Access
 from .settings import SettingError, clean, is_for_the_demo
 
 _CHOSEN = "gcounter.namespace"
+_DEFAULT = "(default)"
 
 
 class Namespaces:
@@ -28,6 +29,16 @@ class Namespaces:
     def query(self) -> dict[str, str]:
         """What an address must carry in order to lead to the current namespace."""
         return {}
+
+    @property
+    def page_query(self) -> dict[str, str]:
+        """What a page's forms and polls carry, so that they act only on the namespace it shows."""
+        return {}
+
+    @property
+    def is_switched(self) -> bool:
+        """Whether an admin has typed the namespace, which may therefore be a mistake."""
+        return self.can_switch and self.current != self.home
 
     def may_check(self, namespace: str) -> bool:
         """Whether this app's models may judge a namespace. They must not meet the demo's data."""
@@ -53,6 +64,21 @@ class Tenants(Namespaces):
         super().__init__(home)
         self._pick = pick
 
+    @property
+    def page_query(self) -> dict[str, str]:
+        return {"shown": self.current or _DEFAULT}
+
+    def choose(self) -> None:
+        """The session may have moved to another tenant since a page was shown, in another tab."""
+        super().choose()
+        shown, current = request.args.get("shown"), self.page_query["shown"]
+        if shown not in (None, current):
+            abort(
+                409,
+                f"The page shows the namespace {shown}, but you have since switched to {current}. "
+                "Nothing was changed. Open the dashboard again, or switch back.",
+            )
+
     def _wanted(self) -> str:
         namespace = self._pick()
         if namespace is None:  # To fall back on any namespace would show someone else's counts.
@@ -73,18 +99,25 @@ class Switch(Namespaces):
 
     @property
     def query(self) -> dict[str, str]:
-        return {} if self.current == self.home else {"namespace": self.current or "(default)"}
+        return {"namespace": self.current or _DEFAULT} if self.is_switched else {}
 
     def may_check(self, namespace: str) -> bool:
         return is_for_the_demo(namespace, self.home) if self._demo else super().may_check(namespace)
 
     def _wanted(self) -> str:
         wanted = clean("namespace", request.args.get("namespace", self.home))
-        if wanted != self.home and not self._access.is_owner():
+        if wanted == self.home:
+            return wanted
+        if not self._access.is_owner():
             abort(403, "Only an admin may see another namespace.")
-        if self._demo and not self.may_check(wanted):
+        if self.may_check(wanted):
+            return wanted
+        if self._demo:
             raise SettingError(
                 "The demo's models must not meet your own data, so while the demo is on, a "
                 f"namespace has to start with {self.home}-. For others, set GCOUNTER_DEMO=false."
             )
-        return wanted
+        raise SettingError(
+            f"{wanted} holds the demo's data, which your own models must not meet. "
+            "To see it, run the app with the demo on."
+        )

@@ -1,10 +1,13 @@
 """What surrounds every request: access, limits, an NDB context and the security headers."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
 
 from flask import Blueprint, Flask, Response, abort, request
+
+import gcounter
 
 from .access import is_cross_site
 from .settings import on_app_engine
@@ -25,6 +28,8 @@ HEADERS = {
 }
 
 _STATIC = "gcounter.static"
+_METRICS = "gcounter.metrics.metrics"
+_READING = "GET", "HEAD", "OPTIONS"
 
 
 def add_request_hooks(scope: Flask | Blueprint) -> None:
@@ -34,21 +39,31 @@ def add_request_hooks(scope: Flask | Blueprint) -> None:
     scope.after_request(_finish)
 
 
+def our_views(app: Flask) -> dict[str, Callable[..., Any]]:
+    """The views that gcounter has added to an app, by endpoint, apart from its static files."""
+    return {
+        endpoint: view
+        for endpoint, view in app.view_functions.items()
+        if endpoint.startswith("gcounter.") and endpoint != _STATIC
+    }
+
+
 def give_views_a_context(app: Flask) -> None:
     """Open an NDB context around each of our views, and around nothing else.
 
     NDB refuses to open one context inside another, and a host's hooks and error pages may well
     open theirs.
     """
-    for endpoint, view in app.view_functions.items():
-        if endpoint.startswith("gcounter.") and endpoint != _STATIC:
-            app.view_functions[endpoint] = _in_context(view)
+    for endpoint, view in our_views(app).items():
+        app.view_functions[endpoint] = _in_context(view)
 
 
 def _in_context(view: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(view)
     def run(**arguments: str) -> Any:
-        with site.context():
+        # A read registers the app's declarations, which would create a mistyped namespace.
+        only_looks = site.namespaces.is_switched and request.method in _READING
+        with site.context(), gcounter.read_only() if only_looks else contextlib.nullcontext():
             return view(**arguments)
 
     return run
@@ -57,7 +72,7 @@ def _in_context(view: Callable[..., Any]) -> Callable[..., Any]:
 def _admit() -> Response | None:
     if not _may_enter():
         return site.access.refusal()
-    if request.method not in ("GET", "HEAD", "OPTIONS") or _is_task():
+    if request.method not in _READING or _is_task():
         if not _is_task() and site.read_only:
             abort(403, "This dashboard is read-only.")
         if is_cross_site():
@@ -70,6 +85,8 @@ def _admit() -> Response | None:
 def _may_enter() -> bool:
     if _is_task():
         return site.access.may_run_tasks()
+    if request.endpoint == _METRICS and site.access.is_scraper():
+        return True
     # The public may see counts, but not the demo, which lists entities.
     return site.access.is_owner() or (site.access.public and not _is_in("demo"))
 

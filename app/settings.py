@@ -4,7 +4,7 @@ import importlib
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -58,6 +58,7 @@ class Settings:
     models: tuple[str, ...]
     demo: bool
     public: bool
+    metrics_token: str = field(repr=False)
     queue: str
     data: Path | None
 
@@ -71,7 +72,7 @@ class Settings:
         values = {
             name.removeprefix("GCOUNTER_").lower(): str(value).strip()
             for name, value in {**os.environ, **config, **(options or {})}.items()
-            if name.startswith("GCOUNTER_")
+            if name.startswith("GCOUNTER_") and value is not None
         }
         project, database, namespace, queue = (clean(key, values.get(key, "")) for key in _FORMATS)
         models = tuple(values.get("models", "").replace(",", " ").split())
@@ -90,6 +91,7 @@ class Settings:
             models=models,
             demo=demo,
             public=_switch(values, "public", default=False),
+            metrics_token=values.get("metrics_token", ""),
             queue=queue or DEFAULT_QUEUE,
             data=Path(values["data"]).expanduser() if values.get("data") else None,
         )

@@ -18,6 +18,9 @@ from .stores import Store
 class Demo(Protocol):
     """What the dashboard shows of the demo, without importing it."""
 
+    def url(self) -> str:
+        """The address of the demo's first lesson."""
+
     def read_sample(self) -> object:
         """How much of the sample data is loaded, for `demo/sample.html`."""
 

@@ -43,7 +43,9 @@ def error_page(error: Exception) -> Response:
             log.error("%s %r failed", request.method, request.path, exc_info=error)
         cause = str(error) if site.shows_causes else ""
 
-    if not site.access.may_look():  # The check itself has raised, and our stylesheet is refused.
+    if site.access.is_scraper():
+        response = Response(f"{problem.description}\n", status, mimetype="text/plain")
+    elif not site.access.may_look():  # The check itself has raised, and our stylesheet is refused.
         response = Response(f"{problem.name}\n", status, mimetype="text/plain")
     elif request.path.startswith(_api_root()):
         response = json_response({"error": f"{problem.description} {cause}".strip()}, status)

@@ -49,7 +49,6 @@ def live_page(
     moment = _moment()
     backlog, queue = _read_backlog("", moment), site.upkeep.queue.status()
     site.upkeep.notice(backlog, site.partition)
-    other_state = other_state, site.namespace  # A host may give the viewer another at any time.
     seen_status, _, seen_content = request.args.get("since", "").partition(".")
 
     status_stamp = _digest(backlog.stamp, queue, other_state)
@@ -73,7 +72,8 @@ def live_page(
 
 
 def _poll_url(url: str, stamp: str) -> str:
-    return f"{url}{'&' if '?' in url else '?'}{urlencode({'since': stamp})}"
+    query = urlencode(site.namespaces.page_query | {"since": stamp})
+    return f"{url}{'&' if '?' in url else '?'}{query}"
 
 
 def _moment() -> float:

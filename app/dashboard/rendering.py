@@ -12,6 +12,7 @@ import jinja2
 from flask import current_app, request
 
 from ..site import site
+from .code import tokens
 
 # templates/ and static/ are inside the installed package, and beside it in a checkout.
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -21,11 +22,13 @@ _URL_ADAPTER = "gcounter.url_adapter"
 
 
 def url_for(endpoint: str, **values: Any) -> str:
-    """As Flask's, and leading to the request's namespace."""
+    """As Flask's, and leading to the request's namespace. A form's action names that one too."""
     if endpoint.startswith("."):
         endpoint = f"{request.blueprint}{endpoint}"
     if endpoint != "gcounter.static":
         values |= site.namespaces.query
+    if any("POST" in (rule.methods or ()) for rule in current_app.url_map.iter_rules(endpoint)):
+        values |= site.namespaces.page_query
     if _URL_ADAPTER not in request.environ:
         request.environ[_URL_ADAPTER] = current_app.create_url_adapter(request)
     return str(request.environ[_URL_ADAPTER].build(endpoint, values))
@@ -41,6 +44,7 @@ templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(ASSETS / "templates"), autoescape=True, auto_reload=False
 )
 templates.globals.update(request=request, site=site, url_for=url_for, as_form=as_form)
+templates.filters.update(tokens=tokens)
 
 
 def render(template: str, **context: Any) -> str:

@@ -71,6 +71,17 @@ def save_two_stale_copies(outcome: Outcome) -> None:
     outcome.note = "Actions come from what is stored, not from the copy, so the user leaves once."
 
 
+def change_an_author(outcome: Outcome) -> None:
+    with outcome.step("Save a song by Bob Dylan."):
+        key = Song(title="Diamonds & Rust", author="Bob Dylan", made_by="example").put()
+    with outcome.step("Load, change the author to Joan Baez and put."):
+        song = _load(key)
+        song.author = "Joan Baez"
+        song.put()
+    outcome.saved = key
+    outcome.note = "Each put changed the counters in the same commit as the song."
+
+
 def remove_a_codec(outcome: Outcome) -> None:
     watched = Song.codec_plays, Song.codec_plays["mp3"], Song.codec_plays["aac"]
     with outcome.step("Save a song in mp3 and aac, with 100 plays.", *watched):
@@ -150,6 +161,7 @@ EXAMPLES = {
     "confirm-an-email": Example("users", "Confirm an email", confirm_an_email),
     "make-a-fan": Example("users", "Make a fan", make_a_fan),
     "stale-copies": Example("users", "Save two stale copies", save_two_stale_copies),
+    "change-an-author": Example("songs", "Change an author", change_an_author),
     "remove-a-codec": Example("songs", "Remove a codec", remove_a_codec),
     "roll-back": Example("songs", "Roll a transaction back", roll_back),
     "move-costa-mesa": Example("places", "Move Costa Mesa to Poland", move_costa_mesa),

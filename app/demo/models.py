@@ -4,14 +4,13 @@ from google.cloud import ndb
 
 import gcounter
 
-from .records import Recorded, digest_name
+from .records import Recorded, UniquelyNamed
 
 
-class User(Recorded, gcounter.CountedModel):
+class User(UniquelyNamed, gcounter.CountedModel):
     """Counted while a value is true, above zero or set, or while conditions hold."""
 
     uname = ndb.StringProperty(required=True)
-    name_digest = ndb.ComputedProperty(lambda self: digest_name(self.uname))
     upass = ndb.TextProperty()
     email = ndb.StringProperty(required=True)
     confirmed = gcounter.BooleanProperty(default=False, counter_name="confirmed_email")

@@ -26,7 +26,7 @@ from .kinds import Kind
 from .listing import ListView, last_change, read_listing
 from .outcomes import Outcome
 from .routes import COUNTERS
-from .source import declaration
+from .source import declaration, notation
 
 ROWS = 5
 FEWER_ROWS = 3  # For each counter, where a model has several.
@@ -79,6 +79,8 @@ def _page(view: ListView, parts: dict[str, Any], *, refused: bool = False) -> Re
     def read() -> dict[str, Any]:
         return _live(view) | {
             "declaration": declaration(kind.model),
+            "notation": notation(kind.model),
+            "plurals": list(COUNTERS),
             "examples": {slug: e.title for slug, e in EXAMPLES.items() if e.plural == kind.plural},
             "token": uuid.uuid4().hex,
             "answered": set(parts),

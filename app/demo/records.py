@@ -15,6 +15,12 @@ class Recorded:
     made_by = ndb.StringProperty(choices=["sample", "example", "traffic"])
 
 
+class UniquelyNamed(Recorded):
+    """A mixin for users: the property by which a name that is taken is found."""
+
+    name_digest = ndb.ComputedProperty(lambda self: digest_name(self.uname))
+
+
 def digest(text: str) -> str:
     return hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
 

@@ -11,10 +11,10 @@ from flask import Blueprint
 from ..dashboard.rendering import url_for
 from . import import_models
 
-# The top-level counters that each model feeds.
+# The top-level counters that each model feeds. The demo opens on the first, its easiest lesson.
 COUNTERS = {
-    "users": ("confirmed_email", "favorites", "first_name_set", "named", "signups"),
     "songs": ("song_author", "song_codec", "plays"),
+    "users": ("confirmed_email", "favorites", "first_name_set", "named", "signups"),
     "places": ("loc",),
 }
 
@@ -28,6 +28,9 @@ blueprint.before_app_request(import_models)  # Any request, as "Check counters" 
 
 class Links:
     """What the dashboard's pages show of the demo."""
+
+    def url(self) -> str:
+        return url_for("gcounter.demo.show", plural=next(iter(COUNTERS)))
 
     def read_sample(self) -> object:
         return _module("sample").progress()

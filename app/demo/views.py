@@ -8,7 +8,6 @@ from flask.typing import ResponseReturnValue
 from ..dashboard.limits import in_time
 from ..dashboard.live import no_content
 from ..dashboard.names import Name
-from ..dashboard.rendering import url_for
 from . import edits, sample
 from .examples import EXAMPLES
 from .forms import EntityForm, Seen
@@ -16,13 +15,14 @@ from .kinds import KINDS, Kind
 from .listing import ListView
 from .outcomes import Outcome, Step
 from .pages import Editor, answer, list_page, view_behind
+from .routes import Links
 from .traffic import burst
 
 NAME_TAKEN = "That user name is taken."
 
 
 def index() -> ResponseReturnValue:
-    return redirect(url_for(".show", plural="places"))
+    return redirect(Links().url())
 
 
 @in_time

@@ -6,7 +6,7 @@ const ROWS_A_SECOND = 500; // A search reads all that it scanned again, so it wa
 
 const live = $("#live");
 let paused = false;
-let offline = false;
+let connection = "Live"; // Or "Offline", which keeps polling, or "Stopped", which does not.
 let activity = $("#status")?.dataset.activity;
 let lastChange = Date.now();
 let timer;
@@ -20,7 +20,7 @@ function schedule() {
 }
 
 async function poll() {
-  if (paused || document.hidden) return;
+  if (paused || connection === "Stopped" || document.hidden) return;
   await htmx.ajax("GET", $("#status").dataset.poll, { source: live });
   schedule();
 }
@@ -31,18 +31,19 @@ export function wake() {
   poll();
 }
 
-export function setOffline(value) {
-  offline = value;
-  const state = paused ? "Paused" : offline ? "Offline" : "Live";
+export function setConnection(value) {
+  connection = value;
+  const state = paused ? "Paused" : connection;
   live.textContent = state;
   live.dataset.state = state.toLowerCase();
-  live.title = paused ? "Resume updates" : "Pause updates";
+  live.title = paused || connection === "Stopped" ? "Resume updates" : "Pause updates";
 }
 
 if (live) {
   live.addEventListener("click", () => {
-    paused = !paused;
-    setOffline(offline);
+    const isStopped = connection === "Stopped";
+    paused = !paused && !isStopped;
+    setConnection(isStopped ? "Live" : connection);
     wake();
   });
   on("visibilitychange", wake);

@@ -15,6 +15,10 @@ async function burst() {
   timer = setTimeout(burst, 1000);
 }
 
+export function stopTraffic() {
+  sessionStorage.gcounterTrafficUntil = 0;
+}
+
 if (traffic) {
   traffic.addEventListener("submit", (event) => {
     event.preventDefault();

@@ -36,3 +36,11 @@ def test_purging_takes_a_second_click(new_page, release, undeclared):
         notice.get_by_role("button", name="Purge for good").click()
         expect(page.locator(".summary h2")).to_have_text(["weight", "sealed"])
         page.close()
+
+
+def test_a_page_of_something_purged_says_so(page, web, release, undeclared):
+    with release():
+        page.goto("/aggregates/weight")
+        web.get("/aggregates/weight").forms[0].submit()
+        expect(page.get_by_role("alert")).to_contain_text("It may have been purged")
+        expect(page.locator("#live")).to_have_text("Stopped")

@@ -55,7 +55,8 @@ def test_costa_mesa_is_saved_seen_live_and_kept(new_page, serving, errors):
         expect(figure).to_have_text("0")
 
         demo.goto("/")
-        demo.get_by_role("link", name="save a place of your own").click()
+        demo.get_by_role("link", name="Try the demo").click()
+        demo.get_by_role("link", name="Places", exact=True).click()
         demo.get_by_label("Country").fill("US")
         demo.get_by_label("Region").fill("CA")
         demo.get_by_label("City").fill("Costa Mesa")

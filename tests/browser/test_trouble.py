@@ -4,6 +4,7 @@ import time
 from types import SimpleNamespace
 
 import pytest
+from flask import redirect
 from google.api_core.exceptions import ServiceUnavailable
 from playwright.sync_api import expect
 
@@ -35,12 +36,23 @@ def test_a_quiet_page_moves_on_with_the_clock(page, apply, client, monkeypatch):
     expect(page.locator("#change")).to_have_text("In the last hour 0")
 
 
-def test_a_signed_out_viewer_is_told_so_until_they_are_back(page, app):
+@pytest.mark.parametrize("verdict", [False, redirect("/sign-in")], ids=["403", "redirect"])
+def test_a_signed_out_page_stops_asking_until_it_is_resumed(page, app, verdict):
+    page.clock.install()
     page.goto("/")
-    app.extensions["gcounter"].access = Access(lambda: False)
+    page.get_by_role("button", name="Simulate traffic").click()
+    app.extensions["gcounter"].access = Access(lambda: verdict)
     expect(page.get_by_role("alert")).to_contain_text("You are signed out")
-    expect(page.locator("#live")).to_have_text("Offline")
+    expect(page.locator("#live")).to_have_text("Stopped")
+    expect(page.locator("#traffic button")).to_have_attribute("aria-pressed", "false")
+
+    page.evaluate("document.addEventListener('htmx:config:request', () => (window.asked = true))")
+    page.clock.run_for(30_000)
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    assert not page.evaluate("window.asked")
+
     app.extensions["gcounter"].access = Access()
+    page.locator("#live").click()
     expect(page.locator("#trouble")).to_be_empty()
     expect(page.locator("#live")).to_have_text("Live")
 

@@ -3,12 +3,14 @@
 import pytest
 import webtest
 from flask import Flask, request
+from google.cloud import ndb
 from werkzeug.exceptions import NotFound
 from werkzeug.middleware.dispatcher import DispatcherMiddleware
 
 import gcounter
 from app import create_app, mount, wsgi_app
 from app.dashboard import live
+from app.dashboard.rendering import url_for
 from tests.dashboard.shop import Sale, Stall
 from tests.platform.processes import eventually
 
@@ -56,10 +58,37 @@ def test_nothing_kept_crosses_between_tenants(host, tenants, namespace, monkeypa
             page = host.get(path, headers=tenant)
             assert own in page and other not in page
 
-    poll = host.get("/admin/", headers=a).html.select_one("#status")["data-poll"]
-    assert "only-b" in host.get(poll, headers=b)
     empty = host.get("/admin/", headers={"X-Tenant": namespace})
     assert empty.html.select_one("#shards").get_text() == "0"
+
+
+def test_a_page_neither_updates_nor_acts_once_the_session_has_switched(host, tenants, client):
+    a, b = ({"X-Tenant": tenant} for tenant in tenants)
+    page = host.get("/admin/check", headers=a)
+    poll = page.html.select_one("#status")["data-poll"]
+    for refused in (
+        host.get(poll, headers=b, status=409),
+        page.forms["start"].submit(headers=b, status=409),
+    ):
+        assert (
+            f"shows the namespace {tenants[0]}, but you have since switched to {tenants[1]}"
+            in refused
+        )
+    assert host.get("/admin/check", headers=b).html.h1.text == "Check counters"  # None has run.
+    page.forms["start"].submit(headers=a, status=303)
+
+
+@pytest.mark.parametrize("shown", ["shop", ""])
+def test_the_address_of_every_form_names_its_tenant(client, shown, request):
+    app, _ = _mounted(client)
+    request.addfinalizer(app.extensions["gcounter"].close)
+    posts = [rule.endpoint for rule in app.url_map.iter_rules() if "POST" in rule.methods]
+    with app.test_request_context(headers={"X-Tenant": shown}):
+        app.extensions["gcounter"].namespaces.choose()
+        actions = [url_for(endpoint) for endpoint in posts if ".tasks." not in endpoint]
+    assert any(action.startswith("/admin/purge?") for action in actions)
+    for action in actions:
+        webtest.TestApp(app).post(action, headers={"X-Tenant": "other"}, status=409)
 
 
 def test_aggregates_downloads_and_metrics_are_each_tenants_own(host, tenants, client):
@@ -129,6 +158,18 @@ def test_an_admin_switches_and_every_address_stays_there(web, tenants):
     assert "only-a" not in web.get("/")
 
 
+def test_looking_at_a_mistyped_namespace_stores_nothing_there(web, client, namespace):
+    typo = f"{namespace}-typo"
+    for path in "/", "/check", "/counters/loc", "/aggregates/fans", "/demo/songs", "/metrics":
+        web.get(path, {"namespace": typo})
+    assert f"Is {typo} the namespace that you meant?" in web.get("/", {"namespace": typo}).html.text
+    with client.context(namespace=typo):
+        assert ndb.Query().fetch(keys_only=True) == []
+
+    web.post(f"/demo/places?namespace={typo}", {"co": "PL"})
+    assert web.get("/api/counters/loc:pl", {"namespace": typo}).json["count"] == 1
+
+
 def test_the_demos_models_are_kept_from_other_data(web):
     for other in "", "(default)", "shop":
         assert "GCOUNTER_DEMO=false" in web.get("/", {"namespace": other}, status=400)
@@ -143,6 +184,8 @@ def test_without_the_demo_an_admin_may_go_anywhere_and_the_public_nowhere(tenant
         for address in ("127.0.0.1", "192.0.2.1")
     )
     assert "only-b" in admin.get("/", {"namespace": tenants[1]})
+    for demos in "gcounter-demo", "gcounter-demo-2":
+        assert "your own models must not meet" in admin.get("/", {"namespace": demos}, status=400)
     assert "switch" not in stranger.get("/").forms
     for path in "/", "/api/counters/tenant_sale":
         assert "only-b" not in stranger.get(path, {"namespace": tenants[1]}, status=403)

@@ -125,7 +125,7 @@ def test_without_the_demo_an_empty_dashboard_explains_how_to_declare(namespace, 
     app = create_app({"GCOUNTER_NAMESPACE": namespace, "GCOUNTER_DEMO": False})
     request.addfinalizer(app.extensions["gcounter"].close)
     page = webtest.TestApp(app, extra_environ={"REMOTE_ADDR": "127.0.0.1"}).get("/")
-    assert "counter_name=" in page
+    assert "gcounter.CountedModel" in page
     assert "/demo" not in page
 
 

@@ -42,6 +42,13 @@ def test_the_stale_copies_show_whether_the_store_enforces_guards(web, steps, mon
     assert steps(run(web, "stale-copies"))[1:] == [["−1 confirmed_email"]] * 2
 
 
+def test_change_an_author(web, steps):
+    assert steps(run(web, "change-an-author")) == [
+        ["+1 song_author:bob-dylan"],
+        ["−1 song_author:bob-dylan", "+1 song_author:joan-baez"],
+    ]
+
+
 def test_remove_a_codec(web, steps):
     page = run(web, "remove-a-codec")
     assert steps(page)[1] == ["−1 song_codec:aac"]
@@ -70,8 +77,8 @@ def test_all_that_an_example_stores_is_marked_as_its_own(web, stored):
         run(web, slug)
     assert [each.made_by for model in (User, Song, Place) for each in stored(model)] == [
         "example"
-    ] * 6
-    assert texts(web.get("/demo/songs"), ".maker") == ["example"]
+    ] * 7
+    assert texts(web.get("/demo/songs"), ".maker") == ["example"] * 2
 
 
 def test_a_fan_is_made_by_the_second_condition(web):

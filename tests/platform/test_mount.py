@@ -166,6 +166,16 @@ def test_any_code_of_the_host_may_open_a_context(host, client, monkeypatch):
     assert web.get(f"{PREFIX}/", status=500).text == "Sorry"
 
 
+def test_one_argument_exempts_the_dashboard_from_flask_wtf(shop, client):
+    shop.secret_key = "for the tokens"
+    csrf = pytest.importorskip("flask_wtf").CSRFProtect(shop)
+    web = mounted(shop, client, csrf_exempt=csrf.exempt)
+    web.post(f"{PREFIX}/check", headers=STAFF, status=303)
+    web.post(f"{PREFIX}/tasks/counter-actions", headers=STAFF, status=[200, 204])
+    web.post(f"{PREFIX}/check", headers=STAFF | {"Sec-Fetch-Site": "cross-site"}, status=403)
+    assert "CSRF token is missing" in web.post("/order", status=400)
+
+
 def test_a_check_that_aborts_with_403_refuses_as_any_other(shop, client):
     refused = mounted(shop, client, access=lambda: abort(403)).get(f"{PREFIX}/", status=403)
     assert refused.text == "You are not allowed to see this page.\n"
