@@ -6,10 +6,10 @@ from typing import Literal
 
 from .._errors import ModelTrackingError, UnreadableRow
 from .._names import ROOT, parent_of
-from .._ndb import tasklets
+from .._ndb import queries, tasklets
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
-from .._ndb.wire import Message, Partition, new_query
+from .._ndb.wire import EntityResult, Partition, Query
 from .._rules.counts import counts
 from .._rules.rules import Family
 from .._rules.subtrees import is_aggregate
@@ -84,13 +84,7 @@ class Survey:
 
 def has_rows(snapshot: Snapshot, kind: str | None) -> Task[bool]:
     """Whether a kind has an entity, or with None, whether the namespace has."""
-    query = new_query(kind=[{"name": kind}] if kind else [])
-    query.projection.add().property.name = "__key__"
-    scan = snapshot.query(query, 1)
-    while scan.has_more:
-        if (yield from scan.next_batch()):
-            return True
-    return False
+    return snapshot.exists(queries.of_kind(kind))
 
 
 def _probe(snapshot: Snapshot, family: Family, kind: str) -> Task[Counters]:
@@ -117,7 +111,7 @@ def _probe(snapshot: Snapshot, family: Family, kind: str) -> Task[Counters]:
 
 def _sample(snapshot: Snapshot, family: Family, kind: str) -> Task[bool]:
     """Whether a few entities lead to a total of 1.0.0's, which other counters may have hidden."""
-    scan = snapshot.query(new_query(kind=[{"name": kind}]), _ENTITIES_PER_SAMPLE, first_batch=10)
+    scan = snapshot.query(Query(kind=[{"name": kind}]), _ENTITIES_PER_SAMPLE, first_batch=10)
     with contextlib.suppress(ModelTrackingError):  # A job will meet it too, and report it.
         while scan.has_more:
             names = {name for row in (yield from scan.next_batch()) for name in counts(row.entity)}
@@ -128,7 +122,7 @@ def _sample(snapshot: Snapshot, family: Family, kind: str) -> Task[bool]:
     return False
 
 
-def _names_in(result: Message) -> tuple[Iterable[str], bool]:
+def _names_in(result: EntityResult) -> tuple[Iterable[str], bool]:
     """The counters that a row holds a number for, and whether 1.0.0 had a hand in it."""
     if layout.is_shard(result.entity.key):
         shard = Shard.read(result)

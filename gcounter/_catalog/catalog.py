@@ -11,9 +11,9 @@ from msgspec import Struct
 
 from .._errors import DamagedRow
 from .._ndb import tasklets
-from .._ndb.retries import Retries
+from .._ndb.retries import Failures
 from .._ndb.snapshots import Snapshot
-from .._ndb.wire import Message, Partition, identity
+from .._ndb.wire import EntityResult, Partition, identity
 from .._rules.subtrees import may_overlap
 from .._storage import records
 from .._storage.records import Mutations, Overtaken, Record
@@ -105,9 +105,9 @@ class Catalog(Struct):
 
 
 def read(snapshot: Snapshot) -> Record[Catalog]:
-    def parse(result: Message) -> Record[Catalog]:
+    def parse(result: EntityResult) -> Record[Catalog]:
         try:
-            return Record.parse(result, Catalog)
+            return Record.parse(result, Catalog, snapshot)
         except DamagedRow as error:
             log.error("%s The catalog starts afresh.", error)
             return Record(key, Catalog(), result.version)
@@ -125,7 +125,7 @@ def update(
     others: Mutations = tuple,
 ) -> Catalog:
     """Change the latest catalog, and store it in one commit with any other records and writes."""
-    retries = Retries("update the catalog")
+    retries = Failures("update the catalog", None, None)
     while True:
         record = read(Snapshot(partition))
         before = msgspec.to_builtins(record.value)

@@ -12,7 +12,7 @@ from typing import Any
 from google.cloud import ndb
 
 from .._ndb import models
-from .._ndb.wire import new_key
+from .._ndb.wire import Key
 from .._rules import segments
 from .._rules.fields import Field
 from .._rules.fingerprints import zone_name
@@ -204,7 +204,7 @@ class AncestorSorter:
         key = view.entity.key
         for length in range(len(key.path) - 1, 0, -1):
             if key.path[length - 1].kind == self._kind:
-                ancestor = new_key(partition_id=key.partition_id, path=key.path[:length])
+                ancestor = Key(partition_id=key.partition_id, path=key.path[:length])
                 return [(segments.spell(ancestor, view.home),)]
         return _UNSET
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from .._ndb import tasklets
 from .._ndb.rpc import guard
-from .._ndb.wire import Message
+from .._ndb.wire import Mutation
 from .scratch import Scratch
 
 Probe = Callable[[Scratch], None]
@@ -21,7 +21,7 @@ def _expect(is_true: object, otherwise: str) -> None:
         raise Disproved(otherwise)
 
 
-def _expect_refused(scratch: Scratch, what: str, *mutations: Message) -> None:
+def _expect_refused(scratch: Scratch, what: str, *mutations: Mutation) -> None:
     _expect(not tasklets.run(scratch.lands(*mutations)), f"Datastore accepted {what}.")
 
 

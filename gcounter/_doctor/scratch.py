@@ -4,12 +4,13 @@ import secrets
 
 from google.api_core import exceptions as api
 
-from .._ndb import rpc, tasklets
+from .._ndb import queries, rpc, tasklets
+from .._ndb.messages import CommitRequest
+from .._ndb.queries import Operator
 from .._ndb.retries import rpc_timeout
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
-from .._ndb.wire import Key, Message, Partition, new_entity, new_mutation, new_query
-from .._storage import layout
+from .._ndb.wire import Entity, EntityResult, Key, Mutation, Partition
 
 KIND = "GCounterProbe"
 PREFIX = "gcounter-doctor-"
@@ -28,24 +29,24 @@ class Scratch:
 
     # Writing
 
-    def put(self, name: str, value: str) -> Message:
+    def put(self, name: str, value: str) -> Mutation:
         """The mutation, for `commit` or `lands`."""
         self.names.add(name)
-        row = new_entity(key=self._key(name))
+        row = Entity(key=self._key(name))
         row.properties["value"].string_value = value
-        return new_mutation(upsert=row)
+        return Mutation(upsert=row)
 
-    def delete(self, name: str) -> Message:
-        return new_mutation(delete=self._key(name))
+    def delete(self, name: str) -> Mutation:
+        return Mutation(delete=self._key(name))
 
-    def commit(self, *mutations: Message) -> int:
+    def commit(self, *mutations: Mutation) -> int:
         """Gives the first row's new version."""
         reply = tasklets.run(rpc.commit(self.partition, mutations))
-        return int(reply.mutation_results[0].version)
+        return reply.mutation_results[0].version
 
-    def lands(self, *mutations: Message, transaction: bytes = b"") -> Task[bool]:
+    def lands(self, *mutations: Mutation, transaction: bytes = b"") -> Task[bool]:
         """Commit, and say whether Datastore has accepted it or has found a conflict."""
-        request = rpc.new_request("commit", self.partition, mutations=mutations)
+        request = rpc.new_request(CommitRequest, self.partition, mutations=mutations)
         if transaction:
             request.transaction = transaction
         try:
@@ -55,28 +56,25 @@ class Scratch:
         return True
 
     def begin(self) -> bytes:
-        request = rpc.new_request("begin_transaction", self.partition)
-        return bytes(tasklets.run(rpc.send("begin_transaction", request)).transaction)
+        return tasklets.run(rpc.begin(self.partition))
 
     def roll_back(self, transaction: bytes) -> None:
-        request = rpc.new_request("rollback", self.partition, transaction=transaction)
-        tasklets.run(rpc.roll_back(request))
+        tasklets.run(rpc.roll_back(self.partition, transaction))
 
     # Reading
 
     def snapshot(self, transaction: bytes = b"") -> Snapshot:
         return Snapshot(self.partition, transaction=transaction, retries=0)
 
-    def look_up(self, name: str, snapshot: Snapshot | None = None) -> Message | None:
+    def look_up(self, name: str, snapshot: Snapshot | None = None) -> EntityResult | None:
         found = tasklets.run((snapshot or self.snapshot()).lookup([self._key(name)]))
         return next(iter(found.values()), None)
 
     def value(self, name: str, snapshot: Snapshot | None = None) -> str | None:
         row = self.look_up(name, snapshot)
-        return row and row.entity.properties["value"].string_value
+        return row.entity.properties["value"].string_value if row else None
 
-    def holding(self, value: str, snapshot: Snapshot | None = None) -> list[Message]:
+    def holding(self, value: str, snapshot: Snapshot | None = None) -> list[EntityResult]:
         """The rows that a query for a value finds."""
-        query = new_query(kind=[{"name": KIND}])
-        layout.compare(query.filter, "value", layout.Operator.EQUAL).string_value = value
+        query = queries.where(queries.of_kind(KIND), "value", Operator.EQUAL, value)
         return list((snapshot or self.snapshot()).query(query))

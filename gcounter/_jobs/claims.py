@@ -8,13 +8,13 @@ from collections.abc import Callable
 from .._catalog import catalog as catalogs
 from .._catalog.catalog import Catalog, Order
 from .._catalog.entries import Entry
+from .._ndb import queries
 from .._ndb.snapshots import Snapshot
-from .._ndb.wire import Message, Partition, new_mutation
+from .._ndb.wire import Mutation, Partition
 from .._process import process
 from .._rules.subtrees import Subtree, family_of
 from .._storage.layout import SCRATCH_KIND
 from .._storage.records import Overtaken, Record
-from .ranges import of_kind
 from .state import Job, Lease, State, id_of, job_key, part_keys
 from .tallies import Scratch
 
@@ -40,7 +40,7 @@ def start(
     """Put a job at the end of the line, and give its id."""
     job_id = secrets.token_hex(12)
     job = Record(job_key(partition, job_id), Job(order, process.clock(), Lease.now(worker)))
-    replaced: list[Message] = []
+    replaced: list[Mutation] = []
 
     def claim(catalog: Catalog) -> None:
         if not is_wanted(catalog):
@@ -49,7 +49,7 @@ def start(
         if order.is_kept:
             has_ended = catalog.latest and catalog.latest not in catalog.claims
             earlier = [job_key(partition, catalog.latest)] if has_ended else []
-            replaced[:], catalog.latest = [new_mutation(delete=key) for key in earlier], job_id
+            replaced[:], catalog.latest = [Mutation(delete=key) for key in earlier], job_id
 
     with contextlib.suppress(_Needless):
         catalogs.update(partition, claim, beside=[job], others=lambda: replaced)
@@ -105,7 +105,7 @@ def _end(job: Record[Job], note: Callable[[Catalog], None]) -> None:
         catalog.claims.pop(job_id, None)
         job.is_wanted = catalog.latest == job_id
 
-    deletes = [new_mutation(delete=key) for key in part_keys(job)]
+    deletes = [Mutation(delete=key) for key in part_keys(job)]
     catalogs.update(job.partition, release, beside=[job], others=lambda: deletes)
     if plan and plan.parts:
         clear_leftovers(job.partition)
@@ -113,8 +113,8 @@ def _end(job: Record[Job], note: Callable[[Catalog], None]) -> None:
 
 def clear_leftovers(partition: Partition) -> None:
     """Delete the partial sums of jobs that have ended: one that failed, or was killed just then."""
-    snapshot, query = Snapshot(partition), of_kind(SCRATCH_KIND)
-    query.projection.add().property.name = "__key__"
+    snapshot, query = Snapshot(partition), queries.of_kind(SCRATCH_KIND)
+    query = queries.keys_only(query)
     running = catalogs.read(snapshot).value.claims
     owners = {row.entity.key.path[-1].name.partition("-")[0] for row in snapshot.query(query)}
     for job_id in owners - running.keys():

@@ -6,14 +6,12 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from google.cloud import ndb
-
 from .._names import Actions, add
 from .._ndb import models, rpc, weights, wire
-from .._ndb.retries import RETRIABLE, Retries
+from .._ndb.retries import Failures, retry
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
-from .._ndb.wire import Entity, Message, Partition, new_entity, new_mutation
+from .._ndb.wire import Entity, EntityResult, Mutation, Partition
 from .._rules.counts import counts, model_of
 from .._rules.fields import Field
 from .._rules.views import NOT_ABOUT_THE_VALUE, Problem
@@ -30,12 +28,12 @@ class Refresher:
     def __init__(self, partition: Partition, scope: Scope, findings: Findings) -> None:
         self._partition, self._scope, self._findings = partition, scope, findings
         self._fields = functools.cache(self._computed_fields)
-        self._waiting: list[Message] = []
+        self._waiting: list[EntityResult] = []
 
     def has_fields(self, model: Any) -> bool:
         return bool(self._fields(model))
 
-    def check(self, result: Message, model: Any, problems: list[Problem]) -> None:
+    def check(self, result: EntityResult, model: Any, problems: list[Problem]) -> None:
         entity = result.entity
         changed = self._changed(entity, model, problems)
         # A value that is not stored at all counts as the function gives it, so it is not wrong.
@@ -48,7 +46,7 @@ class Refresher:
         """Rewrite the entities that `check` has set aside."""
         while some := self._waiting[:_ENTITIES_PER_COMMIT]:
             del self._waiting[:_ENTITIES_PER_COMMIT]
-            yield from self._rewrite(some)
+            yield from weights.in_halves(some, self._rewrite)
             self._findings.refreshed += len(some)
 
     def _computed_fields(self, model: Any) -> list[Field]:
@@ -71,37 +69,35 @@ class Refresher:
                 problems.append(Problem(field.label, None, error))
         return changed
 
-    def _rewrite(self, results: Sequence[Message]) -> Task[None]:
+    def _rewrite(self, results: Sequence[EntityResult]) -> Task[None]:
         """Each is guarded by its version, and carries its actions as any save does."""
-        retries = Retries("refresh computed values")
-        while (planned := self._plan(results))[0]:
-            writes, weight = planned
-            if weight > weights.COMMIT_BYTES and len(results) > 1:
-                yield from self._rewrite(results[::2])
-                return (yield from self._rewrite(results[1::2]))
-            try:
-                yield from rpc.commit(self._partition, writes)
-                return None
-            except RETRIABLE as error:
-                yield ndb.sleep(retries.pause_after(error))
+
+        def attempt(failures: Failures) -> Task[None]:
+            nonlocal results
+            if failures:
                 keys = [result.entity.key for result in results]
                 results = list((yield from Snapshot(self._partition).lookup(keys)).values())
-        return None
+            writes, weight = self._plan(results)
+            weights.check(weight, results)
+            if writes:
+                yield from rpc.commit(self._partition, writes)
 
-    def _plan(self, results: Sequence[Message]) -> tuple[list[Message], int]:
+        return retry("refresh computed values", attempt)
+
+    def _plan(self, results: Sequence[EntityResult]) -> tuple[list[Mutation], int]:
         writes, weight = [], 0
         actions: Actions = {}
         for result in results:
             old, model = result.entity, model_of(result.entity)
             if changed := self._changed(old, model, []):
-                new, instance = new_entity(), models.load(old, model)
+                new, instance = Entity(), models.load(old, model)
                 new.CopyFrom(old)
                 for field in changed:
                     field.read_instance(instance)  # Which runs its function.
                 fresh = models.unload(instance).properties
                 for name in map(_stored_name, changed):
                     new.properties[name].CopyFrom(fresh[name])
-                writes.append(rpc.guard(new_mutation(upsert=new), result.version))
+                writes.append(rpc.guard(Mutation(upsert=new), result.version))
                 add(add(actions, counts(new)), counts(old), -1)
                 weight += weights.of_entity(old) + weights.of_entity(new)
         shards = [draft.mutation(self._partition) for draft in drafts.split(actions)]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from .._names import Actions
 from .._ndb import tasklets
-from .._ndb.wire import Message
+from .._ndb.wire import Mutation
 from .._storage import drafts, records
 from .._storage.records import Record
 from . import mending
@@ -39,7 +39,7 @@ def _commit(job: Record[Job], tally: Tally, names: list[str], corrections: Actio
     parents = [name for name in names if name in tally.extra_sum or name in tally.extra_children]
     mends = job.value.order.fix and parents and mending.take_turn(job)
 
-    def writes() -> Iterator[Message]:
+    def writes() -> Iterator[Mutation]:
         if job.value.order.fix:
             yield from (draft.mutation(job.partition) for draft in drafts.split(corrections))
         if mends:

@@ -11,8 +11,9 @@ from .._catalog.catalog import Catalog
 from .._errors import DamagedRow
 from .._names import ROOT, parent_of
 from .._ndb import rpc, tasklets
+from .._ndb.queries import of_kind
 from .._ndb.snapshots import Snapshot
-from .._ndb.wire import Message, Partition, new_mutation
+from .._ndb.wire import EntityResult, Mutation, Partition
 from .._process import process
 from .._read.branches import read_totals
 from .._rules.rules import Family
@@ -20,7 +21,6 @@ from .._storage import layout, retired, tree
 from .._storage.records import Record
 from .._storage.shards import Shard
 from .._storage.totals import Total
-from .ranges import of_kind
 from .state import Job, id_of
 from .tallies import Tally
 
@@ -41,7 +41,7 @@ def take_turn(job: Record[Job]) -> bool:
     return catalogs.update(job.partition, take).mender == job_id
 
 
-def mend_parents(partition: Partition, tally: Tally, parents: list[str]) -> list[Message]:
+def mend_parents(partition: Partition, tally: Tally, parents: list[str]) -> list[Mutation]:
     """The guarded writes that make these totals agree with their children."""
     totals = tasklets.run(read_totals(Snapshot(partition), tree.nodes_of(parents)))
     was_listed = {name: total.is_listed for name, total in totals.items()}
@@ -53,7 +53,7 @@ def mend_parents(partition: Partition, tally: Tally, parents: list[str]) -> list
 
     now, empty = process.clock(), [total for total in totals.values() if total.is_empty]
     return tasklets.run(retired.retire(partition, empty)) + [
-        rpc.guard(new_mutation(upsert=total.entity(partition, now)), total.version)
+        rpc.guard(Mutation(upsert=total.entity(partition, now)), total.version)
         for total in totals.values()
         if not total.is_empty
     ]
@@ -74,18 +74,18 @@ def remove_damage(job: Record[Job], snapshot: Snapshot, keep_lease: Callable[[],
         _delete(job, [row for row in found.values() if _is_damaged(row)])
 
 
-def _delete(job: Record[Job], rows: list[Message]) -> None:
+def _delete(job: Record[Job], rows: list[EntityResult]) -> None:
     def mark_unbuilt(catalog: Catalog) -> None:
         for entry in catalog.declared():
             if any(_may_hold(row, entry.declaration.family) for row in rows):
                 entry.is_built, entry.due = False, process.clock()
                 entry.older_jobs = tuple(other for other in catalog.claims if other != id_of(job))
 
-    deletes = [rpc.guard(new_mutation(delete=row.entity.key), row.version) for row in rows]
+    deletes = [rpc.guard(Mutation(delete=row.entity.key), row.version) for row in rows]
     catalogs.update(job.partition, mark_unbuilt, beside=[job], others=lambda: deletes)
 
 
-def _is_damaged(row: Message) -> bool:
+def _is_damaged(row: EntityResult) -> bool:
     try:
         (Shard if layout.is_shard(row.entity.key) else Total).read(row)
     except DamagedRow:
@@ -93,7 +93,7 @@ def _is_damaged(row: Message) -> bool:
     return False
 
 
-def _may_hold(row: Message, family: Family) -> bool:
+def _may_hold(row: EntityResult, family: Family) -> bool:
     """A total's index of paths tells its name, unless that is damaged too. The root has none."""
     path = row.entity.properties.get("path")
     name = path.blob_value.decode(errors="replace") if path else ROOT

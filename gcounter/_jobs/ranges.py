@@ -5,16 +5,15 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from google.api_core.exceptions import DeadlineExceeded
-from google.cloud.datastore_v1 import types
 
 from .._errors import StoreUnavailable
 from .._names import common_ancestor, parent_of
 from .._ndb import blocks
+from .._ndb.queries import key_order, key_range, keys_only, of_kind, order_by
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
-from .._ndb.wire import Key, Message, new_query
+from .._ndb.wire import Key, Query
 from .._storage import layout
-from .._storage.layout import Operator
 from .._storage.totals import starting_with
 from .scopes import Scope
 from .state import LEASE_SECONDS, Part, Range
@@ -31,10 +30,6 @@ _ENOUGH_PARTS = 16
 """Each part has a price, so there are more only if they would be large."""
 _LARGE_PART = 25_000
 _SAMPLES_PER_PART = 32
-
-
-def of_kind(kind: str) -> Message:
-    return new_query(kind=[{"name": kind}])
 
 
 def sources(scope: Scope) -> list[Range]:
@@ -66,7 +61,7 @@ def _size(snapshot: Snapshot, range_: Range) -> Task[int]:
     """One that cannot be counted within the job's lease is taken to be huge."""
     try:
         with blocks.time_limit(LEASE_SECONDS * 2 / 3):
-            return (yield from snapshot.count(new_query.FromString(range_.query), MOST_COUNTED))
+            return (yield from snapshot.count(Query.FromString(range_.query), MOST_COUNTED))
     except StoreUnavailable as error:
         if isinstance(error.cause, DeadlineExceeded):
             return MOST_COUNTED
@@ -85,7 +80,7 @@ def share_out(snapshot: Snapshot, ranges: Sequence[Range], rows: Sequence[int]) 
     rows_per_part = max(ROWS_PER_PART, enough, total / (MOST_PARTS - 1))
     parts = [Part([])]
     for each, size in zip(ranges, rows, strict=True):
-        query, number = new_query.FromString(each.query), math.floor(size / rows_per_part)
+        query, number = Query.FromString(each.query), math.floor(size / rows_per_part)
         can_split = number > 1 and not query.HasField("filter")
         if edges := (yield from _edges(snapshot, query, number)) if can_split else []:
             pieces = (between(query, *ends) for ends in pairwise([None, *edges, None]))
@@ -95,29 +90,16 @@ def share_out(snapshot: Snapshot, ranges: Sequence[Range], rows: Sequence[int]) 
     return parts
 
 
-def _edges(snapshot: Snapshot, query: Message, number: int) -> Task[list[Key]]:
+def _edges(snapshot: Snapshot, query: Query, number: int) -> Task[list[Key]]:
     """Keys that cut a kind into about equal pieces. Not every store gives the random sample."""
-    sample = new_query(kind=query.kind, order=[{"property": {"name": "__scatter__"}}])
-    sample.projection.add().property.name = "__key__"
+    sample = keys_only(order_by(query, "__scatter__"))
     scan, keys = snapshot.query(sample, number * _SAMPLES_PER_PART), []
     while scan.has_more:
         keys += [result.entity.key for result in (yield from scan.next_batch())]
-    keys.sort(key=_in_order)
+    keys.sort(key=key_order)
     places = {len(keys) * index // number for index in range(1, number)} if keys else set()
     return [keys[place] for place in sorted(places)]
 
 
-def _in_order(key: Key) -> list[tuple[str, bool, int, str]]:
-    """As Datastore sorts keys: ids come before names."""
-    return [(step.kind, bool(step.name), step.id, step.name) for step in key.path]
-
-
-def between(query: Message, low: Key | None, high: Key | None) -> Message:
-    """A kind's rows with keys from `low` to just before `high`."""
-    piece = new_query(kind=query.kind)
-    both = piece.filter.composite_filter
-    both.op = int(types.CompositeFilter.Operator.AND)
-    for key, operator in (low, Operator.GREATER_THAN_OR_EQUAL), (high, Operator.LESS_THAN):
-        if key is not None:
-            layout.compare(both.filters.add(), "__key__", operator).key_value.CopyFrom(key)
-    return piece
+def between(query: Query, low: Key | None, high: Key | None) -> Query:
+    return key_range(query.kind[0].name, low, high)

@@ -8,10 +8,10 @@ from typing import Any
 from google.cloud import ndb
 
 from .._errors import DamagedRow
-from .._ndb import models, wire
+from .._ndb import models, queries, wire
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
-from .._ndb.wire import Message, new_query
+from .._ndb.wire import EntityResult, Query
 from .._rules.counts import model_of
 from .._rules.views import Problem
 from .._storage import layout
@@ -58,7 +58,7 @@ class Scanner:
 
     def _scan(self, range_: Range) -> Task[bool]:
         """Whether it has come to the range's end."""
-        query = new_query.FromString(range_.query)
+        query = Query.FromString(range_.query)
         kind, add_row = query.kind[0].name, self._adder(query.kind[0].name, range_)
         actual, stored = self._tally.actual, self._tally.stored
         scan, is_cut = self._snapshot.query(query, first_batch=16), False
@@ -73,12 +73,12 @@ class Scanner:
             yield from self._refresher.store()
             self._note_read(kind, done)
             if result is not None:
-                query.start_cursor = result.cursor
+                query = queries.after(query, result)
                 is_cut |= scan.has_more and time.monotonic() > self._deadline
         range_.query = query.SerializeToString()
         return not is_cut
 
-    def _adder(self, kind: str, range_: Range) -> Callable[[Message], None]:
+    def _adder(self, kind: str, range_: Range) -> Callable[[EntityResult], None]:
         if kind == layout.KIND:
             return self._add_shard if range_.shards_only else self._add_counter_row
         model = models.by_name[kind]
@@ -86,11 +86,11 @@ class Scanner:
             return lambda result: self._adder_of(model_of(result.entity))(result)
         return self._adder_of(model)
 
-    def _new_adder(self, model: Any) -> Callable[[Message], None]:
+    def _new_adder(self, model: Any) -> Callable[[EntityResult], None]:
         repeats, actual = self._scope.repeats_for(model), self._tally.actual
         is_checked = self._is_recount and self._refresher.has_fields(model)
 
-        def add_entity(result: Message) -> None:
+        def add_entity(result: EntityResult) -> None:
             entity = result.entity
             problems: list[Problem] = []
             for each in repeats:
@@ -115,11 +115,11 @@ class Scanner:
         self._weigh_at = names + max(_NAMES_BETWEEN_WEIGHINGS, names // 20)
         return self._tally.size > self._room
 
-    def _add_shard(self, result: Message) -> None:
+    def _add_shard(self, result: EntityResult) -> None:
         if layout.is_shard(result.entity.key):
             self._add_counter_row(result)
 
-    def _add_counter_row(self, result: Message) -> None:
+    def _add_counter_row(self, result: EntityResult) -> None:
         try:
             if layout.is_shard(result.entity.key):
                 self._tally.add_shard(Shard.read(result))

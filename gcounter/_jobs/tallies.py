@@ -9,9 +9,9 @@ import msgspec
 from msgspec import Struct
 
 from .._names import ROOT, Actions, add, parent_of
-from .._ndb import tasklets
+from .._ndb import queries, tasklets
 from .._ndb.snapshots import Snapshot
-from .._ndb.wire import Message, Partition, new_entity, new_mutation
+from .._ndb.wire import Entity, EntityResult, Mutation, Partition
 from .._storage import records
 from .._storage.layout import SCRATCH_KIND as KIND
 from .._storage.shards import Shard
@@ -102,7 +102,7 @@ class Scratch:
     def __init__(self, partition: Partition, job_id: str, buckets: int) -> None:
         self._partition, self._job_id, self._buckets = partition, job_id, buckets
 
-    def writes(self, tally: Tally) -> list[Message]:
+    def writes(self, tally: Tally) -> list[Mutation]:
         """The inserts that store a tally. They belong in one commit with its scan's cursor."""
         rows: list[tuple[int, Tally]] = []
         filling: dict[int, tuple[Actions, ...]] = {}
@@ -154,18 +154,18 @@ class Scratch:
                 keys, weight = [], 0
         tasklets.run(records.delete(keys))
 
-    def _insert(self, bucket: int, tally: Tally) -> Message:
+    def _insert(self, bucket: int, tally: Tally) -> Mutation:
         data = zlib.compress(msgspec.json.encode(tally), 1)
         # The size is in the key because a delete weighs as much as the row that it removes.
         name = f"{self._job_id}-{bucket:03}-{secrets.token_hex(8)}-{len(data)}"
-        row = new_entity(key=self._partition.key(KIND, name))
+        row = Entity(key=self._partition.key(KIND, name))
         row.properties["sums"].blob_value = data
         row.properties["sums"].exclude_from_indexes = True
-        return new_mutation(insert=row)
+        return Mutation(insert=row)
 
-    def _rows(self, low: str, high: str, *, keys_only: bool = False) -> Iterator[Message]:
+    def _rows(self, low: str, high: str, *, keys_only: bool = False) -> Iterator[EntityResult]:
         ends = (self._partition.key(KIND, f"{self._job_id}-{end}") for end in (low, high))
-        query = ranges.between(ranges.of_kind(KIND), *ends)
+        query = ranges.between(queries.of_kind(KIND), *ends)
         if keys_only:
-            query.projection.add().property.name = "__key__"
+            query = queries.keys_only(query)
         return iter(Snapshot(self._partition).query(query, first_batch=16))

@@ -11,9 +11,9 @@ from .._ndb import background
 from .._ndb.snapshots import Snapshot
 from .._ndb.wire import Partition
 from .._process import process
-from .._storage.keyrings import Keyring
+from .._storage.drafts import KeyPool
 from .._storage.shards import find_shards
-from .._storage.turns import Turn
+from .._storage.totals import FoldLease
 from . import sweeping
 from .folding import Fold
 
@@ -48,8 +48,8 @@ def _look(partition: Partition) -> None:
         return {row.entity.key.path[-1].name for row in shards}
 
     try:
-        if len(Keyring.of(partition).look(list_pending)) >= FOLD_FROM:
-            fold = Fold(partition, Turn(process.name, _TURN_SECONDS))
+        if len(KeyPool.of(partition).poll(list_pending)) >= FOLD_FROM:
+            fold = Fold(partition, FoldLease(process.name, _TURN_SECONDS))
             if taken := fold.run(spare_young=True):
                 log.info("A writer folded %d shards that no task had taken.", taken)
         else:

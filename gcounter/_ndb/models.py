@@ -9,7 +9,7 @@ from google.cloud import datastore, ndb
 from google.cloud.datastore import helpers
 from google.cloud.ndb import _options, model
 
-from .wire import Entity, Key, Value, bare, new_entity
+from .wire import Entity, Key, Value, bare
 
 Values = datastore.Entity
 """An entity between its two forms: no longer a model instance, not yet a protobuf."""
@@ -103,7 +103,7 @@ def to_stored(prop: Any, value: Any) -> Value:
 
 
 def to_protobuf(value: Any) -> Value:
-    stored = new_entity().properties["value"]
+    stored = Value()
     helpers._set_protobuf_value(stored, value._key if isinstance(value, ndb.Key) else value)
     return stored
 
@@ -150,7 +150,7 @@ def forget_dynamic_property(instance: Any, name: str) -> bool:
 
 def to_entity(values: Values, only: Container[str] | None = None) -> Entity:
     """The protobuf that counting needs: its key and values, or `only` those of some properties."""
-    entity = new_entity()
+    entity = Entity()
     if (key := values.key) is not None:
         where = entity.key.partition_id
         where.project_id, where.namespace_id = key.project, key.namespace or ""
@@ -173,4 +173,5 @@ def load(entity: Entity, cls: type) -> Any:
 
 def unload(instance: ndb.Model) -> Entity:
     """The values that a put would store, with no key, as for a structured property."""
-    return bare(helpers.entity_to_protobuf(_to_values(instance, set_key=False)))
+    entity: Entity = bare(helpers.entity_to_protobuf(_to_values(instance, set_key=False)))
+    return entity

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from google.cloud import ndb
 
 from . import blocks, contexts, patches, tasklets
-from .patches import Call
+from .messages import AllocateIdsRequest, CommitRequest, LookupRequest, Request, RunQueryRequest
 from .tasklets import Task
 from .wire import Key, identity, is_complete, key_of, kind_of
 
@@ -33,17 +33,17 @@ class Footprint(NamedTuple):
     awaits: set[Hashable]
 
     @classmethod
-    def of(cls, call: Call) -> "Footprint":
-        match call.name:
-            case "commit":
-                return cls.of_writes(map(key_of, call.request.mutations))
-            case "lookup":
-                keys: set[Hashable] = set(map(identity, call.request.keys))
+    def of(cls, request: Request[Any]) -> "Footprint":
+        match request:
+            case CommitRequest():
+                return cls.of_writes(map(key_of, request.mutations))
+            case LookupRequest():
+                keys: set[Hashable] = set(map(identity, request.keys))
                 return cls(keys, keys)
-            case "run_query" if call.request.query.kind:
-                kind = call.request.query.kind[0].name
+            case RunQueryRequest() if request.query.kind:
+                kind = request.query.kind[0].name
                 return cls({("query", kind)}, {("write", kind)})
-            case "allocate_ids":
+            case AllocateIdsRequest():
                 return cls(set(), set())
         return _AFTER_ALL_WRITES  # A transaction, or a query of every kind.
 
@@ -91,10 +91,10 @@ class _Line:
         future.add_done_callback(remove)
 
 
-def send_in_turn(call: Call, send: Callable[[], ndb.Future]) -> ndb.Future:
+def send_in_order(request: Request[Any], send: Callable[[], ndb.Future]) -> ndb.Future:
     """Send a call that is one RPC: at once, unless it could observe an unfinished commit."""
     line = contexts.per_event_loop(_Line)
-    if not (line.by_topic and line.ahead_of(footprint := Footprint.of(call))):
+    if not (line.by_topic and line.ahead_of(footprint := Footprint.of(request))):
         return send()
 
     def sending() -> Task[Any]:

@@ -8,14 +8,16 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator
 from types import CodeType, SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from google.cloud import ndb
+from google.cloud.datastore_v1 import types
 from google.cloud.ndb import _batch, _datastore_api, _datastore_query, _retry, model, tasklets
 
 from . import blocks
+from .messages import Request
 from .models import Values
-from .wire import REQUESTS, Message, bare
+from .wire import bare
 
 originals: dict[tuple[Any, str], Any] = {}
 """What NDB had, by owner and name."""
@@ -67,32 +69,47 @@ _check()
 # RPCs
 
 
-class Call(NamedTuple):
-    """An RPC that NDB is about to make."""
+R = TypeVar("R", bound=Request[Any])
 
-    name: str
-    request: Message
+_WRAPPERS: dict[str, Any] = {
+    "lookup": types.LookupRequest,
+    "run_query": types.RunQueryRequest,
+    "run_aggregation_query": types.RunAggregationQueryRequest,
+    "allocate_ids": types.AllocateIdsRequest,
+    "begin_transaction": types.BeginTransactionRequest,
+    "commit": types.CommitRequest,
+    "rollback": types.RollbackRequest,
+}
+"""The proto-plus class of each RPC's request."""
+_RPC_NAMES = {wrapper.pb(): name for name, wrapper in _WRAPPERS.items()}
+
+
+class Call(NamedTuple, Generic[R]):
+    """An RPC that is about to be made. The class of its request tells which RPC it is."""
+
+    request: R
     retries: int | None
     timeout: float | None
 
 
-def around_calls(handle: Callable[[Call], ndb.Future]) -> None:
+def around_calls(handle: Callable[[Call[Any]], ndb.Future]) -> None:
     """Have `handle` make each of NDB's RPCs."""
 
     @_replace(_datastore_api, "make_call")
     def make_call(
         rpc_name: str, request: Any, retries: Any = None, timeout: Any = None, metadata: Any = ()
     ) -> Any:
-        if rpc_name not in REQUESTS:
+        if rpc_name not in _WRAPPERS:
             return _make_call(rpc_name, request, retries, timeout, metadata)
-        return handle(Call(rpc_name, bare(request), retries, timeout))
+        return handle(Call(bare(request), retries, timeout))
 
 
-def call_as_ndb_would(call: Call) -> ndb.Future:
+def call_as_ndb_would(call: Call[Any]) -> ndb.Future:
     """Make an RPC past `around_calls`. The future gives the reply in its proto-plus wrapper."""
-    name, request, retries, timeout = call
+    request, retries, timeout = call
+    name = _RPC_NAMES[type(request)]
     metadata = _routing(request.project_id, request.database_id)
-    return _make_call(name, REQUESTS[name].wrap(request), retries, timeout, metadata)
+    return _make_call(name, _WRAPPERS[name].wrap(request), retries, timeout, metadata)
 
 
 @functools.lru_cache

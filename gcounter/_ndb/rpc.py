@@ -1,4 +1,4 @@
-"""Making one RPC within its deadline: one of NDB's, or a guarded commit of our own."""
+"""Making one RPC within its deadline: a call of NDB's, or a guarded commit of the library's."""
 
 import contextlib
 import logging
@@ -6,7 +6,7 @@ import math
 import re
 import shlex
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 from google.api_core import exceptions as api
 from google.cloud import ndb
@@ -15,28 +15,43 @@ from google.cloud.datastore_v1 import types
 from .._errors import UnsupportedDatabase
 from . import patches, tasklets
 from .blocks import seconds_left
+from .messages import (
+    AllocateIdsRequest,
+    BeginTransactionRequest,
+    CommitRequest,
+    CommitResponse,
+    Request,
+    RollbackRequest,
+)
 from .patches import Call
-from .retries import RETRIABLE, Retries, rpc_timeout
-from .tasklets import Task
-from .wire import REQUESTS, Key, Message, Partition, bare
+from .retries import retry, rpc_timeout
+from .tasklets import T, Task
+from .wire import Key, Mutation, Partition, bare
 
 log = logging.getLogger("gcounter.save")
 
+R = TypeVar("R", bound=Request[Any])
+
 LEGACY_MODE = "OPTIMISTIC_WITH_ENTITY_GROUPS"
 
-_ROLLBACK_SECONDS = 5.0
-_LEAST_ROLLBACK_SECONDS = 1.0
+COMMIT_SECONDS = 30.0
+"""The longest timeout of a counted commit. Builds assume that it lands by then or never."""
+_MIN_ROLLBACK_SECONDS = 1.0
+_MAX_ROLLBACK_SECONDS = 5.0
 
 _FAIL = int(types.Mutation.ConflictResolutionStrategy.FAIL)
 _TRANSACTIONAL = int(types.CommitRequest.Mode.TRANSACTIONAL)
 
-# Only the message tells these refusals from others.
+# These refusals have no status code of their own, so they are recognized by their messages.
 _LEGACY_LIMITS = re.compile("(?i)too many entity groups|only ancestor queries|than 500 entities")
 _ABOVE_STORED_VERSION = re.compile("base version.*greater", re.IGNORECASE)
 
 
-def pass_on(call: Call, default_timeout: float | None = None) -> ndb.Future:
-    """Make a call of NDB's as it would have, except that each try ends with the `time_limit`."""
+# NDB's own calls
+
+
+def pass_on(call: Call[Any], default_timeout: float | None = None) -> ndb.Future:
+    """Make a call as NDB would have, except that no attempt outlasts the `time_limit`."""
     timeout = call.timeout or default_timeout
 
     def attempt() -> Task[Any]:
@@ -48,37 +63,83 @@ def pass_on(call: Call, default_timeout: float | None = None) -> ndb.Future:
     return patches.retry_as_ndb_would(lambda: tasklets.start(attempt()), call.retries)
 
 
-def new_request(name: str, where: Partition, **fields: Any) -> Message:
-    return REQUESTS[name].pb()(project_id=where.project, database_id=where.database, **fields)
+def pass_on_rollback(call: Call[RollbackRequest]) -> ndb.Future:
+    """Roll back as NDB would have, but with a short timeout.
+
+    Reaching that timeout is not an error, since NDB would raise it in place of the error that
+    ended the transaction.
+    """
+
+    def attempt() -> Task[None]:
+        with contextlib.suppress(api.DeadlineExceeded):
+            yield from _send(call.request, _rollback_timeout())
+
+    return patches.retry_as_ndb_would(lambda: tasklets.start(attempt()), call.retries)
 
 
-def send(name: str, request: Message, timeout: float | None = None) -> Task[Message]:
-    """Make an RPC once."""
-    return _send(Call(name, request, 0, rpc_timeout(timeout)))
+# The library's calls
 
 
-def _send(call: Call) -> Task[Message]:
+def new_request(request_class: type[R], where: Partition, **fields: object) -> R:
+    return request_class(project_id=where.project, database_id=where.database, **fields)
+
+
+def send(request: Request[T], timeout: float | None = None) -> Task[T]:
+    """Make an RPC once, with no retries."""
+    return _send(request, rpc_timeout(timeout))
+
+
+def _send(request: Request[T], timeout: float) -> Task[T]:
     try:
-        return bare((yield patches.call_as_ndb_would(call)))
+        reply: T = bare((yield patches.call_as_ndb_would(Call(request, 0, timeout))))
     except (api.InvalidArgument, api.FailedPrecondition) as error:
         if _LEGACY_LIMITS.search(error.message):
-            command = leave_legacy_mode(call.request.project_id, call.request.database_id)
+            command = leave_legacy_mode(request.project_id, request.database_id)
             raise UnsupportedDatabase(
                 "The database seems to be in the legacy concurrency mode "
                 f"{LEGACY_MODE}, which gcounter cannot use ({error.message}). "
                 f"To leave it, run: {command}"
             ) from error
         raise
+    return reply
 
 
 def leave_legacy_mode(project: str, database: str) -> str:
-    """The command that does it."""
+    """The shell command that takes a database out of the legacy concurrency mode."""
     where = [f"--project={project}", f"--database={database or '(default)'}"]
     return f"gcloud firestore databases update {shlex.join(where)} --concurrency-mode=optimistic"
 
 
-def guard(mutation: Message, version: int) -> Message:
-    """Make a mutation fail its commit unless the row has this version. 0 is for "absent"."""
+def allocate_ids(incomplete: Key, number: int) -> Task[list[Key]]:
+    request = new_request(AllocateIdsRequest, Partition.of(incomplete), keys=[incomplete] * number)
+    return list((yield from retry("allocate an id", lambda _: send(request))).keys)
+
+
+def begin(where: Partition, timeout: float | None = None) -> Task[bytes]:
+    """Begin a transaction, and return its id."""
+    return (yield from send(new_request(BeginTransactionRequest, where), timeout)).transaction
+
+
+def roll_back(where: Partition, transaction: bytes) -> Task[None]:
+    """Free any locks that a transaction still has. Never raises, so it hides no earlier error."""
+    request = new_request(RollbackRequest, where, transaction=transaction)
+    with contextlib.suppress(api.GoogleAPIError):
+        yield from _send(request, _rollback_timeout())
+
+
+def _rollback_timeout() -> float:
+    """A rollback frees locks that others wait for, so it is sent even after the `time_limit`."""
+    return min(max(seconds_left(), _MIN_ROLLBACK_SECONDS), _MAX_ROLLBACK_SECONDS)
+
+
+# Guarded commits
+
+
+def guard(mutation: Mutation, version: int) -> Mutation:
+    """Add an optimistic lock: the whole commit fails unless the row has this version.
+
+    Version 0 means that the row must not exist.
+    """
     if version:
         mutation.base_version = version
         mutation.conflict_resolution_strategy = _FAIL
@@ -87,17 +148,18 @@ def guard(mutation: Message, version: int) -> Message:
     return mutation
 
 
-def commit(where: Partition, mutations: Iterable[Message]) -> Task[Message]:
-    return send_commit(new_request("commit", where, mutations=mutations), rpc_timeout(None))
+def commit(where: Partition, mutations: Iterable[Mutation]) -> Task[CommitResponse]:
+    """Commit all of the mutations or none, with no retries. A failed guard raises `Aborted`."""
+    return send_commit(new_request(CommitRequest, where, mutations=mutations), rpc_timeout(None))
 
 
-def send_commit(request: Message, timeout: float) -> Task[Message]:
-    """Commit all or nothing, once. A failed guard is raised as `Aborted`."""
+def send_commit(request: CommitRequest, timeout: float) -> Task[CommitResponse]:
+    """Like `commit`, for a prepared request, which may belong to a transaction."""
     request.mode = _TRANSACTIONAL
     if not request.transaction:
         request.single_use_transaction.read_write.SetInParent()
     try:
-        reply = yield from _send(Call("commit", request, 0, timeout))
+        reply = yield from _send(request, min(timeout, COMMIT_SECONDS))
     except api.ClientError as error:
         if _is_failed_guard(error, request.mutations):
             raise api.Aborted(error.message) from error
@@ -112,41 +174,10 @@ def send_commit(request: Message, timeout: float) -> Task[Message]:
     return reply
 
 
-def _is_failed_guard(error: api.ClientError, mutations: Iterable[Message]) -> bool:
+def _is_failed_guard(error: api.ClientError, mutations: Iterable[Mutation]) -> bool:
     if isinstance(error, api.AlreadyExists):
         return any(mutation.HasField("insert") for mutation in mutations)
-    if isinstance(error, api.InvalidArgument):  # As after a database has been restored.
+    if isinstance(error, api.InvalidArgument):  # Restoring a database can lower a row's version.
         return bool(_ABOVE_STORED_VERSION.search(error.message))
     is_stale = isinstance(error, api.FailedPrecondition | api.NotFound)
     return is_stale and any(mutation.base_version for mutation in mutations)
-
-
-def pass_on_rollback(call: Call) -> ndb.Future:
-    """NDB raises a rollback's error in place of the transaction's. Our deadline adds none."""
-
-    def attempt() -> Task[Any]:
-        with contextlib.suppress(api.DeadlineExceeded):
-            yield from _send(call._replace(retries=0, timeout=_rollback_timeout()))
-
-    return patches.retry_as_ndb_would(lambda: tasklets.start(attempt()), call.retries)
-
-
-def _rollback_timeout() -> float:
-    """A rollback frees locks that others wait for, so it is sent even past the `time_limit`."""
-    return min(max(seconds_left(), _LEAST_ROLLBACK_SECONDS), _ROLLBACK_SECONDS)
-
-
-def roll_back(request: Message) -> Task[None]:
-    """Free a transaction's locks if it still has any, without hiding the error that ended it."""
-    with contextlib.suppress(api.GoogleAPIError):
-        yield from _send(Call("rollback", request, 0, _rollback_timeout()))
-
-
-def allocate_ids(incomplete: Key, number: int) -> Task[list[Key]]:
-    request = new_request("allocate_ids", Partition.of(incomplete), keys=[incomplete] * number)
-    retries = Retries("allocate an id")
-    while True:
-        try:
-            return list((yield from send("allocate_ids", request)).keys)
-        except RETRIABLE as error:
-            yield ndb.sleep(retries.pause_after(error))

@@ -1,39 +1,22 @@
-"""Datastore's protobuf messages, bare: their proto-plus wrappers are too slow for a save."""
+"""Datastore's messages as the rest of the library uses them, and helpers for keys and mutations."""
 
 from typing import Any, NamedTuple
 
-from google.cloud.datastore_v1 import types
+from .messages import Entity, EntityResult, Key, Mutation, PartitionId, Query, Value
 
-# The classes are made at run time, so these names only tell a reader what to expect.
-Message = Any
-Entity = Any
-Key = Any
-Value = Any
-
-new_entity = types.Entity.pb()
-new_key = types.Key.pb()
-new_mutation = types.Mutation.pb()
-new_query = types.Query.pb()
-new_commit_reply = types.CommitResponse.pb()
-
-REQUESTS: dict[str, Any] = {
-    "lookup": types.LookupRequest,
-    "run_query": types.RunQueryRequest,
-    "run_aggregation_query": types.RunAggregationQueryRequest,
-    "allocate_ids": types.AllocateIdsRequest,
-    "begin_transaction": types.BeginTransactionRequest,
-    "commit": types.CommitRequest,
-    "rollback": types.RollbackRequest,
-}
+__all__ = [  # noqa: RUF022
+    "Entity", "EntityResult", "Key", "Mutation", "Query", "Value",
+    "Partition", "bare", "describe", "identity", "is_complete", "key_of", "kind_of", "written",
+]  # fmt: skip
 
 
-def bare(wrapper: Any) -> Message:
-    """The protobuf inside one of NDB's requests or replies."""
+def bare(wrapper: Any) -> Any:
+    """The protobuf inside one of the proto-plus wrappers that NDB uses."""
     return wrapper._pb
 
 
 class Partition(NamedTuple):
-    """Where counters live. The default database and the default namespace are `""`."""
+    """One namespace of one database. The default database and the default namespace are `""`."""
 
     project: str
     database: str
@@ -44,29 +27,27 @@ class Partition(NamedTuple):
         where = key.partition_id
         return cls(where.project_id, where.database_id, where.namespace_id)
 
-    def fill(self, partition_id: Message) -> None:
+    def fill(self, partition_id: PartitionId) -> None:
         partition_id.project_id, partition_id.database_id, partition_id.namespace_id = self
 
     def key(self, kind: str, name: str) -> Key:
-        key = new_key()
+        key = Key()
         self.fill(key.partition_id)
         key.path.add(kind=kind, name=name)
         return key
 
 
 def identity(key: Key) -> bytes:
-    """A complete key in a form that can be hashed."""
-    serialized: bytes = key.SerializeToString()
-    return serialized
+    """A hashable form of a complete key."""
+    return key.SerializeToString()
 
 
 def kind_of(key: Key) -> str:
-    kind: str = key.path[-1].kind
-    return kind
+    return key.path[-1].kind
 
 
 def describe(key: Key) -> str:
-    """A key for a log or a message, much as NDB prints one."""
+    """A key as text for a log or an error message, much as NDB prints one."""
     path = [repr(part) for step in key.path for part in (step.kind, step.name or step.id or None)]
     namespace = key.partition_id.namespace_id
     return f"Key({', '.join(path)}{namespace and f', namespace={namespace!r}'})"
@@ -77,12 +58,13 @@ def is_complete(key: Key) -> bool:
     return bool(last.id or last.name)
 
 
-def key_of(mutation: Message) -> Key:
-    """The key of a mutation from NDB, which only upserts and deletes."""
+def key_of(mutation: Mutation) -> Key:
+    """The key of one of NDB's mutations, which are all upserts or deletes."""
     return mutation.delete if mutation.HasField("delete") else mutation.upsert.key
 
 
-def written(mutation: Message) -> Entity | None:
+def written(mutation: Mutation) -> Entity | None:
+    """The entity that a mutation stores, or None for a delete."""
     if mutation.HasField("upsert"):
         return mutation.upsert
     return mutation.insert if mutation.HasField("insert") else None

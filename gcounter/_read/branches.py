@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from .._names import AGGREGATES, ROOT, is_within, lineage, parent_of
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
-from .._ndb.wire import Message
+from .._ndb.wire import EntityResult, Key
 from .._storage import layout, tree
 from .._storage.shards import Opening, Shard
 from .._storage.totals import Total
@@ -24,7 +24,7 @@ def read_nodes(
 ) -> Task[tuple[dict[str, Total], list[Shard]]]:
     """In one query: the totals of a few names, and the shards with a delta at or below them."""
 
-    def parse(result: Message) -> Total | Shard:
+    def parse(result: EntityResult) -> Total | Shard:
         return (Shard if layout.is_shard(result.entity.key) else Total).read(result)
 
     rows = yield from snapshot.fetch(layout.at_nodes(names), parse)
@@ -32,7 +32,7 @@ def read_nodes(
     totals |= {row.name: row for row in rows if isinstance(row, Total)}
     shards = [row for row in rows if isinstance(row, Shard)]
     if snapshot.unstored:
-        shards.append(Shard(None, 0, snapshot.unstored, set(), Opening.now(reusable=False), 0))
+        shards.append(Shard(Key(), 0, snapshot.unstored, set(), Opening.now(reusable=False), 0))
     return totals, shards
 
 

@@ -13,7 +13,6 @@ from .._names import AGGREGATES, check_text, parent_of
 from .._ndb.snapshots import Scan, Snapshot
 from .._ndb.tasklets import Task
 from .._storage import totals
-from .._storage.layout import integer
 from .._storage.totals import PAST_ALL, Total
 from .branches import Branch
 
@@ -160,7 +159,8 @@ def decode_cursor(cursor: str, listing: Listing) -> tuple[int | None, Child]:
     try:
         time, order, name, count = json.loads(base64.urlsafe_b64decode(cursor + "=="))
         check_text(name, "A name")
-        plausible = abs(integer(count)) < 10**400 and (time is None or 0 < integer(time) < 2**57)
+        plausible = type(count) is int and abs(count) < 10**400
+        plausible &= time is None or (type(time) is int and 0 < time < 2**57)
     except (RecursionError, TypeError, ValueError):
         plausible = False
     if not plausible:

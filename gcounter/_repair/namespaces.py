@@ -10,9 +10,9 @@ from .._catalog.held import held
 from .._doctor import scratch
 from .._errors import UnsupportedDatabase
 from .._jobs import state
-from .._ndb import contexts, tasklets
+from .._ndb import contexts, queries, tasklets
 from .._ndb.snapshots import Snapshot
-from .._ndb.wire import Partition, new_query
+from .._ndb.wire import Partition, Query
 from .._storage import layout, retired
 
 _KIND = "__namespace__"
@@ -36,11 +36,10 @@ def namespaces(first: str = "") -> Iterator[str]:
 
 
 def _list(database: Partition, first: str, limit: int) -> list[str]:
-    query = new_query(kind=[{"name": _KIND}])
-    query.projection.add().property.name = "__key__"
+    query = Query(kind=[{"name": _KIND}])
+    query = queries.keys_only(query)
     if first:
-        bound = layout.compare(query.filter, "__key__", layout.Operator.GREATER_THAN_OR_EQUAL)
-        bound.key_value.CopyFrom(database.key(_KIND, first))
+        query = queries.keys_only(queries.key_range(_KIND, database.key(_KIND, first), None))
     try:
         return [row.entity.key.path[-1].name for row in Snapshot(database).query(query, limit)]
     except (api.InvalidArgument, api.MethodNotImplemented) as error:
@@ -59,6 +58,6 @@ def has_data() -> bool:
     if kinds := {declaration.kind for declaration in held().values()}:
         wanted = layout.KIND, *sorted(kinds), retired.KIND
         return any(tasklets.run(admission.has_rows(snapshot, kind)) for kind in wanted)
-    any_key = new_query(projection=[{"property": {"name": "__key__"}}])
+    any_key = Query(projection=[{"property": {"name": "__key__"}}])
     rows = snapshot.query(any_key, first_batch=3)
     return any(row.entity.key.path[-1].kind not in _BOOKKEEPING for row in rows)

@@ -10,9 +10,9 @@ from .._errors import ModelTrackingError
 from .._jobs import claims, state
 from .._jobs.scopes import feeders_of
 from .._maintenance.folding import fold
-from .._ndb import contexts, tasklets
+from .._ndb import contexts, queries, tasklets
 from .._ndb.snapshots import Snapshot
-from .._ndb.wire import Message, Partition, new_mutation
+from .._ndb.wire import Mutation, Partition
 from .._read.branches import read_nodes
 from .._rules.rules import Family
 from .._rules.subtrees import Subtree
@@ -52,7 +52,7 @@ def _is_plainly_empty(partition: Partition, catalog: Catalog, family: Family) ->
 
 def _delete_history(partition: Partition, top: str) -> None:
     query = retired.at_or_below(top)
-    query.projection.add().property.name = "__key__"
+    query = queries.keys_only(query)
     results = iter(Snapshot(partition).query(query))
     while some := list(islice(results, _DELETES_PER_COMMIT)):
         tasklets.run(records.delete([row.entity.key for row in some]))
@@ -68,12 +68,12 @@ def _forget_dead_jobs(partition: Partition, catalog: Catalog) -> None:
 def _forget_report(partition: Partition) -> None:
     """The latest check's report may list the names, as may the one that 1.0.0 has left."""
     tasklets.run(records.delete([partition.key("GCounterCheck", "latest")]))
-    gone: list[Message] = []
+    gone: list[Mutation] = []
 
     def forget(catalog: Catalog) -> None:
         gone.clear()
         if catalog.latest and catalog.latest not in catalog.claims:
-            gone.append(new_mutation(delete=state.job_key(partition, catalog.latest)))
+            gone.append(Mutation(delete=state.job_key(partition, catalog.latest)))
             catalog.latest = ""
 
     catalogs.update(partition, forget, others=lambda: gone)

@@ -9,7 +9,7 @@ from google.cloud import ndb
 
 from .._errors import InvalidArgument
 from .._ndb import models
-from .._ndb.wire import Entity, Value, new_entity
+from .._ndb.wire import Entity, Value
 
 SlugSetting = bool | Callable[[str], str | None]
 
@@ -127,7 +127,7 @@ class Field:
             if name.startswith(prefix):
                 stored = entity.properties[name]
                 values = _each(stored) if self.shape.repeated else [stored]
-                inner += [new_entity() for _ in range(len(values) - len(inner))]
+                inner += [Entity() for _ in range(len(values) - len(inner))]
                 for one, value in zip(inner, values, strict=False):
                     one.properties[name.removeprefix(prefix)].CopyFrom(value)
         return inner

@@ -10,7 +10,7 @@ from typing import Any
 
 from google.cloud import ndb
 
-from .._ndb.wire import Partition, new_key
+from .._ndb.wire import Key, Partition
 from .fields import Field
 
 
@@ -44,7 +44,7 @@ def _as_json(fact: Any) -> dict[str, object]:
             return {"bytes": fact.hex()}
         case ndb.GeoPt():
             return {"point": [fact.latitude, fact.longitude]}
-        case _ if isinstance(fact, new_key):
+        case _ if isinstance(fact, Key):
             path = [(step.kind, step.name or step.id) for step in fact.path]
             return {"key": [Partition.of(fact), path]}
     raise TypeError(f"A fingerprint cannot hold {fact!r}.")

@@ -15,7 +15,7 @@ from google.cloud import ndb
 
 from .._errors import InvalidArgument
 from .._ndb import models
-from .._ndb.wire import Partition, kind_of, new_key
+from .._ndb.wire import Key, Partition, kind_of
 from . import segments
 from .fields import Field
 from .slugs import slugify
@@ -172,7 +172,7 @@ class Level:
 
     def load(self, stored: Any) -> Any:
         """A stored value as the model's property would give it."""
-        value = models.to_ndb_key(stored) if isinstance(stored, new_key) else stored
+        value = models.to_ndb_key(stored) if isinstance(stored, Key) else stored
         if self.role != "value" or isinstance(value, ndb.Key | Incomplete | None):
             return value
         try:

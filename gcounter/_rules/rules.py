@@ -162,7 +162,7 @@ class Rule:
 
     def _views(self, entity: View) -> Iterable[View]:
         """One view for each way to choose an item from every list. An empty list gives None."""
-        lists = [entity.items(each) or [None] for each in self._lists]
+        lists: list[list[Any]] = [entity.items(each) or [None] for each in self._lists]
         for chosen in product(*lists):
             yield entity.choose(dict(zip(self._lists, chosen, strict=True)))
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from google.cloud import ndb
 
-from .._ndb.wire import Key, Partition, new_key
+from .._ndb.wire import Key, Partition
 
 UNSET = "!"
 NAN = "#"
@@ -175,7 +175,7 @@ def _read_key(segment: str, home: Partition) -> Key:
     if segment.startswith("l"):
         where, words = Partition(*map(_read_word, words[:3])), words[3:]
         where = where if where.project else home._replace(namespace=where.namespace)
-    key = new_key()
+    key = Key()
     where.fill(key.partition_id)
     for kind, name in zip(words[::2], words[1::2], strict=True):
         if name.startswith("s"):

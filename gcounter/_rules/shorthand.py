@@ -8,7 +8,7 @@ from google.cloud import ndb
 
 from .._errors import InvalidArgument, ModelTrackingError
 from .._ndb import contexts
-from .._ndb.wire import new_entity
+from .._ndb.wire import Entity
 from . import spelling
 from .behaviours import DATE, Behaviour, Referenced
 from .fields import Field
@@ -139,7 +139,7 @@ class Shorthand(Rule):
 def _spell(field: Field, value: object, converter: Converter[Any]) -> list[Any]:
     """What a save would make of a value that a reader asks about. A plain date is that day."""
     accepted = [value] if type(value) is date and field.may_hold_dates else field.accept(value)
-    view = View(new_entity(key=contexts.current_partition().key("Any", "any")), [])
+    view = View(Entity(key=contexts.current_partition().key("Any", "any")), [])
     try:
         return [converter(field, each, view) for each in accepted]
     except Exception as error:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from google.cloud import ndb
 
-from .._ndb.wire import Key, Partition, new_key
+from .._ndb.wire import Key, Partition
 from .fields import Field
 from .slugs import escape, slugify
 from .templates import MAX_SEGMENT_BYTES
@@ -28,7 +28,7 @@ def segment(field: Field, value: Any, view: View) -> str:
     if isinstance(value, str):
         usual = field.slug is True and len(value) <= MAX_SEGMENT_BYTES
         return _cached_slug(value) if usual else _slug(field, value)
-    if isinstance(value, new_key):
+    if isinstance(value, Key):
         return _shorten(_spell_key(value, view.home))
     if isinstance(value, datetime) and isinstance(field.prop, ndb.TimeProperty):
         return f"{value:%H-%M-%S}"

@@ -67,6 +67,7 @@ class View:
         return self._read(structured, structured.read_structured)
 
     def _read(self, field: Field, read: Callable[[Entity], list[T]]) -> list[T]:
+        holding: Entity | None
         if field.holder is None:
             holding = self.entity
         elif field.holder in self.chosen:

@@ -17,7 +17,7 @@ from google.cloud import ndb
 
 from .._errors import InvalidArgument
 from .._ndb import contexts
-from .._ndb.wire import new_key
+from .._ndb.wire import Key
 from .levels import LAST_OF_PERIOD, Incomplete, Level
 
 UNSET = "null"
@@ -179,7 +179,7 @@ def _key_parts(word: str) -> list[str | int]:
 
 
 def _key(word: str) -> Any:
-    key, parts = new_key(), _key_parts(word)
+    key, parts = Key(), _key_parts(word)
     contexts.current_partition().fill(key.partition_id)
     if not all(parts):
         raise ValueError(word)

@@ -1,24 +1,28 @@
-"""The writer's side of shards: filling them, and keeping them open for the next save.
+"""The writer's side of shards: filling them, choosing their keys, and keeping them open.
 
-A busy writer keeps rewriting one row instead of adding a row for each save. So the rows to read,
-fold and delete grow with the number of writers, not of saves.
+A busy writer keeps rewriting one open shard instead of adding a row for each save. So the number of
+rows to read, fold and delete grows with the number of writers, not with the number of saves.
 """
 
+import heapq
 import itertools
-from collections.abc import Iterator, Set
+import secrets
+from collections.abc import Callable, Iterator, Set
+from typing import NamedTuple
 
 from .._names import Actions, lineage
 from .._ndb import rpc
-from .._ndb.wire import Message, Partition, new_entity, new_mutation
+from .._ndb.wire import Entity, Mutation, Partition
 from .._process import process
 from . import layout
-from .keyrings import Keyring
-from .shards import Opening
+from .shards import Opening, ShardBody
 
 MAX_SIZE = 400
-"""A shard's limit, so that any one fits a row and can be folded in one commit. See `size_of`."""
+"""A shard's limit, so that any one fits in a row and can be folded in one commit. See `size_of`."""
 REUSE_SIZE = 100
-"""A shard of this size is not written into again: each rewrite sends all of it."""
+"""A shard of this size is not written into again, because each rewrite sends all of it."""
+OPENS_PER_POLL = 40
+"""A writer lists the pending shards once for every so many that it opens."""
 
 
 class Draft:
@@ -28,14 +32,14 @@ class Draft:
         self.deltas: Actions = {}
         self.size = 0
         self.version = 0
-        """0 until it is stored."""
+        """0 until the shard is stored."""
         self._manual: set[str] = set()
         self._opening: Opening | None = None
         self._nodes: set[str] = set()
-        self._row = new_entity()
+        self._row = Entity()
 
     def add(self, name: str, delta: int, *, manual: bool = False) -> bool:
-        """Add an action, and say so, unless the shard has others and no room for this one."""
+        """Add an action if there is room, and return whether there was. An empty shard has room."""
         if name not in self._nodes:
             missing = list(itertools.takewhile(lambda n: n not in self._nodes, lineage(name)))
             size = self.size + sum(map(size_of, missing))
@@ -51,37 +55,33 @@ class Draft:
         return True
 
     def open(self, partition: Partition, key_name: str, *, reusable: bool) -> None:
+        """Give a new shard its key and its opening time."""
         self._opening = Opening.now(reusable=reusable and self.size < REUSE_SIZE)
         self._row.key.CopyFrom(partition.key(layout.KIND, key_name))
 
-    def mutation(self, partition: Partition) -> Message:
-        """The write of the shard. One that was not opened gets a key that is used only once."""
+    def mutation(self, partition: Partition) -> Mutation:
+        """The mutation that stores the shard. If it was not opened, it gets a single-use key."""
         if self._opening is None:
-            self.open(partition, Keyring().lend().key_name, reusable=False)
+            self.open(partition, KeyPool().take().name, reusable=False)
             return self.mutation(partition)
-        places = enumerate(self.deltas if self._manual else ())
-        layout.set_data(
-            self._row,
-            deltas=self.deltas,
-            # By position, because spelling the names twice could make the row too large.
-            manual=[place for place, name in places if name in self._manual],
-            opened=self._opening.milliseconds,
-            reusable=self._opening.reusable,
-        )
-        if self.version:  # The fold may have taken the row, and then its deltas must not come back.
-            return rpc.guard(new_mutation(upsert=self._row), self.version)
-        return new_mutation(insert=self._row)
+        positions = enumerate(self.deltas if self._manual else ())
+        manual = [position for position, name in positions if name in self._manual]
+        layout.set_data(self._row, ShardBody(self.deltas, manual, *self._opening))
+        if self.version:  # If a fold has taken the row, its deltas must not be stored again.
+            return rpc.guard(Mutation(upsert=self._row), self.version)
+        return Mutation(insert=self._row)
 
     @property
     def is_open(self) -> bool:
+        """Whether the next save may write into this shard."""
         if self._opening is None or self.size >= REUSE_SIZE:
             return False
-        # Its deltas enter the history at the minute in which it was opened.
+        # All of a shard's deltas enter the history at the minute in which it was opened.
         return self._opening.is_young and self._opening.minute == process.clock() // 60
 
 
 def size_of(node: str) -> int:
-    """Each name and each prefix counts 1, and more if it is long."""
+    """What a name or a prefix adds to the size of a shard: 1, or more if it is long."""
     return 1 + len(node) // 250
 
 
@@ -103,8 +103,11 @@ def split(
         yield draft
 
 
+# Open shards
+
+
 def take_open(partition: Partition) -> Draft | None:
-    """Borrow a shard that this process may write into again. Each is lent to one save at a time."""
+    """Take one of this process's open shards, which no other save can use until it is returned."""
     with process.lock:
         drafts = process.open_shards.get(partition, [])
         while drafts:
@@ -114,7 +117,7 @@ def take_open(partition: Partition) -> Draft | None:
 
 
 def keep_open(partition: Partition, draft: Draft) -> None:
-    """Give back a shard whose commit has landed. After a failure, a shard is dropped instead."""
+    """Return a shard whose commit has landed. After a failed commit, a shard is dropped instead."""
     with process.lock:
         by_partition = process.open_shards
         by_partition[partition] = [*by_partition.pop(partition, []), draft]
@@ -126,3 +129,79 @@ def keep_open(partition: Partition, draft: Draft) -> None:
 def close_all(partition: Partition) -> None:
     with process.lock:
         process.open_shards.pop(partition, None)
+
+
+# Keys
+
+
+class KeyPool:
+    """The keys of one process's shards in one partition: a random token, and a number.
+
+    A key is used again once a fold has deleted its row. A query has to skip tombstones until
+    Datastore compacts them, so with a new key for each shard, every exact read of a busy counter
+    would have to skip all the shards that were ever folded.
+
+    A number is first *taken* for a commit. It is *settled* when that commit is known to have landed
+    or failed, and *free* when a later poll finds no row for it. A number whose commit may still
+    land is never settled, and so is never used again.
+    """
+
+    def __init__(self) -> None:
+        self._token = secrets.token_hex(12)
+        self._issued = 0
+        self._free: list[int] = []
+        self._settled: set[int] = set()
+        # A short-lived process may open only a few shards, so the first poll comes at random.
+        self._opens_until_poll: float = 1 + process.random.randrange(OPENS_PER_POLL)
+
+    @classmethod
+    def of(cls, partition: Partition) -> "KeyPool":
+        return process.kept(cls, partition)
+
+    def take(self) -> "PooledKey":
+        """The key with the lowest free number, or else a new key."""
+        with process.lock:
+            if self._free:
+                return PooledKey(self, heapq.heappop(self._free))
+            self._issued += 1
+            return PooledKey(self, self._issued)
+
+    def settle(self, number: int) -> None:
+        with process.lock:
+            self._settled.add(number)
+
+    def is_poll_due(self, opened: float) -> bool:
+        """Count newly opened shards, and return whether it is time to `poll`."""
+        with process.lock:
+            self._opens_until_poll -= opened
+            if is_due := self._opens_until_poll <= 0:
+                self._opens_until_poll = OPENS_PER_POLL
+            return is_due
+
+    def poll(self, list_pending: Callable[[], set[str]]) -> set[str]:
+        """Get and return the pending shards' key names, and free the keys that are not listed."""
+        with process.lock:
+            settled = set(self._settled)  # The list may miss a commit that is settled after this.
+        pending = list_pending()
+        gone = {number for number in settled if self.key_name(number) not in pending}
+        with process.lock:
+            self._free = sorted([*self._free, *(gone & self._settled)])
+            self._settled -= gone
+        return pending
+
+    def key_name(self, number: int) -> str:
+        return f"shard-{self._token}-{number}"
+
+
+class PooledKey(NamedTuple):
+    """A key that has been taken from a pool for a new shard."""
+
+    pool: KeyPool
+    number: int
+
+    @property
+    def name(self) -> str:
+        return self.pool.key_name(self.number)
+
+    def settle(self) -> None:
+        self.pool.settle(self.number)

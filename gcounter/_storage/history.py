@@ -1,19 +1,23 @@
-"""A number that remembers how it came to be, in bounded room."""
+"""A value with its recent history, in bounded space."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from .layout import integer
+import msgspec
 
 
 class Period(NamedTuple):
-    """How long one point of a history is, and how many are kept."""
+    """One resolution of a history: the length of a point, and the number of points kept."""
 
     minutes: int
     kept: int
 
 
 PERIODS = {"minute": Period(1, 60), "hour": Period(60, 48), "day": Period(24 * 60, 90)}
+
+Changes = dict[int, int]
+"""The net change in each minute, hour or day. Those are numbered from the start of 1970."""
 
 
 class Point(NamedTuple):
@@ -23,28 +27,34 @@ class Point(NamedTuple):
     value: int
 
 
-class Series:
-    """A value, and its net change in each recent minute, hour and day.
+class Series(msgspec.Struct, omit_defaults=True, gc=False):
+    """A value, and its net change in each recent minute, hour and day. This is its stored form.
 
     Earlier values are worked out backwards from the present one. So changes may arrive in any
     order, and a wrong clock can misplace a change but cannot alter the value.
     """
 
-    __slots__ = ("_changes", "value")
-
-    def __init__(self) -> None:
-        self.value = 0
-        self._changes: dict[tuple[str, int], int] = {}
+    value: int
+    minute: Changes = {}
+    hour: Changes = {}
+    day: Changes = {}
 
     def add(self, delta: int, minute: int) -> None:
         self.value += delta
-        for name, period in PERIODS.items():
-            slot = name, minute // period.minutes
-            self._changes[slot] = self._changes.get(slot, 0) + delta
+        for period, changes in self._resolutions():
+            index = minute // period.minutes
+            changes[index] = changes.get(index, 0) + delta
+
+    def add_history(self, earlier: "Series") -> None:
+        """Add the changes of an earlier series, which ended at 0."""
+        for name in PERIODS:
+            changes: Changes = getattr(self, name)
+            for index, delta in getattr(earlier, name).items():
+                changes[index] = changes.get(index, 0) + delta
 
     def points(self, period: str, now: float) -> list[Point]:
         minutes, kept = PERIODS[period]
-        changes = self._recent(now).get(period, {})
+        changes: Changes = getattr(self.trimmed(now), period)
         latest = int(now // 60) // minutes
         points, value = [], self.value
         for index in range(latest, latest - kept, -1):
@@ -52,39 +62,23 @@ class Series:
             value -= changes.get(index, 0)
         return points[::-1]
 
-    def dump(self, now: float) -> dict[str, Any]:
-        return (
-            {"value": self.value, **self._recent(now)} if self._changes else {"value": self.value}
-        )
-
-    def load(self, data: dict[str, Any]) -> None:
-        self.value = integer(data["value"])
-        self._changes = _changes_in(data)
-
-    def add_history(self, data: dict[str, Any]) -> None:
-        """Take in the changes of an earlier series, which ended at 0."""
-        for slot, delta in _changes_in(data).items():
-            self._changes[slot] = self._changes.get(slot, 0) + delta
-
     def has_history(self, now: float) -> bool:
-        return bool(self._recent(now))
+        return any(changes for _, changes in self.trimmed(now)._resolutions())
 
-    def _recent(self, now: float) -> dict[str, dict[int, int]]:
-        """The changes that are still needed. Any from the future are taken to be from now."""
-        recent: dict[str, dict[int, int]] = {}
+    def trimmed(self, now: float) -> "Series":
+        """A copy without the changes that are too old. Any from the future are moved to now."""
         minute = int(now // 60)
-        for (name, index), delta in self._changes.items():
-            minutes, kept = PERIODS[name]
-            latest = minute // minutes
-            if delta and index > latest - kept:
-                changes, index = recent.setdefault(name, {}), min(index, latest)
-                changes[index] = changes.get(index, 0) + delta
-        return recent
+        return Series(self.value, *[_recent(*each, minute) for each in self._resolutions()])
+
+    def _resolutions(self) -> Iterator[tuple[Period, Changes]]:
+        return zip(PERIODS.values(), (self.minute, self.hour, self.day), strict=True)
 
 
-def _changes_in(data: dict[str, Any]) -> dict[tuple[str, int], int]:
-    return {
-        (name, int(index)): integer(delta)
-        for name in PERIODS
-        for index, delta in data.get(name, {}).items()
-    }
+def _recent(period: Period, changes: Changes, minute: int) -> Changes:
+    recent: Changes = {}
+    latest = minute // period.minutes
+    for index, delta in changes.items():
+        if delta and index > latest - period.kept:
+            index = min(index, latest)
+            recent[index] = recent.get(index, 0) + delta
+    return recent

@@ -1,15 +1,19 @@
-"""What shards and totals have in common: one kind, an index by name, and a body of JSON."""
+"""What shards and totals have in common: one kind, an index by name, and a body of JSON.
+
+The library's other rows use the same form of body.
+"""
 
 import hashlib
-import json
 import logging
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import TypeVar
 
-from google.cloud.datastore_v1 import types
+import msgspec
 
 from .._errors import DamagedRow, UnreadableRow
-from .._ndb.wire import Entity, Key, Message, new_query, written
+from .._ndb import queries
+from .._ndb.queries import Operator
+from .._ndb.wire import Entity, Key, Mutation, Query, written
 
 log = logging.getLogger("gcounter.fold")
 
@@ -18,16 +22,15 @@ SCRATCH_KIND = "GCounterTally"
 """Holds the partial sums of jobs."""
 FORMAT = 1
 NAMES_PER_QUERY = 30
-"""Datastore's limit on the values of an `IN` filter."""
+"""Datastore's limit on the number of values in an `IN` filter."""
 
-T = TypeVar("T")
-Operator = types.PropertyFilter.Operator
 _INDEX_ENTRY_BYTES = 50
-_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+Body = TypeVar("Body", bound=msgspec.Struct)
 
 
 def digest(name: str) -> str:
-    """Stands for a name in keys and indexes: it is short, and spreads sequential names out."""
+    """Stands for a name in keys and indexes. It is short, and spreads out sequential names."""
     return hashlib.blake2b(name.encode(), digest_size=16).hexdigest()
 
 
@@ -36,84 +39,86 @@ def is_shard(key: Key) -> bool:
 
 
 def weight(entity: Entity) -> int:
-    """At most what writing or deleting a row adds to the size of a commit.
+    """A quick upper bound of `weights.of_entity` for a shard or a total.
 
-    Datastore counts the row, and each indexed value twice more, with a copy of the key each time.
+    Datastore counts the row, and each indexed value twice more, each time with a copy of the key.
     """
     nodes = entity.properties.get("nodes")
     indexed = 3 + (len(nodes.array_value.values) if nodes else 0)
-    return int(3 * entity.ByteSize() + 2 * (_INDEX_ENTRY_BYTES + entity.key.ByteSize()) * indexed)
+    return 3 * entity.ByteSize() + 2 * (_INDEX_ENTRY_BYTES + entity.key.ByteSize()) * indexed
 
 
-def weight_of_write(mutation: Message) -> int:
+def weight_of_write(mutation: Mutation) -> int:
     row = written(mutation)
     return 0 if row is None else weight(row)
 
 
-# Queries, all served by built-in indexes
+# The index by name
 
 
 def add_node(entity: Entity, name: str) -> None:
-    """Index a row under a name, for `at_nodes` to find."""
+    """Index a row under a name, so that `at_nodes` finds it."""
     entity.properties["nodes"].array_value.values.add(string_value=digest(name))
 
 
-def at_nodes(names: Sequence[str], *, keys_only: bool = False) -> Message:
-    """The totals of a few names, and every shard with a delta at or below one of them."""
-    query = new_query(kind=[{"name": KIND}])
+def at_nodes(names: Sequence[str]) -> Query:
+    """The query for the totals of a few names, and every shard with a delta at or below them.
+
+    `nodes` is a list property, so the query is sorted by key, which lets a scan drop repeats.
+    Datastore's built-in index serves it.
+    """
+    query = queries.order_by(queries.of_kind(KIND), queries.KEY)
     if len(names) == 1:
-        compare(query.filter, "nodes", Operator.EQUAL).string_value = digest(names[0])
-    else:
-        choices = compare(query.filter, "nodes", Operator.IN).array_value.values
-        for name in names:
-            choices.add(string_value=digest(name))
-    if keys_only:
-        query.projection.add().property.name = "__key__"
-    return query
+        return queries.where(query, "nodes", Operator.EQUAL, digest(names[0]))
+    return queries.where(query, "nodes", Operator.IN, [digest(name) for name in names])
 
 
-def compare(filter_: Message, name: str, operator: int) -> Message:
-    """Make a filter compare a property, and give the value to fill in."""
-    filter_.property_filter.property.name = name
-    filter_.property_filter.op = int(operator)
-    return filter_.property_filter.value
+# The body: a JSON object in the unindexed property `data`
 
 
-# The unindexed body of a row
+class _Header(msgspec.Struct):
+    """The member that every body has, besides the fields of its own struct."""
+
+    format: object
 
 
 def set_text(entity: Entity, name: str, text: str) -> None:
+    """Set an unindexed string property."""
     value = entity.properties[name]
     value.string_value, value.exclude_from_indexes = text, True
 
 
-def set_data(entity: Entity, **data: object) -> None:
-    set_text(entity, "data", _to_json({"format": FORMAT, **data}))
+def set_data(entity: Entity, body: msgspec.Struct) -> None:
+    members = msgspec.json.encode(body)[1:-1].decode()
+    set_text(entity, "data", f'{{"format":{FORMAT}{members and ","}{members}}}')
 
 
-def read_data(entity: Entity, parse: Callable[[Any], T]) -> T:
+def read_data(entity: Entity, struct: type[Body]) -> Body:
+    """Decode a row's body. Raises `DamagedRow`, or `UnreadableRow` for a later release's format."""
+    text = entity.properties["data"].string_value
     try:
-        data = json.loads(entity.properties["data"].string_value)
-        if data["format"] == FORMAT:
-            return parse(data)
-        refusal = UnreadableRow
-        problem = f"it has format {data['format']!r}, and this release reads {FORMAT}"
-    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-        refusal, problem = DamagedRow, f"it is damaged ({error!r})"
-    row = entity.key.path[-1]
-    raise refusal(f"Cannot read the {row.kind} row {row.name!r}: {problem}.")
+        stored_format = msgspec.json.decode(text, type=_Header).format
+        if stored_format == FORMAT:
+            return msgspec.json.decode(text, type=struct)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise damaged(entity, str(error)) from None
+    problem = f"it has format {stored_format!r}, and this release reads {FORMAT}"
+    raise UnreadableRow(_cannot_read(entity, problem))
 
 
-def read_data_or_log(entity: Entity, parse: Callable[[Any], T], outcome: str) -> T | None:
-    """For a row that no count depends on."""
+def read_data_or_log(entity: Entity, struct: type[Body], consequence: str) -> Body | None:
+    """Like `read_data`, for a row that no count depends on: an error is only logged."""
     try:
-        return read_data(entity, parse)
+        return read_data(entity, struct)
     except UnreadableRow as error:
-        log.error("%s %s", error, outcome)
+        log.error("%s %s", error, consequence)
         return None
 
 
-def integer(value: object) -> int:
-    if type(value) is not int:
-        raise TypeError(f"{value!r} is not an integer")
-    return value
+def damaged(entity: Entity, reason: str) -> DamagedRow:
+    return DamagedRow(_cannot_read(entity, f"it is damaged ({reason})"))
+
+
+def _cannot_read(entity: Entity, problem: str) -> str:
+    row = entity.key.path[-1]
+    return f"Cannot read the {row.kind} row {row.name!r}: {problem}."

@@ -1,14 +1,20 @@
-"""A shard: a row of deltas that one writer has stored, and that no fold has taken yet."""
+"""Shards: rows of deltas that writers have stored, and that no fold has added to the totals yet.
+
+This module reads them. `drafts` writes them.
+"""
 
 import contextlib
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
+
+import msgspec
 
 from .._errors import UnreadableRow
-from .._names import Actions, check_text
+from .._names import MAX_NAME_BYTES, ROOT, Actions
+from .._ndb import queries
 from .._ndb.snapshots import Snapshot
-from .._ndb.wire import Key, Message
+from .._ndb.wire import EntityResult, Key
 from .._process import process
 from . import layout
 
@@ -18,8 +24,18 @@ REUSE_SECONDS = 2.0
 _KEY_OF_1_0 = re.compile(r"shard-[^-]*-([0-9]{1,14})-(open|sealed)")
 
 
+class ShardBody(msgspec.Struct):
+    """The stored form of a shard. One that 1.0.0 wrote has only `deltas`."""
+
+    deltas: Actions
+    manual: list[int] | None = None
+    """Positions in `deltas`, because spelling the names twice could make the row too large."""
+    opened: Annotated[int, msgspec.Meta(ge=0, lt=10**14)] | None = None
+    reusable: bool | None = None
+
+
 class Opening(NamedTuple):
-    """When a shard was opened, by its writer's clock, and whether it may be written into again."""
+    """When a shard was opened, by its writer's clock, and whether the writer may rewrite it."""
 
     milliseconds: int
     reusable: bool
@@ -30,13 +46,13 @@ class Opening(NamedTuple):
 
     @classmethod
     def in_key(cls, key: Key) -> "Opening | None":
-        """1.0.0 spells this in a shard's key name. A key that is used again cannot hold it."""
+        """The opening of a shard that 1.0.0 wrote, which has it in its key name."""
         found = _KEY_OF_1_0.fullmatch(key.path[-1].name)
         return cls(int(found[1]), found[2] == "open") if found else None
 
     @classmethod
-    def read(cls, result: Message) -> "Opening":
-        """A damaged shard is dated by Datastore."""
+    def read(cls, result: EntityResult) -> "Opening":
+        """A stored shard's opening. For an unreadable shard, that is the row's update time."""
         with contextlib.suppress(UnreadableRow):
             return Shard.read(result).opening
         return cls(result.update_time.ToMilliseconds(), False)
@@ -47,7 +63,7 @@ class Opening(NamedTuple):
 
     @property
     def is_young(self) -> bool:
-        """Whether its writer may still write into the shard."""
+        """Whether the shard's writer may still write into it."""
         return self.reusable and abs(process.clock() - self.milliseconds / 1000) < REUSE_SECONDS
 
 
@@ -59,33 +75,33 @@ class Shard(NamedTuple):
     deltas: Actions
     """A name whose changes have cancelled out is kept, at 0."""
     manual: set[str] | None
-    """The names that `Counter.apply` has changed. None if 1.0.0 wrote it, which did not say."""
+    """The names that `Counter.apply` has changed. None if 1.0.0, which did not say, wrote it."""
     opening: Opening
     weight: int
 
     @classmethod
-    def read(cls, result: Message) -> "Shard":
+    def read(cls, result: EntityResult) -> "Shard":
         row = result.entity
-
-        def shard(data: Any) -> Shard:
-            deltas = data["deltas"]
-            for name, delta in deltas.items():
-                check_text(name, "A counter name")
-                layout.integer(delta)
-            if opening := Opening.in_key(row.key):
-                manual = None
-            else:
-                opening = Opening(layout.integer(data["opened"]), data["reusable"])
-                if not 0 <= opening.milliseconds < 10**14:
-                    raise ValueError("it was opened at no real time")
-                names = list(deltas)
-                manual = {names[position] for position in data["manual"]}
-            return cls(row.key, result.version, deltas, manual, opening, layout.weight(row))
-
-        return layout.read_data(row, shard)
+        body = layout.read_data(row, ShardBody)
+        names = list(body.deltas)
+        if ROOT in body.deltas or max(map(len, map(str.encode, names)), default=0) > MAX_NAME_BYTES:
+            raise layout.damaged(row, "a counter name is empty or too long")
+        if opening := Opening.in_key(row.key):
+            manual = None
+        elif body.opened is None or body.reusable is None or body.manual is None:
+            raise layout.damaged(row, "it lacks `opened`, `reusable` or `manual`")
+        elif not all(0 <= position < len(names) for position in body.manual):
+            raise layout.damaged(row, "`manual` points to no delta")
+        else:
+            opening = Opening(body.opened, body.reusable)
+            manual = {names[position] for position in body.manual}
+        return cls(row.key, result.version, body.deltas, manual, opening, layout.weight(row))
 
 
-def find_shards(snapshot: Snapshot, name: str, *, keys_only: bool = False) -> Iterator[Message]:
+def find_shards(
+    snapshot: Snapshot, name: str, *, keys_only: bool = False
+) -> Iterator[EntityResult]:
     """Start the query for the pending shards that have a delta at or below a name."""
-    results = snapshot.query(layout.at_nodes([name], keys_only=keys_only))
+    query = layout.at_nodes([name])
+    results = snapshot.query(queries.keys_only(query) if keys_only else query)
     return (result for result in results if layout.is_shard(result.entity.key))

@@ -1,16 +1,17 @@
-"""A total: the row that holds what has been folded into one name."""
+"""Totals: for each name, one row with everything that has been folded into it."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
-from google.cloud.datastore_v1 import types
+import msgspec
 
 from .._names import ROOT, Actions, parent_of
-from .._ndb.wire import Entity, Key, Message, Partition, new_entity, new_query
+from .._ndb import queries
+from .._ndb.wire import Entity, EntityResult, Key, Partition, Query
+from .._process import process
 from . import layout
 from .history import Series
-from .layout import Operator, digest, integer
-from .turns import Turn
+from .layout import digest
 
 PAST_ALL = b"\xff"
 """Sorts after any text, since UTF-8 never has this byte."""
@@ -18,20 +19,66 @@ PAST_ALL = b"\xff"
 _NINES_COMPLEMENT = str.maketrans("0123456789", "9876543210")
 
 
-@dataclass(slots=True)
-class Total:
-    """One node of the tree: what has been folded into its counter, and into its children."""
+class FoldLease(NamedTuple):
+    """Asks others to leave the folding to `holder`, for a few seconds after each of its folds.
+
+    Every fold of a namespace rewrites the root's total, which is where the lease is stored. So of
+    two folds at once, one fails and has read its shards for nothing. The lease only saves that
+    cost: the guards keep counts exact without it.
+    """
+
+    holder: str
+    seconds: int
+    since: int = 0
+    """In milliseconds, by the holder's clock."""
+
+    def renewed(self) -> "FoldLease":
+        return self._replace(since=int(process.clock() * 1000))
+
+    def yields_to(self, other: "FoldLease | None") -> bool:
+        """Whether to leave the fold to `other`. A writer's short lease never blocks a task's."""
+        if other is None or other.holder == self.holder or other.seconds < self.seconds:
+            return False
+        return abs(self.renewed().since - other.since) < other.seconds * 1000
+
+
+class _Body(msgspec.Struct):
+    """The stored form of a total."""
 
     name: str
-    own: Series = field(default_factory=Series)
-    below: Series = field(default_factory=Series)
+    count: Series
+    sum: Series
+    children: int
+    manual: bool | None = None
+    turn: FoldLease | msgspec.UnsetType = msgspec.UNSET
+    follows: int = 0
+    """The previous version. It makes every rewrite differ, so that each gets a new version."""
+
+
+class _Count(msgspec.Struct):
+    value: int
+
+
+class _NameAndCount(msgspec.Struct):
+    name: str
+    count: _Count
+
+
+@dataclass(slots=True)
+class Total:
+    """One node of the tree of names: what has been folded into its counter and its children."""
+
+    name: str
+    own: Series = field(default_factory=lambda: Series(0))
+    below: Series = field(default_factory=lambda: Series(0))
     """The sum of the children's counts."""
     children: int = 0
-    """How many children are listed."""
+    """How many of its children are listed."""
     version: int = 0
+    """0 if it has no row."""
     manual: bool | None = False
-    """Whether `Counter.apply` has changed its count. None if 1.0.0 had a hand in it."""
-    turn: Turn | None = None
+    """Whether `Counter.apply` has changed its count. None if 1.0.0, which did not say, wrote it."""
+    lease: FoldLease | None = None
     """Only the root has one."""
 
     @property
@@ -40,71 +87,70 @@ class Total:
 
     @property
     def is_listed(self) -> bool:
+        """Whether it appears among its parent's children."""
         return bool(self.count or self.children)
 
     @property
     def is_empty(self) -> bool:
-        """Whether its row can go. One whose sum is amiss stays, for a recount to see."""
+        """Whether its row can be deleted. A row with a wrong sum stays, for a recount to find."""
         return not (self.is_listed or self.below.value or self.name == ROOT)
 
     @staticmethod
     def key(partition: Partition, name: str) -> Key:
-        return partition.key(layout.KIND, f"total-{digest(name)}")
+        return partition.key(layout.KIND, _key_name(name))
 
     @classmethod
-    def read(cls, result: Message) -> "Total":
-        def total(data: Any) -> Total:
-            found = cls(data["name"], children=integer(data["children"]), version=result.version)
-            if result.entity.key.path[-1].name != f"total-{digest(found.name)}":
-                raise ValueError("its key belongs to another name")
-            found.own.load(data["count"])
-            found.below.load(data["sum"])
-            found.manual = data.get("manual")
-            found.turn = Turn.load(data["turn"]) if "turn" in data else None
-            return found
-
-        return layout.read_data(result.entity, total)
-
-    @staticmethod
-    def read_count(result: Message) -> Actions:
-        """Only the name and the count, which is much quicker."""
-        return layout.read_data(
-            result.entity, lambda data: {data["name"]: integer(data["count"]["value"])}
+    def read(cls, result: EntityResult) -> "Total":
+        row = result.entity
+        body = layout.read_data(row, _Body)
+        if row.key.path[-1].name != _key_name(body.name):
+            raise layout.damaged(row, "its key belongs to another name")
+        lease = body.turn or None
+        return cls(
+            body.name, body.count, body.sum, body.children, result.version, body.manual, lease
         )
 
+    @staticmethod
+    def read_count(result: EntityResult) -> Actions:
+        """Read only the name and the count, which is quicker than `read`."""
+        body = layout.read_data(result.entity, _NameAndCount)
+        return {body.name: body.count.value}
+
     def entity(self, partition: Partition, now: float) -> Entity:
-        entity = new_entity(key=self.key(partition, self.name))
-        layout.add_node(entity, self.name)
+        row = Entity(key=self.key(partition, self.name))
+        layout.add_node(row, self.name)
         if self.is_listed and self.name != ROOT:
-            properties = entity.properties
+            properties = row.properties
             properties["path"].blob_value = self.name.encode()
             properties["by_name"].blob_value = position("name", self.name, self.count)
             properties["by_count"].blob_value = position("count", self.name, self.count)
-        layout.set_data(
-            entity,
+        body = _Body(
             name=self.name,
-            count=self.own.dump(now),
-            sum=self.below.dump(now),
+            count=self.own.trimmed(now),
+            sum=self.below.trimmed(now),
             children=self.children,
             manual=self.manual,
-            **({"turn": self.turn} if self.turn else {}),
-            # Storing the previous version makes every rewrite differ, so Datastore always gives
-            # the row a new version.
+            turn=self.lease or msgspec.UNSET,
             follows=self.version,
         )
-        return entity
+        layout.set_data(row, body)
+        return row
 
 
-# The indexes of siblings: `by_name` and `by_count`
+def _key_name(name: str) -> str:
+    return f"total-{digest(name)}"
+
+
+# The indexes of listed totals: `path` sorts them all, and `by_name` and `by_count` sort siblings.
 
 
 def position(order: str, name: str, count: int = 0) -> bytes:
-    """Bytes that sort a node among its siblings: by name, or by falling count and then name."""
+    """A node's value in `by_name`, or in `by_count`, which sorts by falling count and then name."""
     return first_position(parent_of(name), count if order == "count" else None) + name.encode()
 
 
 def first_position(parent: str, count: int | None = None) -> bytes:
-    """What the positions of a parent's children start with, or of those with this count."""
+    """The common prefix of the positions of a parent's children, or of those with this count."""
     rank = ""
     if count is not None:
         digits = str(abs(count))
@@ -113,21 +159,11 @@ def first_position(parent: str, count: int | None = None) -> bytes:
     return (digest(parent) + rank).encode()
 
 
-def starting_with(prefix: str) -> Message:
-    """The listed totals whose names start with a text."""
+def in_range(index: str, low: bytes, high: bytes, *, reverse: bool = False) -> Query:
+    """The query for the listed totals whose value in an index is in `[low, high)`."""
+    return queries.in_range(layout.KIND, index, low, high, reverse=reverse)
+
+
+def starting_with(prefix: str) -> Query:
+    """The query for the listed totals whose names start with a text."""
     return in_range("path", prefix.encode(), prefix.encode() + PAST_ALL)
-
-
-def in_range(
-    index: str, low: bytes, high: bytes, *, reverse: bool = False, kind: str = layout.KIND
-) -> Message:
-    """The rows, by default the listed totals, whose value in an index is in `[low, high)`."""
-    directions = types.PropertyOrder.Direction
-    direction = int(directions.DESCENDING if reverse else directions.ASCENDING)
-    order = {"property": {"name": index}, "direction": direction}
-    query = new_query(kind=[{"name": kind}], order=[order])
-    both = query.filter.composite_filter
-    both.op = int(types.CompositeFilter.Operator.AND)
-    layout.compare(both.filters.add(), index, Operator.GREATER_THAN_OR_EQUAL).blob_value = low
-    layout.compare(both.filters.add(), index, Operator.LESS_THAN).blob_value = high
-    return query

@@ -1,5 +1,6 @@
-"""From NDB's commit to ours.
+"""The save path: from NDB's commit to a commit that also stores the changes to counters.
 
-A save passes through `interception`, `batches`, `commits` (which uses `memory` and
-`lookups` to learn what is stored, and makes one or more `attempts`) and `aftercare`.
+`interception` catches NDB's RPCs. `commits` learns from `memory` what a commit replaces, has
+`batches` add the guards and shards, and sends the result. `aftercare` then requests maintenance.
+`changes` brings in the calls of `Counter.apply`, and `transactions` holds a transaction's state.
 """

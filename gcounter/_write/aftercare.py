@@ -8,7 +8,7 @@ from .._maintenance import writers
 from .._ndb import blocks, contexts, ordering
 from .._ndb.wire import Partition
 from .._process import process
-from .._storage.keyrings import Keyring
+from .._storage.drafts import KeyPool
 
 log = logging.getLogger("gcounter.save")
 
@@ -43,7 +43,7 @@ def announce(opened: list[Partition], receipts: list[Partition]) -> None:
     """
     for partition in {*opened, *receipts}:
         work = opened.count(partition) + receipts.count(partition) / _RECEIPTS_PER_SHARD
-        if process.writers_fold and Keyring.of(partition).is_look_due(work):
+        if process.writers_fold and KeyPool.of(partition).is_poll_due(work):
             contexts.per_event_loop(_LooksDue).add(partition)
         if partition in opened:
             _run_hooks(partition)

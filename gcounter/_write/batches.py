@@ -1,29 +1,39 @@
-"""The contents of one commit, and the actions that follow from them."""
+"""Turning NDB's commit request into the library's.
 
-import json
-from collections.abc import Iterable, Mapping
+A `Batch` is NDB's request, taken apart once. An `Attempt` is the request for one try at committing
+it: the same mutations with guards, followed by receipts, and by shards that hold the actions.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
+
+import msgspec
 
 from .._errors import InvalidArgument
 from .._names import Actions, add
-from .._ndb import wire
-from .._ndb.wire import Key, Message, Partition, identity, is_complete, key_of, written
+from .._ndb import blocks, rpc, weights, wire
+from .._ndb.messages import CommitRequest, CommitResponse, MutationResult
+from .._ndb.wire import Key, Mutation, Partition, identity, is_complete, key_of, written
 from .._process import process
 from .._rules.counts import counts
-from .._storage import receipts
-from .memory import Stored
+from .._storage import drafts, layout, receipts
+from .._storage.drafts import Draft, KeyPool, PooledKey
+from .memory import Memory, Stored
 
-# Datastore refuses such a name, so the note can never be stored by mistake.
+# Datastore refuses a property of this name, so the note can never be stored by mistake.
 _WITHHELD = "__gcounter_withheld__"
 
 
 def withholding(actions: Actions) -> dict[str, str]:
-    """A property that tells an entity's commit which actions its caller will apply."""
-    return {_WITHHELD: json.dumps(actions)} if actions else {}
+    """A note, to add to an entity's properties, of the actions that its caller will apply itself.
+
+    The entity's commit removes the note and leaves those actions out.
+    """
+    return {_WITHHELD: msgspec.json.encode(actions).decode()} if actions else {}
 
 
 class Change(NamedTuple):
-    """A call of `Counter.apply`."""
+    """One call of `Counter.apply`."""
 
     partition: Partition
     actions: Actions
@@ -31,24 +41,25 @@ class Change(NamedTuple):
 
 
 class Batch:
-    """A commit request, taken apart once for all the attempts to send it."""
+    """The mutations and changes of one commit. Rows are named by the `identity` of their keys."""
 
     def __init__(
-        self, partition: Partition, mutations: Iterable[Message], changes: Iterable[Change] = ()
+        self, partition: Partition, mutations: Iterable[Mutation], changes: Iterable[Change] = ()
     ) -> None:
         self.partition, self.mutations = partition, list(mutations)
         self.keys: dict[bytes, Key] = {}
         """The rows whose stored state decides the actions: tracked entities, and receipts."""
         self.tracked: dict[int, bytes | None] = {}
-        """The position of each tracked entity's last mutation, with its identity if it has one."""
+        """The position of each tracked entity's last mutation, and its row if it has an id yet."""
         self.superseded: set[int] = set()
-        """The positions of the earlier ones, which are not sent: a guarded row is written once."""
+        """The positions of its earlier mutations. Those are not sent, since a row has one guard."""
         self.presumed_new: set[bytes] = set()
-        """The keys that a transaction takes for absent without having read them."""
+        """The rows that a transaction takes to be absent without having read them."""
         self.keyed: dict[bytes, Change] = {}
+        """The changes that have an idempotency key, by their receipts."""
+        self._unkeyed: list[Change] = []
         self.unconditional: dict[Partition, Actions] = {}
         """Actions that do not follow from stored state, and so would count again if resent."""
-        self._unkeyed: list[Change] = []
         self.has_collided = False
         """Whether an attempt has tried to insert a row that exists."""
 
@@ -58,34 +69,37 @@ class Batch:
             self._add_change(change)
 
     @classmethod
-    def of(cls, request: Message, changes: Iterable[Change] = ()) -> "Batch":
+    def of(cls, request: CommitRequest, changes: Iterable[Change] = ()) -> "Batch":
         partition = Partition(request.project_id, request.database_id, "")
         return cls(partition, request.mutations, changes)
 
-    def halves(self) -> tuple["Batch", "Batch"]:
-        """Two batches to commit in turn, in place of one that holds only mutations.
+    def part(self, positions: Sequence[int]) -> "Batch":
+        """A batch of some consecutive mutations, for a commit that has to be split.
 
-        The actions that callers of a plain `Model` will apply are all subtracted in the second. If
-        that fails, every put raises and hands over nothing, so the first must store its own.
+        All withheld actions are subtracted in the last part. If any part fails, every put raises
+        and returns no actions for its caller to apply, so the earlier parts must store their own.
         """
-        middle = len(self.mutations) // 2
-        first = Batch(self.partition, self.mutations[:middle])
-        second = Batch(self.partition, self.mutations[middle:])
-        second.unconditional = self.unconditional
-        return first, second
+        if len(positions) == len(self.mutations):
+            return self
+        part = Batch(self.partition, (self.mutations[index] for index in positions))
+        if positions[-1] == len(self.mutations) - 1:
+            part.unconditional = self.unconditional
+        return part
 
     @property
     def can_be_resent(self) -> bool:
+        """Whether it counts correctly if it is sent again after it has landed."""
         return not any(self.unconditional.values())
 
     def actions(self, stored: Mapping[bytes, Stored]) -> dict[Partition, Actions]:
+        """How the batch changes the counters, if the rows are as `stored` says."""
         actions = {where: dict(actions) for where, actions in self.unconditional.items()}
-        for index, name in self.tracked.items():
+        for index, row in self.tracked.items():
             mutation = self.mutations[index]
             into = actions.setdefault(Partition.of(key_of(mutation)), {})
             add(into, counts(written(mutation)))
-            if name:
-                add(into, stored[name].counts, -1)
+            if row:
+                add(into, stored[row].counts, -1)
         for change in self._without_receipt(stored):
             add(actions.setdefault(change.partition, {}), change.actions)
         return actions
@@ -102,7 +116,7 @@ class Batch:
         }
 
     def _without_receipt(self, stored: Mapping[bytes, Stored]) -> list[Change]:
-        return [change for name, change in self.keyed.items() if not stored[name].version]
+        return [change for row, change in self.keyed.items() if not stored[row].version]
 
     def _add_mutation(self, index: int) -> None:
         mutation = self.mutations[index]
@@ -112,13 +126,14 @@ class Batch:
         self._check_database(key)
         if not is_complete(key):
             self.tracked[index] = None
-        elif (name := identity(key)) in self.keys:
+        elif (row := identity(key)) in self.keys:
             self.superseded.add(index)
         else:
-            self.tracked[index], self.keys[name] = name, key
-        if _WITHHELD in mutation.upsert.properties:
-            withheld = json.loads(mutation.upsert.properties[_WITHHELD].string_value)
-            del mutation.upsert.properties[_WITHHELD]
+            self.tracked[index], self.keys[row] = row, key
+        properties = mutation.upsert.properties
+        if _WITHHELD in properties:
+            withheld = msgspec.json.decode(properties[_WITHHELD].string_value, type=Actions)
+            del properties[_WITHHELD]
             add(self.unconditional.setdefault(Partition.of(key), {}), withheld, -1)
 
     def _check_database(self, key: Key) -> None:
@@ -139,3 +154,106 @@ class Batch:
             receipt = receipts.key(change.partition, change.idempotency_key, change.actions)
             self.keys[identity(receipt)] = receipt
             self.keyed.setdefault(identity(receipt), change)
+
+
+class Attempt:
+    """One try at committing a batch. Its actions assume that the rows still are as `stored` says.
+
+    A transaction ensures that for the rows that it has read. Every other row gets a guard.
+    """
+
+    def __init__(self, batch: Batch, stored: Mapping[bytes, Stored], transaction: bytes) -> None:
+        self._batch, self._stored, self._actions = batch, stored, batch.actions(stored)
+        self.request = rpc.new_request(CommitRequest, batch.partition)
+        if transaction:
+            self.request.transaction = transaction
+        self._positions: dict[int, int] = {}
+        """For the position of each mutation in the batch, its position in `request`."""
+        self.shards: list[tuple[Partition, Draft]] = []
+        self.receipts: list[Partition] = []
+        """The partition of each receipt that it inserts."""
+        self._shard_keys: list[PooledKey] = []
+
+        self._add_entities(in_transaction=bool(transaction))
+        self._add_receipts()
+        self._add_shards(reusable=not transaction)
+        self.opened = [partition for partition, draft in self.shards if not draft.version]
+        """The partition of each new shard."""
+
+    def _add_entities(self, *, in_transaction: bool) -> None:
+        batch, stored, mutations = self._batch, self._stored, self.request.mutations
+        for index, mutation in enumerate(batch.mutations):
+            if index in batch.superseded:
+                continue
+            guarded = batch.tracked.get(index)
+            if in_transaction and guarded not in batch.presumed_new:
+                guarded = None  # It was read in the transaction.
+            if guarded and not stored[guarded].version and mutation.HasField("delete"):
+                # A delete cannot require that its row is absent, but an insert just before it can.
+                mutations.add().insert.key.CopyFrom(mutation.delete)
+                guarded = None
+            self._positions[index] = len(mutations)
+            mutations.append(mutation)
+            if guarded:
+                rpc.guard(mutations[-1], stored[guarded].version)
+
+    def _add_receipts(self) -> None:
+        for row, change in self._batch.keyed.items():
+            if not self._stored[row].version:
+                self.request.mutations.append(receipts.insert(self._batch.keys[row]))
+                self.receipts.append(change.partition)
+
+    def _add_shards(self, *, reusable: bool) -> None:
+        for partition, actions in self._actions.items():
+            manual = self._batch.manual_names(self._stored, partition)
+            reused = drafts.take_open(partition) if actions and reusable else None
+            for draft in drafts.split(actions, reused, manual):
+                if not draft.version:
+                    self._shard_keys.append(key := KeyPool.of(partition).take())
+                    draft.open(partition, key.name, reusable=reusable)
+                self.request.mutations.append(draft.mutation(partition))
+                self.shards.append((partition, draft))
+
+    def weight(self) -> int:
+        """What Datastore will count towards its size limit, as far as the library can know."""
+        shards = self.request.mutations[len(self.request.mutations) - len(self.shards) :]
+        return (
+            sum(weights.of_entity(written(mutation)) for mutation in self._batch.mutations)
+            + sum(self._stored[row].weight for row in self._batch.keys)
+            + sum(map(layout.weight_of_write, shards))
+        )
+
+    def settle(self) -> None:
+        """Note that the commit has landed or never will, so that its shards' keys can be reused."""
+        for key in self._shard_keys:
+            key.settle()
+
+    def discard_key_pools(self) -> None:
+        """Switch to new shard keys, as a process must if a clone of it is using the same ones."""
+        for partition in self.opened:
+            process.forget(KeyPool, partition)
+
+    def landed(self, reply: CommitResponse, memory: Memory) -> CommitResponse:
+        """Remember what the commit has stored, and return the reply that NDB expects."""
+        self.settle()
+        results = reply.mutation_results
+        for (partition, draft), result in zip(self.shards[::-1], reversed(results), strict=False):
+            draft.version = result.version
+            if draft.version and draft.is_open:
+                drafts.keep_open(partition, draft)
+
+        positions, mutations = self._positions, self._batch.mutations
+        for index, row in sorted(self._batch.tracked.items()):
+            result, mutation = results[positions[index]], mutations[index]
+            if not row:
+                mutation.upsert.key.CopyFrom(result.key)
+            memory.remember(row or identity(result.key), result.version, written(mutation))
+
+        for actions in self._actions.values():
+            blocks.record(actions)
+
+        expected = [
+            results[positions[index]] if index in positions else MutationResult()
+            for index in range(len(mutations))
+        ]
+        return CommitResponse(mutation_results=expected)

@@ -13,11 +13,22 @@ from google.cloud.datastore_v1 import types
 
 from .._errors import OutcomeUnknown
 from .._ndb import contexts, ordering, patches, rpc, tasklets
+from .._ndb.messages import (
+    AllocateIdsRequest,
+    BeginTransactionRequest,
+    CommitRequest,
+    LookupRequest,
+    LookupResponse,
+    RollbackRequest,
+    RunAggregationQueryRequest,
+    RunQueryRequest,
+    RunQueryResponse,
+)
 from .._ndb.ordering import Footprint
 from .._ndb.patches import Call
 from .._ndb.retries import RPC_SECONDS
-from .._ndb.tasklets import Task
-from .._ndb.wire import Key, Message, Partition, bare, identity, key_of, kind_of
+from .._ndb.tasklets import T, Task
+from .._ndb.wire import Key, Partition, bare, identity, key_of, kind_of
 from .._process import process
 from .._ready.watch import Watch
 from . import aftercare, commits, memory, transactions
@@ -29,15 +40,16 @@ _FULL = int(types.EntityResult.ResultType.FULL)
 
 
 def install() -> None:
-    handlers = {
-        "lookup": _lookup,
-        "run_query": _query,
-        "allocate_ids": _allocate_ids,
-        "begin_transaction": _begin,
-        "commit": _commit,
-        "rollback": _rollback,
+    handlers: dict[type, Callable[[Any], ndb.Future]] = {
+        LookupRequest: _lookup,
+        RunQueryRequest: _query,
+        RunAggregationQueryRequest: _other,
+        AllocateIdsRequest: _allocate_ids,
+        BeginTransactionRequest: _begin,
+        CommitRequest: _commit,
+        RollbackRequest: _rollback,
     }
-    patches.around_calls(lambda call: handlers.get(call.name, _other)(call))
+    patches.around_calls(lambda call: handlers[type(call.request)](call))
     patches.before_failed_request_ends(ordering.finish_commits)
     patches.carry_blocks()
 
@@ -46,16 +58,16 @@ def _is_tracked(key: Key) -> bool:
     return kind_of(key) in process.tracked_kinds
 
 
-def _pass_on(call: Call, default_timeout: float | None = None) -> ndb.Future:
-    return ordering.send_in_turn(call, lambda: rpc.pass_on(call, default_timeout))
+def _pass_on(call: Call[Any], default_timeout: float | None = None) -> ndb.Future:
+    return ordering.send_in_order(call.request, lambda: rpc.pass_on(call, default_timeout))
 
 
-def _other(call: Call) -> ndb.Future:
+def _other(call: Call[Any]) -> ndb.Future:
     """Give any other call a deadline, because a counted save may be waiting behind it."""
     return _pass_on(call, RPC_SECONDS)
 
 
-def _allocate_ids(call: Call) -> ndb.Future:
+def _allocate_ids(call: Call[AllocateIdsRequest]) -> ndb.Future:
     """NDB does this for each new entity of a transaction, whose commit then needs no lookup."""
     future, transaction = _other(call), transactions.current()
 
@@ -67,7 +79,7 @@ def _allocate_ids(call: Call) -> ndb.Future:
     return future
 
 
-def _begin(call: Call) -> ndb.Future:
+def _begin(call: Call[BeginTransactionRequest]) -> ndb.Future:
     def begin() -> Task[Any]:
         asked = time.monotonic()
         reply = yield _other(call)
@@ -77,8 +89,8 @@ def _begin(call: Call) -> ndb.Future:
     return tasklets.start(begin())
 
 
-def _lookup(call: Call) -> ndb.Future:
-    def learn(reply: Message, into: Memory) -> None:
+def _lookup(call: Call[LookupRequest]) -> ndb.Future:
+    def learn(reply: LookupResponse, into: Memory) -> None:
         for results, exists in ((reply.found, True), (reply.missing, False)):
             for result in results:
                 if _is_tracked(key := result.entity.key):
@@ -89,8 +101,8 @@ def _lookup(call: Call) -> ndb.Future:
     return _pass_on(call)
 
 
-def _query(call: Call) -> ndb.Future:
-    def learn(reply: Message, into: Memory) -> None:
+def _query(call: Call[RunQueryRequest]) -> ndb.Future:
+    def learn(reply: RunQueryResponse, into: Memory) -> None:
         # Keys-only and projection results may have a true version, but not the true values.
         if reply.batch.entity_result_type == _FULL:
             for result in reply.batch.entity_results:
@@ -102,7 +114,11 @@ def _query(call: Call) -> ndb.Future:
     return _pass_on(call)
 
 
-def _learn_from(call: Call, timeout: float, learn: Callable[[Message, Memory], None]) -> ndb.Future:
+def _learn_from(
+    call: Call[LookupRequest] | Call[RunQueryRequest],
+    timeout: float,
+    learn: Callable[[T, Memory], None],
+) -> ndb.Future:
     # The request says whether a read is part of a transaction. The context does not.
     transaction = call.request.read_options.transaction
     into = transactions.with_id(transaction).reads if transaction else memory.of_request()
@@ -116,10 +132,10 @@ def _learn_from(call: Call, timeout: float, learn: Callable[[Message, Memory], N
         future.add_done_callback(done)
         return future
 
-    return ordering.send_in_turn(call, send)
+    return ordering.send_in_order(call.request, send)
 
 
-def _commit(call: Call) -> ndb.Future:
+def _commit(call: Call[CommitRequest]) -> ndb.Future:
     request = call.request
     tracked = {Partition.of(key) for key in map(key_of, request.mutations) if _is_tracked(key)}
     database = request.project_id, request.database_id  # `Batch` refuses a key of any other.
@@ -131,16 +147,18 @@ def _commit(call: Call) -> ndb.Future:
         if tracked or transaction.changes:
             return tasklets.start(_commit_transaction(call, transaction))
     elif tracked:
-        return ordering.join_line(Footprint.of(call), _commit_alone(call))
+        return ordering.join_line(Footprint.of(request), _commit_alone(call))
     return _pass_on(call)
 
 
-def _commit_alone(call: Call) -> Task[Any]:
+def _commit_alone(call: Call[CommitRequest]) -> Task[Any]:
     reply = yield from commits.commit(Batch.of(call.request), call.retries, call.timeout)
     return types.CommitResponse.wrap(reply)
 
 
-def _commit_transaction(call: Call, transaction: transactions.Transaction) -> Task[Any]:
+def _commit_transaction(
+    call: Call[CommitRequest], transaction: transactions.Transaction
+) -> Task[Any]:
     batch = Batch.of(call.request, transaction.changes)
     batch.presumed_new = transaction.allocated & batch.keys.keys()
     known = dict.fromkeys(batch.presumed_new, ABSENT) | transaction.reads.recall(batch.keys)
@@ -153,7 +171,7 @@ def _commit_transaction(call: Call, transaction: transactions.Transaction) -> Ta
     return types.CommitResponse.wrap(reply)
 
 
-def _rollback(call: Call) -> ndb.Future:
+def _rollback(call: Call[RollbackRequest]) -> ndb.Future:
     transaction = transactions.with_id(call.request.transaction)
     transaction.roll_back()
     contexts.forget_beginning(call.request.transaction)
@@ -162,7 +180,8 @@ def _rollback(call: Call) -> ndb.Future:
         if transaction.in_doubt:
             # Rolling back a commit that landed fails. NDB would take that error instead of ours,
             # and run the transaction again.
-            return tasklets.start(rpc.roll_back(call.request))
+            database = Partition(call.request.project_id, call.request.database_id, "")
+            return tasklets.start(rpc.roll_back(database, call.request.transaction))
         return rpc.pass_on_rollback(call)
 
-    return ordering.send_in_turn(call, send)
+    return ordering.send_in_order(call.request, send)

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gcounter import Partition
-from gcounter._ndb.wire import new_key
+from gcounter._ndb.wire import Key
 from gcounter._rules import segments
 
 pytestmark = pytest.mark.slow("local")
@@ -24,7 +24,7 @@ paths = st.lists(steps, min_size=1, max_size=3)
 
 
 def key(path, where=HOME):
-    made = new_key()
+    made = Key()
     where.fill(made.partition_id)
     for kind, name in path:
         made.path.add(kind=kind, **{"name" if isinstance(name, str) else "id": name})

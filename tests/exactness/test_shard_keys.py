@@ -9,7 +9,7 @@ import gcounter
 from gcounter import Counter
 from gcounter._maintenance import writers
 from gcounter._ndb.contexts import current_partition
-from gcounter._storage.keyrings import Keyring
+from gcounter._storage.drafts import KeyPool
 from gcounter.testing import fresh_process
 from tests.exactness.models import RacedItem
 from tests.support.faults import Late, abort, after, on
@@ -110,10 +110,10 @@ def test_a_writer_does_not_rewrite_the_next_shard_of_its_key(tap, clock):
 
 @pytest.mark.parametrize("run", [ndb.transaction, lambda job: job()], ids=["transaction", "alone"])
 def test_a_clone_that_has_the_same_token_takes_another(tap, run):
-    clone = copy.deepcopy(Keyring.of(current_partition()))
+    clone = copy.deepcopy(KeyPool.of(current_partition()))
     for _ in range(35):
         save()
-    Keyring.of(current_partition()).__dict__ = vars(clone)
+    KeyPool.of(current_partition()).__dict__ = vars(clone)
     tap.take()
     run(lambda: RacedItem(confirmed=True).put())
     assert len(opened(tap)) <= 3

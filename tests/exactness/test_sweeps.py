@@ -46,7 +46,7 @@ def change(key="order-1"):
 
 
 def sweep():
-    for _ in sweeping.CHORES:
+    for _ in sweeping.TASKS:
         gcounter.fold()
 
 

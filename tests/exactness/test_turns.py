@@ -6,7 +6,7 @@ from google.cloud import ndb
 import gcounter
 from gcounter import Counter
 from gcounter._maintenance import writers
-from gcounter._maintenance.folding import TURN_SECONDS
+from gcounter._maintenance.folding import LEASE_SECONDS
 from gcounter._ndb.contexts import current_partition
 from tests.support.faults import after, on
 
@@ -36,7 +36,7 @@ def test_a_fold_that_does_not_name_itself_always_runs(folded_by_a):
 
 
 @pytest.mark.parametrize(
-    "skew", [TURN_SECONDS, -10 * 86400], ids=["it ran out", "its clock is off"]
+    "skew", [LEASE_SECONDS, -10 * 86400], ids=["it ran out", "its clock is off"]
 )
 def test_a_turn_cannot_hold_the_others_up_for_long(folded_by_a, clock, skew):
     clock.now += skew
@@ -59,7 +59,7 @@ def test_a_writer_gives_way_to_tasks_and_they_do_not_to_it(folded_by_a, clock, m
 
     monkeypatch.setattr(writers, "FOLD_FROM", 1)
     assert pending_after_a_look() == 1
-    clock.now += TURN_SECONDS
+    clock.now += LEASE_SECONDS
     assert pending_after_a_look() == 0
     save()
     assert gcounter.fold(turn="b") == 1

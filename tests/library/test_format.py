@@ -9,7 +9,7 @@ from google.protobuf import json_format
 import gcounter
 from gcounter import Child, Counter
 from gcounter._ndb import contexts, rpc, tasklets
-from gcounter._ndb.wire import new_mutation
+from gcounter._ndb.wire import Mutation
 from tests.library.models import Town, tree
 
 pytestmark = pytest.mark.usefixtures("context")
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("context")
 def test_format_1(set_clock):
     mutations = []
     for line in (Path(__file__).parent / "format_1.jsonl").read_text("utf-8").splitlines():
-        mutations.append(new_mutation())
+        mutations.append(Mutation())
         contexts.current_partition().fill(
             json_format.Parse(line, mutations[-1].upsert).key.partition_id
         )
