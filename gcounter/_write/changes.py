@@ -1,4 +1,4 @@
-"""`Counter.apply`: changes that no entity stands behind. They are batched as NDB batches puts."""
+"""Committing the manual changes of `Counter.apply`. They are batched in the same way as puts."""
 
 from typing import Any
 
@@ -13,16 +13,21 @@ _NAMES_PER_COMMIT = 500
 
 
 def apply(change: Change) -> ndb.Future:
+    """Add a change to the current transaction, or else to the next commit of changes."""
     if transaction := transactions.current():
         transaction.changes.append(change)
         return tasklets.finished()
-    # A commit that holds a change without a key cannot be resent, so keyed ones go in another.
+    # A commit cannot be resent if any change in it lacks an idempotency key, so the changes that
+    # have one go in a separate commit.
     keyed = change.idempotency_key is not None
-    return tasklets.open_batch(_Changes, partition=change.partition, keyed=keyed).add(change)
+    return tasklets.open_batch(_PendingChanges, partition=change.partition, keyed=keyed).add(change)
 
 
-class _Changes:
-    """The changes that wait for the event loop to be idle. NDB calls the last two methods."""
+class _PendingChanges:
+    """The changes that will be committed when the event loop is next idle.
+
+    `full` and `idle_callback` are the interface that NDB expects of a batch.
+    """
 
     def __init__(self, options: dict[str, Any]) -> None:
         self._partition = options["partition"]
@@ -42,9 +47,9 @@ class _Changes:
         batch = Batch(self._partition, [], self._waiting.values())
         commit: Task[object] = commits.commit(batch)
         footprint = ordering.Footprint.of_writes(batch.keys.values())
-        ordering.join_line(footprint, commit).add_done_callback(self._report)
+        ordering.join_line(footprint, commit).add_done_callback(self._resolve_futures)
 
-    def _report(self, commit: ndb.Future) -> None:
+    def _resolve_futures(self, commit: ndb.Future) -> None:
         for future in self._waiting:
             if future.done():
                 continue  # Its caller has cancelled it.

@@ -1,7 +1,7 @@
-"""What happens to NDB's RPCs: commits are counted, and what reads return is remembered.
+"""Intercepting NDB's RPCs: commits are counted, and the entities that reads return are remembered.
 
-Model hooks cannot keep counts exact: they run before a transaction commits, and again when it is
-retried. A commit request, though, holds exactly what will be written.
+Model hooks cannot keep counts exact, because they run before a transaction commits, and again when
+it is retried. A commit request holds exactly what will be written, so the counting is done there.
 """
 
 import time
@@ -40,10 +40,11 @@ _FULL = int(types.EntityResult.ResultType.FULL)
 
 
 def install() -> None:
+    """Patch NDB. Importing `gcounter` does this once."""
     handlers: dict[type, Callable[[Any], ndb.Future]] = {
         LookupRequest: _lookup,
         RunQueryRequest: _query,
-        RunAggregationQueryRequest: _other,
+        RunAggregationQueryRequest: _pass_on_with_deadline,
         AllocateIdsRequest: _allocate_ids,
         BeginTransactionRequest: _begin,
         CommitRequest: _commit,
@@ -59,17 +60,18 @@ def _is_tracked(key: Key) -> bool:
 
 
 def _pass_on(call: Call[Any], default_timeout: float | None = None) -> ndb.Future:
+    """Make a call unchanged, after any unfinished commit that it could observe."""
     return ordering.send_in_order(call.request, lambda: rpc.pass_on(call, default_timeout))
 
 
-def _other(call: Call[Any]) -> ndb.Future:
-    """Give any other call a deadline, because a counted save may be waiting behind it."""
+def _pass_on_with_deadline(call: Call[Any]) -> ndb.Future:
+    """NDB sets no deadline of its own, and a counted save may be waiting behind this call."""
     return _pass_on(call, RPC_SECONDS)
 
 
 def _allocate_ids(call: Call[AllocateIdsRequest]) -> ndb.Future:
-    """NDB does this for each new entity of a transaction, whose commit then needs no lookup."""
-    future, transaction = _other(call), transactions.current()
+    """Note the ids of a transaction's new entities, so that its commit need not look them up."""
+    future, transaction = _pass_on_with_deadline(call), transactions.current()
 
     def done(future: ndb.Future) -> None:
         if transaction and not future.exception():
@@ -82,7 +84,7 @@ def _allocate_ids(call: Call[AllocateIdsRequest]) -> ndb.Future:
 def _begin(call: Call[BeginTransactionRequest]) -> ndb.Future:
     def begin() -> Task[Any]:
         asked = time.monotonic()
-        reply = yield _other(call)
+        reply = yield _pass_on_with_deadline(call)
         contexts.begin_transaction(reply.transaction, asked)
         return reply
 
@@ -119,7 +121,8 @@ def _learn_from(
     timeout: float,
     learn: Callable[[T, Memory], None],
 ) -> ndb.Future:
-    # The request says whether a read is part of a transaction. The context does not.
+    """Make a read, and have `learn` put the entities of its reply into the right memory."""
+    # The request says whether a read is part of a transaction. The context may not.
     transaction = call.request.read_options.transaction
     into = transactions.with_id(transaction).reads if transaction else memory.of_request()
 
@@ -147,11 +150,11 @@ def _commit(call: Call[CommitRequest]) -> ndb.Future:
         if tracked or transaction.changes:
             return tasklets.start(_commit_transaction(call, transaction))
     elif tracked:
-        return ordering.join_line(Footprint.of(request), _commit_alone(call))
+        return ordering.join_line(Footprint.of(request), _commit_outside_transaction(call))
     return _pass_on(call)
 
 
-def _commit_alone(call: Call[CommitRequest]) -> Task[Any]:
+def _commit_outside_transaction(call: Call[CommitRequest]) -> Task[Any]:
     reply = yield from commits.commit(Batch.of(call.request), call.retries, call.timeout)
     return types.CommitResponse.wrap(reply)
 
@@ -178,8 +181,8 @@ def _rollback(call: Call[RollbackRequest]) -> ndb.Future:
 
     def send() -> ndb.Future:
         if transaction.in_doubt:
-            # Rolling back a commit that landed fails. NDB would take that error instead of ours,
-            # and run the transaction again.
+            # If the commit has landed, the rollback fails. NDB would raise that error in place of
+            # `OutcomeUnknown`, and run the transaction again.
             database = Partition(call.request.project_id, call.request.database_id, "")
             return tasklets.start(rpc.roll_back(database, call.request.transaction))
         return rpc.pass_on_rollback(call)

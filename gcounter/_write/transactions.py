@@ -1,4 +1,4 @@
-"""What the library keeps for one of the user's transactions."""
+"""The state that the library keeps for each of the user's transactions."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,17 +13,18 @@ from .memory import Memory
 
 @dataclass
 class Transaction:
-    """Our side of one try at a transaction."""
+    """The state of one attempt at a transaction. When NDB retries, it begins a new one."""
 
     reads: Memory = field(default_factory=Memory)
-    """What was read in it. These stay true until it commits, so they need no guard."""
+    """The entities that it has read. Datastore keeps those unchanged, so they need no guard."""
     allocated: set[bytes] = field(default_factory=set)
     """The keys that Datastore has chosen for its new entities."""
     changes: list[Change] = field(default_factory=list)
+    """The calls of `Counter.apply`, which are stored by its commit."""
     undo: list[tuple[dict[str, Any], dict[str, Any]]] = field(default_factory=list)
-    """Instances' attributes, and what to set them back to on a rollback."""
+    """For each `assign`, the instance's `__dict__` and the values that a rollback restores."""
     in_doubt: bool = False
-    """Its commit may have landed, and running it again could count twice."""
+    """Whether its commit may have landed, so that running it again could count twice."""
 
     def roll_back(self) -> None:
         while self.undo:
@@ -42,7 +43,7 @@ def current() -> Transaction | None:
 
 
 def assign(instance: object, **attributes: object) -> None:
-    """Set an instance's attributes, in such a way that a rollback sets them back."""
+    """Set an instance's attributes. If the current transaction rolls back, they are restored."""
     if transaction := current():
         earlier = {name: vars(instance).get(name) for name in attributes}
         transaction.undo.append((vars(instance), earlier))
@@ -50,7 +51,7 @@ def assign(instance: object, **attributes: object) -> None:
 
 
 def refuse_after_commit(write: str) -> None:
-    """NDB would add the write to a commit that it has already sent."""
+    """Refuse a write in a `call_on_commit` callback, which NDB would silently lose."""
     if ndb.in_transaction() and not contexts.live_transaction():
         raise ModelTrackingError(
             f"This transaction has already committed, so the {write} would be lost. "
