@@ -8,8 +8,8 @@ from google.cloud import ndb
 from .forms import EntityForm, Seen
 from .kinds import Kind
 from .models import User
-from .records import digest
-from .user_names import without_name_clashes
+from .records import LastDelete, digest
+from .user_names import namesake, without_name_clashes
 
 _NUMERIC_ID = re.compile(r"[1-9][0-9]{0,17}")
 
@@ -24,6 +24,13 @@ class NameTaken(Exception):
 
 class SavedAlready(Exception):
     """The same form has been stored before: its reply was lost, or it was sent twice."""
+
+    def __init__(self, entity: Any) -> None:
+        self.entity = entity
+
+
+class EditedSince(Exception):
+    """The same form has been stored before, but the entity no longer holds what it says."""
 
     def __init__(self, entity: Any) -> None:
         self.entity = entity
@@ -46,30 +53,45 @@ def get(kind: Kind, id: str) -> Any:
 
 def create(kind: Kind, form: EntityForm, token: str | None) -> Any:
     """Store a new entity. Its id comes from the token and the text, so a repeat finds it."""
-    # What is left blank gets the model's default, such as today for the date of a sign-up.
-    values = {name: value for name, value in form.values().items() if value is not None}
+    form.fill_in_defaults()
+    values = form.values()
     id = digest(repr((token, form.texts()))) if token else None
 
     def insert() -> Any:
         # Two requests that race past this check store the same entity, so it needs no transaction.
-        if id and (stored := kind.model.get_by_id(id)):
-            raise SavedAlready(stored) if form.has_password_of(stored) else NameTaken
-        return _put(kind.model(id=id, **values))
+        stored = kind.model.get_by_id(id) if id else None
+        if stored and form.is_stored_in(stored):
+            raise SavedAlready(stored)
+        if stored and not _was_last_saved_by(form, token, stored):
+            raise EditedSince(stored)
+        entity = stored or kind.model(id=id, **values)
+        # No two users share a name, so a form that sends its own user's again is correcting it.
+        if (user := namesake(entity)) and _was_last_saved_by(form, token, user):
+            entity = user
+        return _put(_filled(entity, form, token))
 
     return ndb.transaction(insert) if kind.model is User else insert()
 
 
-def update(kind: Kind, id: str, form: EntityForm, seen: Seen | None) -> tuple[Any, Any]:
-    """Store the form's values over those that were seen. Returns the entity before and after."""
+def update(
+    kind: Kind, id: str, form: EntityForm, seen: Seen | None, token: str | None
+) -> tuple[Any, Any]:
+    """Store the form's values over those that were seen. Returns the entity before and after.
+
+    A form also overwrites its own last save, after which it stays open if the reply was lost or
+    the visitor typed on.
+    """
     values = form.values()
 
     def change() -> tuple[Any, Any]:
         entity = get(kind, id)
         if seen is not None and seen != form.seen(entity):
-            raise SavedAlready(entity) if form.is_stored_in(entity) else Changed(seen, entity)
+            if form.is_stored_in(entity):
+                raise SavedAlready(entity)
+            if not _was_last_saved_by(form, token, entity):
+                raise Changed(seen, entity)
         before = kind.model(**entity.to_dict(include=values))
-        entity.populate(made_by=None, **values)
-        return before, _put(entity)
+        return before, _put(_filled(entity, form, token))
 
     before, after = ndb.transaction(change)
     return before, after
@@ -83,9 +105,24 @@ def delete(kind: Kind, id: str, seen: Seen | None) -> Any:
         if seen is not None and seen != kind.form.seen(entity):
             raise Changed(seen, entity)
         entity.key.delete()
+        LastDelete(id=kind.plural).put()
         return entity
 
     return ndb.transaction(remove)
+
+
+def _filled(entity: Any, form: EntityForm, token: str | None) -> Any:
+    entity.populate(made_by=None, **form.values())
+    entity.receipt = _receipt(form, token, entity)
+    return entity
+
+
+def _was_last_saved_by(form: EntityForm, token: str | None, entity: Any) -> bool:
+    return bool(token and entity.receipt == _receipt(form, token, entity))
+
+
+def _receipt(form: EntityForm, token: str | None, entity: Any) -> str:
+    return digest(repr((token, form.seen(entity))))
 
 
 def _put(entity: Any) -> Any:

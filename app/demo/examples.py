@@ -15,6 +15,7 @@ import gcounter
 
 from ..dashboard.limits import SECONDS, in_time
 from . import inventions
+from .forms import visitors_today
 from .models import Place, Song, User
 from .outcomes import Outcome
 
@@ -34,7 +35,7 @@ def confirm_an_email(outcome: Outcome) -> None:
         user = _load(key)
         user.confirmed = True
         user.put()
-    outcome.saved = key
+    outcome.saved = key.id()
     outcome.note = "A boolean counts while it is True."
 
 
@@ -45,7 +46,7 @@ def make_a_fan(outcome: Outcome) -> None:
         user = _load(key)
         user.favorite_count += 1
         user.put()
-    outcome.saved = key
+    outcome.saved = key.id()
     outcome.note = "An entity is in an aggregate only while all its conditions hold."
 
 
@@ -67,7 +68,7 @@ def save_two_stale_copies(outcome: Outcome) -> None:
     # has. This request then learns of that put only when its own fails the version guard.
     contextvars.Context().run(another_request, ndb.get_context().client)
     unconfirm(stale, "Unconfirm the stale copy and put it.")
-    outcome.saved = key
+    outcome.saved = key.id()
     outcome.note = "Actions come from what is stored, not from the copy, so the user leaves once."
 
 
@@ -78,7 +79,7 @@ def change_an_author(outcome: Outcome) -> None:
         song = _load(key)
         song.author = "Joan Baez"
         song.put()
-    outcome.saved = key
+    outcome.saved = key.id()
     outcome.note = "Each put changed the counters in the same commit as the song."
 
 
@@ -90,7 +91,7 @@ def remove_a_codec(outcome: Outcome) -> None:
         song = _load(key)
         song.codecs.remove("aac")
         song.put()
-    outcome.saved = key
+    outcome.saved = key.id()
     outcome.note = (
         "An edit inside a list is seen too, and only the difference is counted. "
         "The plays leave aac, and the whole, which had them once, stays as it is."
@@ -121,7 +122,7 @@ def move_costa_mesa(outcome: Outcome) -> None:
         place = _load(key)
         place.co = "PL"
         place.put()
-    outcome.saved = key
+    outcome.saved = key.id()
     outcome.note = (
         "The region's and the city's names depend on the country, so they move too. "
         "So do its people."
@@ -153,7 +154,7 @@ def write_behind_its_back(outcome: Outcome) -> None:
             client.stub.commit(commit, timeout=SECONDS)
         except RpcError as error:
             raise ServiceUnavailable("The bare request failed.") from error
-    outcome.saved, outcome.needs_repair = ndb.Key(Place, id), True
+    outcome.saved, outcome.needs_repair = id, True
     outcome.note = "The library never saw this write, so loc:aq is now too low. A recount finds it."
 
 
@@ -175,7 +176,8 @@ def _new_id() -> str:
 
 def _new_user(**values: object) -> User:
     uname = _new_id()
-    return User(uname=uname, email=f"{uname}@example.com", made_by="example", **values)
+    email, today = f"{uname}@example.com", visitors_today()
+    return User(uname=uname, email=email, signed_up=today, made_by="example", **values)
 
 
 def _new_song() -> Song:

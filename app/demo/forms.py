@@ -5,9 +5,10 @@ import functools
 import json
 import re
 import threading
-from datetime import date
+from datetime import UTC, date, datetime
 from typing import Any, NamedTuple, Self
 
+from flask import request
 from werkzeug.security import check_password_hash, generate_password_hash
 from wtforms import BooleanField, DateField, Field, Form, IntegerField, PasswordField, StringField
 from wtforms.validators import DataRequired, NumberRange, Optional, Regexp, ValidationError
@@ -20,6 +21,7 @@ from .records import digest
 LONGEST = 200
 MOST_CODECS = 20
 LARGEST = 2**63 - 1  # Datastore's largest integer.
+FIRST_DAY, LAST_DAY = date(1900, 1, 1), date(2099, 12, 31)
 
 _ONE_HASH_AT_A_TIME = threading.Lock()  # A hash takes 32 MB, and instances are small.
 _COUNT = NumberRange(0, LARGEST, message=f"Use a whole number from 0 to {LARGEST:,}.")
@@ -34,6 +36,14 @@ class Change(NamedTuple):
     label: str
     old: str | None
     new: str | None
+
+
+def visitors_today() -> date:
+    """The date where the visitor is, as the page's script sends it, or else in UTC."""
+    with contextlib.suppress(ValueError):
+        if FIRST_DAY <= (day := date.fromisoformat(request.headers.get("X-Today", ""))) <= LAST_DAY:
+            return day
+    return datetime.now(UTC).date()
 
 
 def _short(form: Form, field: Field) -> None:
@@ -87,13 +97,20 @@ class Count(IntegerField):
 
 
 class Day(DateField):
-    """A date with its year first, whatever separates its parts."""
+    """A date with its year first, whatever separates its parts.
+
+    A browser shows the field in its own format, so the error does not ask for any.
+    """
+
+    def __init__(self, label: str, **options: Any) -> None:
+        limits = {"min": FIRST_DAY.isoformat(), "max": LAST_DAY.isoformat()}
+        super().__init__(label, [Optional()], render_kw=limits, **options)
 
     def process_formdata(self, valuelist: list[Any]) -> None:
-        try:
+        with contextlib.suppress(ValueError):
             super().process_formdata([re.sub(r"[\s./]+", "-", text.strip()) for text in valuelist])
-        except ValueError:
-            raise ValueError("Enter a date like 2024-03-09.") from None
+        if valuelist and not (self.data and FIRST_DAY <= self.data <= LAST_DAY):
+            raise ValueError(f"Choose a date from {FIRST_DAY.year} to {LAST_DAY.year}.")
 
 
 class Items(StringField):
@@ -111,6 +128,9 @@ class Items(StringField):
 
 class EntityForm(Form):
     """A form that creates or edits one entity."""
+
+    def fill_in_defaults(self) -> None:
+        """Give the fields that were left blank the values that a new entity gets."""
 
     def values(self) -> dict[str, Any]:
         """The properties to set."""
@@ -187,12 +207,11 @@ class UserForm(EntityForm):
     )
     first_name = Text("First name", [_short])
     favorite_count = Count("Favorites")
-    signed_up = Day("Sign-up date", [Optional()], description="For a new user, blank is today.")
+    signed_up = Day("Sign-up date", description="For a new user, blank is today.")
     confirmed = Checkbox("Email is confirmed")
 
-    def validate_signed_up(self, field: DateField) -> None:
-        if field.data and not date(1900, 1, 1) <= field.data <= date(2099, 12, 31):
-            raise ValidationError("Use a year from 1900 to 2099.")
+    def fill_in_defaults(self) -> None:
+        self.signed_up.data = self.signed_up.data or visitors_today()
 
     @functools.cached_property
     def password_hash(self) -> str | None:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from google.cloud import ndb
+
 import gcounter
 
 from ..dashboard.addresses import whole_number
@@ -12,6 +14,7 @@ from ..dashboard.matching import Search
 from ..dashboard.rendering import url_for
 from ..dashboard.tables import Paging
 from .kinds import Kind
+from .records import LastDelete
 
 PAGE_SIZE = 10
 MOST_SCANNED = 2000  # Room for the sample, all the traffic, and a visitor's own.
@@ -40,9 +43,6 @@ class ListView:
         state = {"search": self.search, "counter": self.counter, "offset": self.offset} | values
         query = {name: value for name, value in state.items() if value}
         return url_for(endpoint, plural=self.kind.plural, **query)
-
-    def from_the_top(self) -> "ListView":
-        return dataclasses.replace(self, offset=0)
 
 
 @dataclass(frozen=True)
@@ -78,10 +78,12 @@ def read_listing(view: ListView) -> Listing:
 
 
 def last_change(kind: Kind) -> object:
-    """Differs after each save, even one that moves no counter. Every delete moves one."""
+    """Differs after each save or delete, even one that moves no counter."""
     model = kind.model
-    latest = model.query(projection=[model.changed]).order(-model.changed).get()
-    return latest and latest.changed
+    latest = model.query(projection=[model.changed]).order(-model.changed).get_async()
+    deleted = ndb.Key(LastDelete, kind.plural).get()
+    saved = latest.result()
+    return saved and saved.changed, deleted and deleted.time
 
 
 def _matching(view: ListView, entities: list[Any]) -> list[Any]:

@@ -1,10 +1,12 @@
 """What a save, a delete or an example did, for the page to show."""
 
 import contextlib
+import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import msgspec
 from google.cloud import ndb
 
 import gcounter
@@ -14,6 +16,9 @@ from ..dashboard.aggregates.labels import shown
 from ..dashboard.names import Name
 from ..dashboard.tables import Figure
 from .forms import Change
+from .records import digest
+
+MOST_KEPT = 100
 
 
 class Result(NamedTuple):
@@ -24,15 +29,21 @@ class Result(NamedTuple):
     figure: Figure
 
 
-@dataclass
-class Step:
+class Step(NamedTuple):
     """A sentence about what was done, and the actions that it caused."""
 
     text: str
-    subject: str = ""  # Ends the sentence. It is the visitor's own text.
-    groups: list[gcounter.Group[Any]] = field(default_factory=list)  # To read once it is done.
-    actions: list[tuple[Name, int]] = field(default_factory=list)
-    results: list[Result] = field(default_factory=list)
+    subject: str  # Ends the sentence. It is the visitor's own text.
+    actions: list[tuple[Name, int]]
+    results: list[Result]
+
+
+@dataclass
+class OpenStep:
+    """What a step's own code may add to it while it runs."""
+
+    groups: list[gcounter.Group[Any]]  # To read once the step is done.
+    subject: str = ""
 
 
 @dataclass
@@ -43,20 +54,48 @@ class Outcome:
     note: str = ""
     problem: str = ""
     changes: list[Change] = field(default_factory=list)  # What another writer did first.
-    saved: ndb.Key | None = None
+    saved: str | int | None = None  # The entity's id.
+    below_zero: list[str] = field(default_factory=list)  # Counters that a step left negative.
     needs_repair: bool = False
 
     @contextlib.contextmanager
-    def step(self, text: str, *groups: gcounter.Group[Any]) -> Iterator[Step]:
+    def step(self, text: str, *groups: gcounter.Group[Any]) -> Iterator[OpenStep]:
         """Note the actions of the block's commits, then the groups' results, unless it raises."""
-        step = Step(text, groups=list(groups))
+        step = OpenStep(list(groups))
         with gcounter.record_actions() as actions:
             yield step
         ordered = sorted(actions.items(), key=lambda action: (action[1] > 0, action[0]))
-        step.actions = [(Name(name), delta) for name, delta in ordered if delta]
+        named = [(Name(name), delta) for name, delta in ordered if delta]
+        results = []
         with contextlib.suppress(gcounter.NotReady):  # The page's own cards explain that.
-            step.results = _read_results(step.groups)
-        self.steps.append(step)
+            results = _read_results(step.groups)
+            lowered = gcounter.Counter.get_counts(name for name, delta in ordered if delta < 0)
+            self.below_zero += [name for name, count in lowered.items() if count < 0]
+        self.steps.append(Step(text, step.subject, named, results))
+
+
+class KeptOutcome(ndb.Model):
+    """An outcome on its way through a redirect. There are MOST_KEPT rows, which are reused."""
+
+    ticket = ndb.TextProperty()
+    json = ndb.BlobProperty()
+
+
+def keep(outcome: Outcome) -> str:
+    """Store the outcome, and return the ticket with which `recall` finds it."""
+    ticket = secrets.token_hex(8)
+    KeptOutcome(key=_slot(ticket), ticket=ticket, json=msgspec.json.encode(outcome)).put()
+    return ticket
+
+
+def recall(ticket: str) -> Outcome | None:
+    """The outcome that was kept with this ticket, unless a later one has taken its row."""
+    kept = _slot(ticket).get()
+    return msgspec.json.decode(kept.json, type=Outcome) if kept and kept.ticket == ticket else None
+
+
+def _slot(ticket: str) -> ndb.Key:
+    return ndb.Key(KeptOutcome, int(digest(ticket), 16) % MOST_KEPT + 1)
 
 
 def _read_results(groups: list[gcounter.Group[Any]]) -> list[Result]:

@@ -24,7 +24,7 @@ from .examples import EXAMPLES
 from .forms import Change, EntityForm, Seen
 from .kinds import Kind
 from .listing import ListView, last_change, read_listing
-from .outcomes import Outcome
+from .outcomes import Outcome, keep, recall
 from .routes import COUNTERS
 from .source import declaration, notation
 
@@ -39,6 +39,7 @@ class Editor:
     form: EntityForm
     id: str | None  # None once the entity is gone: the form then saves a new one.
     seen: Seen | None = None
+    token: str | None = None  # Stays the same for as long as the form is open.
     changes: list[Change] | None = None  # What another writer did while the form was open.
 
 
@@ -57,7 +58,8 @@ def list_page(view: ListView) -> Response:
     if "since" in request.args:
         changed = last_change(view.kind)
         return live_page("demo/live.html", lambda: _live(view), url=view.url(), other_state=changed)
-    return _page(view, {})
+    ticket = request.args.get("outcome")
+    return _page(view, {"outcome": recall(ticket)} if ticket else {})
 
 
 def answer(
@@ -67,10 +69,19 @@ def answer(
 
     A part that is None goes back to how a fresh page has it.
     """
+    outcome, has_typing = parts.get("outcome"), parts.get("new") or parts.get("editor")
+    if isinstance(outcome, Outcome) and not has_typing and _is_plain_form():
+        return Response(status=303, headers={"Location": view.url(outcome=keep(outcome))})
     response = _page(view, parts, refused=status >= 400)
     response.status_code = status
     response.headers["HX-Replace-Url"] = view.url()
     return response
+
+
+def _is_plain_form() -> bool:
+    """Whether a browser has sent a form without the script. A reload would send it again."""
+    is_from_browser = "text/html" in request.accept_mimetypes.values()
+    return request.method == "POST" and is_from_browser and "HX-Request" not in request.headers
 
 
 def _page(view: ListView, parts: dict[str, Any], *, refused: bool = False) -> Response:

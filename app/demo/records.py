@@ -13,12 +13,20 @@ class Recorded:
     changed = ndb.DateTimeProperty(auto_now=True)
     # Unset for a visitor's entity, which any entity becomes when a visitor edits it.
     made_by = ndb.StringProperty(choices=["sample", "example", "traffic"])
+    # Tells the form that saved the entity last that nobody else has changed it since.
+    receipt = ndb.TextProperty()
 
 
 class UniquelyNamed(Recorded):
     """A mixin for users: the property by which a name that is taken is found."""
 
     name_digest = ndb.ComputedProperty(lambda self: digest_name(self.uname))
+
+
+class LastDelete(ndb.Model):
+    """When a visitor last deleted an entity of the kind that the id names. Pages watch it."""
+
+    time = ndb.DateTimeProperty(auto_now=True, indexed=False)
 
 
 def digest(text: str) -> str:

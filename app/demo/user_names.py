@@ -11,13 +11,18 @@ from .records import digest_name
 
 def without_name_clashes(entities: list[Any]) -> list[Any]:
     """The entities, less each user whose name another stored user has."""
-    checks = [ndb.tasklet(_clashes)(entity) for entity in entities]
+    checks = [ndb.tasklet(_find_namesake)(entity) for entity in entities]
     return [entity for entity, check in zip(entities, checks, strict=True) if not check.result()]
 
 
-def _clashes(entity: Any) -> Generator[Any, Any, bool]:
+def namesake(entity: Any) -> Any:
+    """If the entity is a user, the other stored user that has its name, if there is one."""
+    return ndb.tasklet(_find_namesake)(entity).result()
+
+
+def _find_namesake(entity: Any) -> Generator[Any, Any, Any]:
     if not isinstance(entity, User):
-        return False
+        return None
     name = digest_name(entity.uname)
     # A user that 1.0.0 stored has the name's digest as its id, and not as a property.
     by_property, by_id = yield (
@@ -25,4 +30,4 @@ def _clashes(entity: Any) -> Generator[Any, Any, bool]:
         ndb.Key(User, name).get_async(),
     )
     others = [user for user in (*by_property, by_id) if user and user.key != entity.key]
-    return any(digest_name(user.uname) == name for user in others)
+    return next((user for user in others if digest_name(user.uname) == name), None)

@@ -1,4 +1,4 @@
-"""The demo's views. A POST answers with the page itself, showing the actions that it caused."""
+"""The demo's views. A POST leads to the page itself, showing the actions that it caused."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from .examples import EXAMPLES
 from .forms import EntityForm, Seen
 from .kinds import KINDS, Kind
 from .listing import ListView
-from .outcomes import Outcome, Step
+from .outcomes import OpenStep, Outcome
 from .pages import Editor, answer, list_page, view_behind
 from .routes import Links
 from .traffic import burst
@@ -42,13 +42,20 @@ def create(plural: str) -> Response:
         with outcome.step("Saved") as step:
             entity = edits.create(kind, form, request.form.get("token"))
             _tell_of(step, kind, entity)
-        outcome.saved = entity.key
+        outcome.saved = entity.key.id()
     except edits.NameTaken:
         form["uname"].errors = [NAME_TAKEN]
         return answer(view, 422, **as_typed)
     except edits.SavedAlready as repeat:
         outcome = _saved_already(kind, repeat.entity)
-    return answer(view.from_the_top(), outcome=outcome, **{part: None})
+    except edits.EditedSince as repeat:
+        outcome.problem = (
+            f"This form was saved before, and that {kind.noun} has been edited since: it is now "
+            f"{kind.describe(repeat.entity)}. Nothing more was written. Save again to add another."
+        )
+        return answer(view, 409, outcome=outcome, **as_typed)
+    # The whole list has the new entity at its top. A search might not have it at all.
+    return answer(ListView(kind), outcome=outcome, **{part: None})
 
 
 @in_time
@@ -67,17 +74,18 @@ def edit(plural: str, id: str) -> Response:
 def update(plural: str, id: str) -> Response:
     kind, outcome = KINDS[plural], Outcome()
     view, form, seen = view_behind(kind), kind.form(request.form), _seen(kind)
+    token = request.form.get("token")
     if not form.validate():
-        return answer(view, 422, editor=Editor(form, id, seen))
+        return answer(view, 422, editor=Editor(form, id, seen, token))
     try:
         with outcome.step("Saved the changes to") as step:
-            before, entity = edits.update(kind, id, form, seen)
+            before, entity = edits.update(kind, id, form, seen, token)
             step.groups += kind.groups(before)
             _tell_of(step, kind, entity)
-        outcome.saved = entity.key
+        outcome.saved = entity.key.id()
     except edits.NameTaken:
         form["uname"].errors = [NAME_TAKEN]
-        return answer(view, 422, editor=Editor(form, id, seen))
+        return answer(view, 422, editor=Editor(form, id, seen, token))
     except edits.SavedAlready as repeat:
         outcome = _saved_already(kind, repeat.entity)
     except edits.Changed as conflict:
@@ -107,7 +115,7 @@ def delete(plural: str, id: str) -> Response:
 def example(slug: str) -> Response:
     chosen, outcome = EXAMPLES.get(slug) or abort(404), Outcome()
     chosen.run(outcome)
-    return answer(view_behind(KINDS[chosen.plural]).from_the_top(), outcome=outcome)
+    return answer(ListView(KINDS[chosen.plural]), outcome=outcome)
 
 
 def load_sample(plural: str | None = None) -> ResponseReturnValue:
@@ -135,19 +143,20 @@ def _seen(kind: Kind) -> Seen | None:
         abort(400, str(error))
 
 
-def _tell_of(step: Step, kind: Kind, entity: Any) -> None:
+def _tell_of(step: OpenStep, kind: Kind, entity: Any) -> None:
     step.subject = kind.describe(entity)
     step.groups += kind.groups(entity)
 
 
 def _merged(id: str, form: EntityForm, conflict: edits.Changed) -> Editor:
     seen, entity = conflict.seen, conflict.entity
-    return Editor(form.merged(seen, entity), id, form.seen(entity), form.changes(seen, entity))
+    changes = form.changes(seen, entity)
+    return Editor(form.merged(seen, entity), id, form.seen(entity), changes=changes)
 
 
 def _saved_already(kind: Kind, entity: Any) -> Outcome:
     note = f"This {kind.noun} was saved already, so nothing more was written."
-    return Outcome(note=note, saved=entity.key)
+    return Outcome(note=note, saved=entity.key.id())
 
 
 def _gone(kind: Kind) -> Response:

@@ -9,18 +9,30 @@ const valueOf = (input) => (input.type === "checkbox" ? "checked" : "value");
 on("input", ({ target }) => typedAt.set(target.id, Date.now()));
 
 on("htmx:config:request", (event) => {
-  const opensEditor = "opensEditor" in event.detail.ctx.sourceElement.dataset;
-  if (opensEditor && hasUnsavedEdit() && !confirm("Discard the changes that you have typed?")) {
+  const { request, sourceElement } = event.detail.ctx;
+  request.headers["X-Today"] = today();
+  const opensEditor = "opensEditor" in sourceElement.dataset;
+  if (opensEditor && isUnsaved("#edit") && !confirm("Discard the changes that you have typed?")) {
     event.preventDefault();
   }
 });
 
-function hasUnsavedEdit() {
+addEventListener("beforeunload", (event) => {
+  if (isUnsaved("#edit") || isUnsaved("#create")) event.preventDefault();
+});
+
+// The visitor's own date, as YYYY-MM-DD.
+function today() {
+  const now = new Date();
+  return new Date(now - now.getTimezoneOffset() * 60_000).toISOString().slice(0, 10);
+}
+
+function isUnsaved(form) {
   const isChanged = (input) =>
     input.type === "checkbox"
       ? input.checked !== input.defaultChecked
       : input.value !== input.defaultValue;
-  return Boolean($("#edit[data-refused]")) || $$("#edit input").some(isChanged);
+  return Boolean($(`${form}[data-unsaved]`)) || $$(`${form} input`).some(isChanged);
 }
 
 onSwap("before", (request, { detail: { tasks } }) => {
@@ -34,7 +46,10 @@ onSwap("before", (request, { detail: { tasks } }) => {
     const inputs = [...target.querySelectorAll(".field input")];
     const typedSince = inputs.filter((input) => isTypedSince(input.id));
     if (request.response.status < 400) {
-      if (typedSince.length) swapSpec.style = "none"; // Rather than clear or close the form.
+      if (!typedSince.length) continue;
+      swapSpec.style = "none"; // Rather than clear or close the form.
+      typedSince[0].form.dataset.unsaved = "";
+      target.querySelector(".typed-since").hidden = false;
       continue;
     }
     // The refused form comes back with its errors, as it was sent, and without its password.

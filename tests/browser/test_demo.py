@@ -3,6 +3,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.demo.reading import delete_form
+
 
 def button(page, name):
     return page.get_by_role("button", name=name)
@@ -153,3 +155,59 @@ def test_simulated_traffic_moves_the_dashboard_then_stops_by_itself(page):
     expect(figure).not_to_have_text(figure.inner_text())
     page.clock.set_system_time(page.evaluate("Date.now()") / 1000 + 61)
     expect(switch).to_have_attribute("aria-pressed", "false")
+
+
+def test_without_the_script_a_reload_does_nothing_again(new_page, web):
+    page = new_page(java_script_enabled=False)
+    page.goto("/demo/places")
+    page.get_by_label("Country").fill("US")
+    button(page, "Save place").click()
+    expect(page.locator("a.chip")).to_have_text(["+1 loc:us"])
+    delete_form(web.get("/demo/places")).submit()
+    page.reload()
+    expect(page.locator(".entity")).to_have_count(0)
+
+    button(page, "Move Costa Mesa").click()
+    expect(page.locator(".step")).to_have_count(2)
+    page.reload()
+    expect(page.locator(".entity")).to_have_count(1)
+
+
+def test_a_place_saved_during_a_search_is_shown(page, web):
+    web.post("/demo/places", {"co": "US", "ci": "Reno"})
+    page.goto("/demo/places")
+    page.get_by_role("searchbox").fill("reno")
+    expect(page).to_have_url("/demo/places?search=reno")
+    page.get_by_label("Country").fill("DE")
+    page.locator("#new-ci").fill("Bonn")
+    button(page, "Save place").click()
+    expect(page.locator(".entity strong")).to_have_text(["Bonn", "Reno"])
+    expect(page.get_by_role("searchbox")).to_have_value("")
+    expect(page).to_have_url("/demo/places")
+
+
+def test_today_is_the_visitors_own_day(new_page):
+    page = new_page(timezone_id="America/Los_Angeles")
+    page.clock.set_fixed_time("2026-03-10T03:00:00Z")
+    page.goto("/demo/users")
+    page.get_by_label("User name").fill("otter")
+    page.locator("#new-email").fill("otter@example.com")
+    button(page, "Save user").click()
+    expect(page.locator(".entity p")).to_contain_text("2026-03-09")
+    button(page, "Confirm an email").click()
+    expect(page.locator(".entity p")).to_contain_text(["2026-03-09"] * 2)
+
+
+@pytest.mark.parametrize("width", [360, 1280])
+def test_a_long_figure_breaks_neither_its_label_nor_itself(new_page, web, width):
+    web.post("/demo/songs", {"author": "Radiohead", "codecs": "vorbis", "plays": 2**63 - 1})
+    page = new_page(viewport={"width": width, "height": 800})
+    broken = """elements => elements.filter(element => {
+        const range = document.createRange();
+        range.selectNodeContents(element);
+        return new Set([...range.getClientRects()].map(line => line.top)).size > 1;
+    }).map(element => element.textContent)"""
+    for address in "/demo/songs", "/", "/counters/plays":
+        page.goto(address)
+        words = page.locator(".rows bdi, .rows .count, .figure, .counter-group > .row .track")
+        assert words.count() > 1 and words.evaluate_all(broken) == []

@@ -141,3 +141,37 @@ def test_a_lost_reply_is_reported_through_traffic_and_saving_again_is_safe(page,
     expect(page.locator("#outcome")).to_contain_text("saved already")
     expect(page.locator("#trouble")).to_be_empty()
     errors.clear()
+
+
+@pytest.mark.parametrize("waits_for_the_reply", [True, False])
+def test_a_correction_during_a_slow_save_is_saved_next(places, hold, waits_for_the_reply):
+    page = places
+    page.get_by_role("link", name="Edit Reno").click()
+    page.locator("#edit-co").fill("UA")
+    release = hold()
+    page.keyboard.press("Enter")
+    page.locator("#edit-co").fill("US")
+    page.locator("#edit-reg").fill("NV")
+    if waits_for_the_reply:
+        release()
+        expect(page.locator("#edit .typed-since")).to_be_visible()
+        page.keyboard.press("Enter")
+    else:
+        page.keyboard.press("Enter")
+        release()
+    expect(page.locator(".saved .entity p")).to_have_text("US · NV")
+    expect(page.locator("#editor")).to_be_hidden()
+
+
+def test_leaving_asks_first_only_while_something_is_unsaved(places):
+    page, asked = places, []
+    page.on("dialog", lambda dialog: (asked.append(dialog.type), dialog.dismiss()))
+    page.get_by_role("link", name="Edit Reno").click()
+    page.locator("#edit-reg").fill("NV")
+    with page.expect_event("dialog"):
+        page.get_by_role("link", name="Songs").click(no_wait_after=True)
+    button(page, "Save changes").click()
+    expect(page.locator(".saved .entity p")).to_have_text("US · NV")
+    page.get_by_role("link", name="Songs").click()
+    expect(page.locator("h1")).to_have_text("Songs")
+    assert asked == ["beforeunload"]

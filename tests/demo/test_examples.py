@@ -5,7 +5,7 @@ import gcounter
 from app.demo import traffic
 from app.demo.examples import EXAMPLES
 from app.demo.models import Place, Song, User
-from tests.demo.reading import open_editor, results, texts
+from tests.demo.reading import delete_form, open_editor, results, texts
 
 MOVE = [
     "−1 loc:us",
@@ -90,6 +90,16 @@ def test_a_write_behind_the_librarys_back_is_drift(web, steps, client):
     assert steps(page) == [[]]
     assert "AQ" in page.html.select_one(".entities .saved").get_text()
     assert drift(client) == {"loc:aq": gcounter.Drift(0, 1)}
+
+
+def test_deleting_the_uncounted_place_explains_the_negative_count(web, count):
+    page = delete_form(run(web, "behind-its-back")).submit()
+    assert count("loc:aq") == -1
+    assert texts(page, ".below-zero")[0].startswith("loc:aq is now below zero")
+    assert "Repair it" in texts(page, "#outcome button")
+
+    counted = delete_form(web.post("/demo/places", {"co": "PL"})).submit()
+    assert texts(counted, ".below-zero, #outcome button") == []
 
 
 def test_traffic_is_counted_and_bounded(web, client, monkeypatch):

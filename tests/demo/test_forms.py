@@ -6,8 +6,9 @@ from google.cloud import ndb
 from werkzeug.security import check_password_hash
 
 from app.dashboard import limits
+from app.demo import outcomes
 from app.demo.models import Place, Song, User
-from tests.demo.reading import open_editor
+from tests.demo.reading import open_editor, texts
 from tests.support.tap import Tap
 
 COSTA_MESA = {"co": "US", "reg": "CA", "ci": "Costa Mesa"}
@@ -114,7 +115,8 @@ def test_a_date_a_no_and_an_address_as_people_type_them(web, count, typed):
         ("songs", {"title": "T", "codecs": "a" * 201}, "codecs", "at most 200"),
         ("users", OTTER | {"email": "otter"}, "email", "name@example.com"),
         ("users", OTTER | {"favorite_count": "-1"}, "favorite_count", "whole number"),
-        ("users", OTTER | {"signed_up": "2021-02-29"}, "signed_up", "date like"),
+        ("users", OTTER | {"signed_up": "2021-02-29"}, "signed_up", "Choose a date from 1900"),
+        ("users", OTTER | {"signed_up": "20245-01-01"}, "signed_up", "Choose a date from 1900"),
         ("users", OTTER | {"signed_up": "0001-01-01"}, "signed_up", "1900"),
     ],
 )
@@ -196,9 +198,59 @@ def test_a_user_sent_again_after_a_lost_reply_is_saved_already(web, stored):
     fields = OTTER | {"upass": "sesame", "token": "t"}
     web.post("/demo/users", fields)
     assert "saved already" in web.post("/demo/users", fields)
-    assert "is taken" in web.post("/demo/users", fields | {"upass": "other"}, status=422)
     assert "is taken" in web.post("/demo/users", fields | {"token": "u"}, status=422)
     assert len(stored(User)) == 1
+
+
+def test_a_form_corrects_the_user_that_it_has_just_saved(web, stored, count):
+    fields = OTTER | {"upass": "sesame", "token": "t"}
+    for correction in {}, {"first_name": "Ann"}, {"upass": "other"}:
+        assert "saved already" not in web.post("/demo/users", fields | correction)
+        [user] = stored(User)
+        assert count("first_name_set") == ("first_name" in correction)
+    assert check_password_hash(user.upass, "other")
+
+
+def test_a_repeat_is_not_called_saved_once_its_entity_has_been_edited(web, stored):
+    fields = COSTA_MESA | {"token": "t"}
+    web.post("/demo/places", fields)
+    form = open_editor(web, "places")
+    form["ci"] = "Irvine"
+    form.submit()
+    repeated = web.post("/demo/places", fields, status=409)
+    assert "it is now Irvine" in repeated and "saved already" not in repeated
+    assert [place.ci for place in stored(Place)] == ["Irvine"]
+    repeated.forms["create"].submit()
+    assert sorted(place.ci for place in stored(Place)) == ["Costa Mesa", "Irvine"]
+
+
+@pytest.mark.parametrize(
+    ("address", "fields", "status"),
+    [
+        ("/demo/songs", {"author": "<b>Björk", "codecs": "mp3", "plays": 2**63 - 1}, 200),
+        ("/demo/places/reno", {"co": "PL"}, 200),
+        ("/demo/places/reno/delete", {}, 200),
+        ("/demo/places/elko/delete", {}, 404),
+        ("/demo/examples/make-a-fan", {}, 200),
+    ],
+)
+def test_a_browsers_form_is_redirected_to_its_outcome(
+    web, client, namespace, address, fields, status
+):
+    for each in namespace, f"{namespace}-2":
+        with client.context(namespace=each):
+            Place(id="reno", co="US", population=7).put()
+    direct = web.post(f"{address}?namespace={namespace}-2", fields, status=status)
+    page = web.post(address, fields, {"Accept": "text/html,*/*;q=0.8"}, status=303).follow()
+    assert texts(page, "#outcome") == texts(direct, "#outcome")
+    assert len(page.html.select(".saved")) == len(direct.html.select(".saved"))
+
+
+def test_only_the_latest_outcomes_are_kept(web, stored, monkeypatch):
+    monkeypatch.setattr(outcomes, "MOST_KEPT", 1)
+    first, second = (web.post("/demo/places", {"co": co}, {"Accept": "text/html"}) for co in "AB")
+    assert [texts(each.follow(), "a.chip") for each in (first, second)] == [[], ["+1 loc:b"]]
+    assert len(stored(outcomes.KeptOutcome)) == 1
 
 
 def test_a_user_of_1_0_keeps_its_name_until_it_is_renamed(web, store_as_1_0):

@@ -48,6 +48,17 @@ def test_an_edit_sent_twice_is_saved_already(tabs):
     assert "saved already" in save(tabs[0])
 
 
+def test_a_form_that_stays_open_overwrites_its_own_save_and_no_other(web, tabs, stored):
+    save(tabs[0], reg="NV")
+    refused = save(tabs[0], 422, reg="CA", population="many")
+    save(refused.forms["edit"], population="7")
+    [place] = stored(Place)
+    assert (place.reg, place.population) == ("CA", 7)
+
+    save(open_editor(web, "places"), ci="Irvine")
+    save(tabs[0], 409, population="8")
+
+
 def test_a_renamed_user_is_reported_as_renamed(web, stored):
     web.post("/demo/users", OTTER)
     listed = web.get("/demo/users")
@@ -122,3 +133,14 @@ def test_the_list_follows_an_edit_that_moves_no_counter(app, web):
     web.get(poll, status=204)
     save(open_editor(web, "songs"), title="Sara")
     assert titles(web.get(poll)) == ["Sara"]
+
+
+def test_the_list_follows_a_delete_that_moves_no_counter(app, web):
+    app.extensions["gcounter"].upkeep.close()
+    web.post("/demo/users", OTTER)
+    save(open_editor(web, "users"), signed_up="")
+    uncounted = delete_form(web.get("/demo/users"))
+    web.post("/demo/users", OTTER | {"uname": "heron"})
+    poll = web.get("/demo/users").html.select_one("#status")["data-poll"]
+    uncounted.submit()
+    assert titles(web.get(poll)) == ["heron"]
