@@ -26,4 +26,6 @@ def run() -> str:
     findings = gcounter.doctor()
     if findings[0].passed:  # The round needs a row too.
         findings.append(site.upkeep.send_round())
+    else:
+        findings.append(gcounter.Finding("The queue delivers a task", "Not tried.", skipped=True))
     return render("doctor.html", findings=findings)

@@ -8,7 +8,7 @@ from google.cloud import ndb
 from .forms import EntityForm, Seen
 from .kinds import Kind
 from .models import User
-from .records import LastDelete, digest
+from .records import digest, note_delete
 from .user_names import namesake, without_name_clashes
 
 _NUMERIC_ID = re.compile(r"[1-9][0-9]{0,17}")
@@ -105,7 +105,7 @@ def delete(kind: Kind, id: str, seen: Seen | None) -> Any:
         if seen is not None and seen != kind.form.seen(entity):
             raise Changed(seen, entity)
         entity.key.delete()
-        LastDelete(id=kind.plural).put()
+        note_delete(kind.plural)
         return entity
 
     return ndb.transaction(remove)

@@ -84,7 +84,8 @@ class KeptOutcome(ndb.Model):
 def keep(outcome: Outcome) -> str:
     """Store the outcome, and return the ticket with which `recall` finds it."""
     ticket = secrets.token_hex(8)
-    KeptOutcome(key=_slot(ticket), ticket=ticket, json=msgspec.json.encode(outcome)).put()
+    model: Any = KeptOutcome
+    model(key=_slot(ticket), ticket=ticket, json=msgspec.json.encode(outcome)).put()
     return ticket
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import unicodedata
+from typing import Any
 
 from google.cloud import ndb
 
@@ -27,6 +28,11 @@ class LastDelete(ndb.Model):
     """When a visitor last deleted an entity of the kind that the id names. Pages watch it."""
 
     time = ndb.DateTimeProperty(auto_now=True, indexed=False)
+
+
+def note_delete(plural: str) -> None:
+    model: Any = LastDelete
+    model(id=plural).put()
 
 
 def digest(text: str) -> str:

@@ -12,6 +12,7 @@ from .._errors import ModelTrackingError, UnsupportedDatabase
 from .._ndb import contexts, rpc
 from .._ndb.blocks import time_limit
 from .._ndb.wire import Partition
+from .._progress import Progress, Report
 from . import probes
 from .scratch import KIND, Scratch
 
@@ -27,29 +28,46 @@ class Finding(NamedTuple):
     problem: str | None = None
     remedy: Sequence[str] = ()
     """Commands that fix the problem, or that show more of it."""
+    skipped: bool = False
+    """Whether it was not tried at all. It has then not passed."""
 
     @property
     def passed(self) -> bool:
         return self.problem is None
 
 
-def doctor() -> list[Finding]:
+def doctor(*, progress: Report | None = None) -> list[Finding]:
     """Try each assumption that exact counts rest on, in the context's database.
 
     It writes a few rows in a scratch namespace, and deletes them. Nothing else is read or changed.
+
+    Args:
+        progress: Called before each probe. A probe can take 10 s if the database does not answer.
     """
     scratch = Scratch(contexts.current_partition())
+    findings: list[Finding] = []
+
+    def run(assumption: str, probe: probes.Probe) -> Finding:
+        if progress:
+            progress(Progress("Trying the database", len(findings), len(probes.PROBES) + 2))
+        return _try(assumption, probe, scratch)
+
     with contexts.separate_context(scratch.partition.namespace):
         try:
-            findings = [_try(probes.ACCESS, probes.access, scratch)]
-            if findings[0].passed:  # Or every other probe would fail for the same cause.
-                findings += [_try(*probe, scratch) for probe in probes.PROBES.items()]
+            findings.append(access := run(probes.ACCESS, probes.access))
+            for assumption, probe in probes.PROBES.items():
+                # Without access, every other probe would fail for the same cause.
+                findings.append(run(assumption, probe) if access.passed else _skip(assumption))
         finally:
-            cleaning = _try(probes.CLEAN_UP, probes.clean_up, scratch)
+            cleaning = run(probes.CLEAN_UP, probes.clean_up)
     if not cleaning.passed:
         left = f"Rows of {KIND} may be left in the namespace {scratch.partition.namespace}."
         cleaning = cleaning._replace(problem=f"{cleaning.problem} {left}")
-    return [*findings, cleaning] if findings[0].passed else findings
+    return [*findings, cleaning]
+
+
+def _skip(assumption: str) -> Finding:
+    return Finding(assumption, "Not tried, because the first probe failed.", skipped=True)
 
 
 def _try(assumption: str, probe: probes.Probe, scratch: Scratch) -> Finding:
@@ -64,6 +82,7 @@ def _try(assumption: str, probe: probes.Probe, scratch: Scratch) -> Finding:
 def _diagnose(error: Exception, probe: probes.Probe, where: Partition) -> tuple[str, list[str]]:
     database = [f"--project={where.project}", f"--database={where.database or '(default)'}"]
     describe = f"gcloud firestore databases describe {shlex.join(database)}"
+    client = ndb.get_context().client
     match error:
         case UnsupportedDatabase() if rpc.LEGACY_MODE in str(error):
             return _legacy_mode(where)
@@ -73,6 +92,9 @@ def _diagnose(error: Exception, probe: probes.Probe, where: Partition) -> tuple[
             return _broken("Datastore skipped a write whose guard had failed, and stored the rest.")
         case probes.Disproved():
             return _broken(str(error))
+        case api.ServiceUnavailable() | api.DeadlineExceeded() if not client.secure:
+            problem = f"No local store or emulator answers at {client.host}. Start it again."
+            return problem, ["gcounter store"]
         case api.PermissionDenied():
             grant = f"gcloud projects add-iam-policy-binding {shlex.quote(where.project)}"
             return (

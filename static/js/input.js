@@ -1,6 +1,6 @@
-// The keyboard shortcut, double clicks and copying.
+// The keyboard shortcut, double clicks, slow forms and copying.
 
-import { $, on } from "./dom.js";
+import { $, $$, on } from "./dom.js";
 
 on("keydown", (event) => {
   const shortcut = event.key === "/" && !event.ctrlKey && !event.metaKey;
@@ -19,6 +19,11 @@ function ignoreRepeat(event) {
 
 on("mousedown", ignoreRepeat, { capture: true }); // Or it would take the focus.
 on("click", ignoreRepeat, { capture: true });
+
+// A slow form that loads a whole page names the element that is shown in the meantime.
+const noticeOf = (form) => document.getElementById(form.dataset.shows);
+on("submit", ({ target }) => noticeOf(target)?.removeAttribute("hidden"));
+addEventListener("pageshow", () => $$("[data-shows]").forEach((form) => (noticeOf(form).hidden = true)));
 
 on("click", async (event) => {
   const button = event.target.closest("button[data-copy]");

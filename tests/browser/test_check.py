@@ -66,3 +66,11 @@ def test_long_findings_fit_a_phone_and_stay_open(new_page, write_uncounted, appl
     expect(page.locator("#uncountable dd").first).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert Axe().run(page).response["violations"] == []
+
+
+def test_the_doctor_shows_that_it_is_at_work(page):
+    page.goto("/doctor")
+    expect(page.get_by_role("progressbar")).to_be_hidden()
+    page.route("/doctor", lambda route: route.fulfill(status=204))  # The page stays, as in a wait.
+    page.get_by_role("button", name="Run the doctor").click()
+    expect(page.get_by_role("progressbar")).to_be_visible()

@@ -209,5 +209,7 @@ def test_a_long_figure_breaks_neither_its_label_nor_itself(new_page, web, width)
     }).map(element => element.textContent)"""
     for address in "/demo/songs", "/", "/counters/plays":
         page.goto(address)
-        words = page.locator(".rows bdi, .rows .count, .figure, .counter-group > .row .track")
+        words = page.locator(
+            ".rows bdi, .rows .count, .figure, #change dd, .counter-group > .row .track"
+        )
         assert words.count() > 1 and words.evaluate_all(broken) == []

@@ -18,7 +18,8 @@ DATABASE = f"--project={PROJECT} '--database=(default)'"
 
 
 def failures():
-    return {ALL[found.assumption].__name__: found for found in gcounter.doctor() if found.problem}
+    tried = [found for found in gcounter.doctor() if not found.skipped]
+    return {ALL[found.assumption].__name__: found for found in tried if found.problem}
 
 
 def written(tap):
@@ -196,8 +197,16 @@ def test_the_legacy_mode_gets_its_command_and_is_cleaned_up(tap):
         (api.ServiceUnavailable, f"gcloud firestore databases describe {DATABASE}"),
     ],
 )
-def test_a_database_that_cannot_be_used_gets_one_finding(tap, error, command):
+def test_a_database_that_cannot_be_used_has_the_other_probes_skipped(tap, client, error, command):
     tap.intercept = on("commit", then=lambda *call: lose_request(*call, error))
-    [finding] = gcounter.doctor()
+    client.secure = True
+    finding, *others, _ = gcounter.doctor()
+    assert [(each.skipped, each.passed) for each in others] == [(True, False)] * len(probes.PROBES)
     assert "The request was lost." in finding.problem
     assert command in finding.remedy[0]
+
+
+def test_progress_is_reported_before_each_probe(tap):
+    seen = []
+    gcounter.doctor(progress=lambda progress: seen.append((*progress[1:], bool(tap.take()))))
+    assert seen == [(done, len(ALL), done > 0) for done in range(len(ALL))]

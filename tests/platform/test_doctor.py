@@ -10,6 +10,7 @@ from grpc import StatusCode
 import gcounter
 from app.cli import main
 from gcounter.tasks._rounds import NAMESPACE, GCounterRound
+from gcounter.testing import localstore
 from tests.platform.fake_cloud import ADMIN, QUEUE, deliver
 from tests.platform.processes import eventually
 from tests.support import PROJECT
@@ -22,7 +23,7 @@ FAULTY = [*SOUND, gcounter.Finding("It is <fast>", "It is <slow>.", ["fix --it",
 def findings(monkeypatch):
     """Stands in for the probes, which tests/exactness/test_doctor.py covers."""
     findings = list(SOUND)
-    monkeypatch.setattr("gcounter.doctor", findings.copy)
+    monkeypatch.setattr("gcounter.doctor", lambda **options: findings.copy())
     return findings
 
 
@@ -53,13 +54,31 @@ def test_the_command_gives_the_cause_and_the_fix(findings):
         "assumption": "It is <fast>",
         "problem": "It is <slow>.",
         "remedy": ["fix --it", "again"],
+        "skipped": False,
     }
+
+
+@pytest.fixture
+def stopped_store(monkeypatch, tmp_path):
+    with localstore.serve(tmp_path) as store:
+        monkeypatch.setenv("DATASTORE_EMULATOR_HOST", store.host)
+    monkeypatch.setattr("gcounter._doctor.findings.PROBE_SECONDS", 0.2)
+    return store.host
+
+
+def test_a_stopped_local_store_is_named_and_so_are_the_skipped_probes(stopped_store, visit):
+    result = doctor()
+    assert "Trying the database" in result.stderr and "gcloud" not in result.stdout
+    assert f"answers at {stopped_store}. Start it again.\n      $ gcounter store" in result.stdout
+    assert (result.exit_code, result.stdout.count("\nskip  ")) == (1, 8)
+    assert visit().post("/doctor").html.h1.text == "2 of 11 failed, and 9 could not be tried"
 
 
 def test_the_button_passes_on_a_sound_store(web):
     page = web.get("/").click("Doctor").forms[0].submit()
     assert page.html.h1.text == "All 11 passed"
     assert lines(page)[-1] == "Pass The queue (Local worker) delivers a task"
+    assert "A guard, or optimistic lock, is" in page
 
 
 def test_the_page_gives_the_cause_and_the_fix(web, findings):
