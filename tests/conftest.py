@@ -1,6 +1,7 @@
 """Every test runs against a real store: the local one, or Google's emulator."""
 
 import contextlib
+import dataclasses
 import io
 import os
 import subprocess
@@ -11,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import webtest
 
+from gcounter._process import process
 from tests.support import PROJECT, connect, emulator, require
 
 RELEASE = "798976d"
@@ -73,6 +75,18 @@ def _empty_emulator(_running_store, store_name):
     """A query in the emulator passes over its kind in every namespace, so old rows slow it."""
     if store_name == "emulator":
         emulator.empty(_running_store)
+
+
+@pytest.fixture
+def timings():
+    """`timings(shard_size=3)` changes some of the library's `Timings` for the rest of the test."""
+
+    def change(**changes):
+        process.timings = dataclasses.replace(process.timings, **changes)
+
+    original = process.timings
+    yield change
+    process.timings = original
 
 
 @pytest.fixture

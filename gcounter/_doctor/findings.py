@@ -12,11 +12,10 @@ from .._errors import ModelTrackingError, UnsupportedDatabase
 from .._ndb import contexts, rpc
 from .._ndb.blocks import time_limit
 from .._ndb.wire import Partition
+from .._process import process
 from .._progress import Progress, Report
 from . import probes
 from .scratch import KIND, Scratch
-
-PROBE_SECONDS = 10.0
 
 _EXPECTED = (probes.Disproved, ModelTrackingError, api.GoogleAPIError, GoogleAuthError)
 
@@ -72,7 +71,7 @@ def _skip(assumption: str) -> Finding:
 
 def _try(assumption: str, probe: probes.Probe, scratch: Scratch) -> Finding:
     try:
-        with time_limit(PROBE_SECONDS):
+        with time_limit(process.timings.doctor_timeout):
             probe(scratch)
     except _EXPECTED as error:
         return Finding(assumption, *_diagnose(error, probe, scratch.partition))

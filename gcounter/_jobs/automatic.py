@@ -8,7 +8,7 @@ from .._catalog.catalog import Catalog, Order
 from .._catalog.entries import ROWS_KEPT_SECONDS, Entry
 from .._catalog.held import Held
 from .._ndb.wire import Partition
-from .._process import process
+from .._process import Hooks, process
 from .._rules.subtrees import is_aggregate
 from . import claims, sharing
 from .scopes import can_run, feeders_of
@@ -23,23 +23,13 @@ def is_on() -> bool:
     return os.environ.get(SWITCH, "").strip().lower() not in ("off", "0", "false", "no")
 
 
-def on_work(hook: Callable[[Partition], Runner | None]) -> Callable[[], None]:
-    """Have `hook` asked, in a caller's thread, whether it runs a namespace's jobs.
-
-    Returns a function that removes it.
-    """
-    handle = object()
-    process.job_hooks[handle] = hook
-
-    def remove() -> None:
-        process.job_hooks.pop(handle, None)
-
-    return remove
+upkeep_hooks: Hooks[Callable[[Partition], Runner | None]] = Hooks()
+"""Each is asked, in a caller's thread, whether it runs a namespace's jobs."""
 
 
 def runner_for(partition: Partition) -> Runner | None:
     """What runs a namespace's jobs in this process, if anything does."""
-    return next(filter(None, (hook(partition) for hook in list(process.job_hooks.values()))), None)
+    return next(filter(None, (hook(partition) for hook in upkeep_hooks)), None)
 
 
 def due_times(catalog: Catalog, ours: Held) -> dict[str, float]:

@@ -74,7 +74,7 @@ class _Dated:
 
 
 def _date(snapshot: Snapshot, keys: list[Key], root_version: int) -> list[Opening | None]:
-    dated = process.kept(_Dated, snapshot.partition).at(root_version)
+    dated = process.namespace_state(_Dated, snapshot.partition).at(root_version)
     undated = [key for key in keys if identity(key) not in dated and not Opening.in_key(key)]
     dated.update(tasklets.run(snapshot.lookup(undated[:_DATED_PER_CALL], Opening.read)))
     return [dated.get(identity(key)) or Opening.in_key(key) for key in keys]

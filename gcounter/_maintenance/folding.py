@@ -20,7 +20,6 @@ from . import sweeping
 
 log = logging.getLogger("gcounter.fold")
 
-LEASE_SECONDS = 6
 _MEMORY_WEIGHT = 16 * 2**20
 """The weight of the shards that a fold holds in memory at once."""
 _GROUP_WEIGHT = 7 * 2**20
@@ -39,7 +38,7 @@ def fold(
         turn: The caller's own name, for callers that should not compete. For a few seconds after
             one of them has folded, the others return 0 after one read.
     """
-    lease = None if turn is None else FoldLease(turn, LEASE_SECONDS)
+    lease = None if turn is None else FoldLease(turn, process.timings.fold_lease)
     return Fold(contexts.current_partition(), lease).run(spare_young=spare_young, progress=progress)
 
 

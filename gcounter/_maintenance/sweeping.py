@@ -21,16 +21,12 @@ from .._process import process
 from .._storage import layout, receipts, retired
 from .._storage.history import PERIODS
 from .._storage.totals import Total
+from .._timings import DAY
 
 KIND = "GCounterSweep"
-STEP_ROWS = 1000
 _STEP_BYTES = 2**20
 """Limits the rows of one step, so that its commit is light whatever they hold."""
-_POLL_SECONDS = 3600
-"""How often a process checks whether a pass is due."""
-_SCRATCH_DAYS = 8
-"""No snapshot lasts this long, so no job does. Older partial sums were left by a killed job."""
-_DAY = 86_400_000_000  # Datastore's times are in microseconds.
+_SECOND = 1_000_000  # Datastore's times are in microseconds.
 
 Clear = Callable[[Partition, list[EntityResult], int], list[Mutation]]
 """Given some rows and the present time, returns the mutations that remove the obsolete ones."""
@@ -40,16 +36,16 @@ class SweepTask(NamedTuple):
     """A kind, and how often to make a pass over it. A pass bills one read for each row."""
 
     kind: str
-    every_days: int
+    interval: float
     clear: Clear
 
 
-def _older_than(days: int) -> Clear:
+def _older_than(seconds: float) -> Clear:
     def clear(_: Partition, rows: list[EntityResult], now: int) -> list[Mutation]:
         return [
             rpc.guard(Mutation(delete=row.entity.key), row.version)
             for row in rows
-            if 0 < row.update_time.ToMicroseconds() < now - days * _DAY
+            if 0 < row.update_time.ToMicroseconds() < now - seconds * _SECOND
         ]
 
     return clear
@@ -65,12 +61,14 @@ def _retire_empty_totals(partition: Partition, rows: list[EntityResult], _: int)
     return tasklets.run(retired.retire(partition, [total for total in totals if total.is_empty]))
 
 
-TASKS = [
-    SweepTask(receipts.KIND, receipts.KEPT_DAYS, _older_than(receipts.KEPT_DAYS)),
-    SweepTask(retired.KIND, 30, _older_than(PERIODS["day"].kept)),
-    SweepTask(layout.SCRATCH_KIND, 30, _older_than(_SCRATCH_DAYS)),
-    SweepTask(layout.KIND, 30, _retire_empty_totals),
-]
+def all_tasks() -> list[SweepTask]:
+    timings = process.timings
+    return [
+        SweepTask(receipts.KIND, timings.receipts_kept, _older_than(timings.receipts_kept)),
+        SweepTask(retired.KIND, timings.sweep_interval, _older_than(PERIODS["day"].kept * DAY)),
+        SweepTask(layout.SCRATCH_KIND, timings.sweep_interval, _older_than(timings.scratch_kept)),
+        SweepTask(layout.KIND, timings.sweep_interval, _retire_empty_totals),
+    ]
 
 
 class _Pass(NamedTuple):
@@ -94,21 +92,22 @@ class _LastPoll:
 
 def step(partition: Partition) -> None:
     """Take one step of a pass, if one is due. Most calls make no RPC."""
-    last_poll = process.kept(_LastPoll, partition)
-    if abs(process.clock() - last_poll.time) < _POLL_SECONDS:
+    last_poll = process.namespace_state(_LastPoll, partition)
+    if abs(process.clock() - last_poll.time) < process.timings.sweep_poll:
         return
     snapshot, key = Snapshot(partition), partition.key(KIND, "passes")
     stored = tasklets.run(snapshot.lookup([key])).get(identity(key))
     now, known = snapshot.time or 0, _passes_in(stored)
     # The first passes wait for a day, by when the previous release's instances should be gone.
-    passes = {task.kind: _Pass(now + _DAY) for task in TASKS} | known
+    tasks, first = all_tasks(), _Pass(now + int(process.timings.first_sweep * _SECOND))
+    passes = {task.kind: first for task in tasks} | known
 
     mutations: list[Mutation] = []
-    if task := next((task for task in TASKS if passes[task.kind].due <= now), None):
+    if task := next((task for task in tasks if passes[task.kind].due <= now), None):
         rows, is_last = _read_step(snapshot, task.kind, passes[task.kind].after)
         mutations = task.clear(partition, rows, now)
         passes[task.kind] = (
-            _Pass(now + task.every_days * _DAY)
+            _Pass(now + int(task.interval * _SECOND))
             if is_last
             else _Pass(now, rows[-1].entity.key.path[-1].name)
         )
@@ -137,9 +136,9 @@ def _read_step(snapshot: Snapshot, kind: str, after: str) -> tuple[list[EntityRe
         last_key = snapshot.partition.key(kind, after)
         query = queries.where(query, queries.KEY, Operator.GREATER_THAN, last_key)
     rows, size = [], 0
-    for row in list(snapshot.query(query, STEP_ROWS)):
+    for row in list(snapshot.query(query, process.timings.sweep_step_rows)):
         rows.append(row)
         size += row.ByteSize()
         if size > _STEP_BYTES:
             return rows, False
-    return rows, len(rows) < STEP_ROWS
+    return rows, len(rows) < process.timings.sweep_step_rows

@@ -12,7 +12,6 @@ from .._process import process
 from .blocks import seconds_left
 from .tasklets import T, Task
 
-RPC_SECONDS = 30.0
 DEFAULT_RETRIES = 3
 MAX_CONFLICTS = 30
 _DEFAULT_TIMEOUTS = 2
@@ -31,7 +30,7 @@ def rpc_timeout(asked: float | None) -> float:
     left = seconds_left()
     if left <= 0:
         raise api.DeadlineExceeded("The time_limit has run out, so the call was not sent.")
-    return min(asked or RPC_SECONDS, left)
+    return min(asked or process.timings.rpc_timeout, left)
 
 
 def retry(
@@ -89,7 +88,8 @@ class Failures:
         self.errors += 1
         self._timeouts_left -= isinstance(error, api.DeadlineExceeded)
         self._internal_errors += isinstance(error, api.InternalServerError)
-        pause = process.random.uniform(0, min(0.025 * 4**self.errors, 30.0))
+        longest = process.timings.failure_pause * 4**self.errors
+        pause = process.random.uniform(0, min(longest, process.timings.longest_failure_pause))
         is_hopeless = not self._timeouts_left or self._internal_errors > _INTERNAL_RETRIES
         if self.errors <= self._retries and not is_hopeless and pause < seconds_left():
             return pause
@@ -98,7 +98,8 @@ class Failures:
 
     def _pause_after_conflict(self, error: api.Aborted) -> float:
         self.conflicts += 1
-        pause = process.random.uniform(0, min(0.004 * 2**self.conflicts, 1.0))
+        longest = process.timings.conflict_pause * 2**self.conflicts
+        pause = process.random.uniform(0, min(longest, process.timings.longest_conflict_pause))
         left = min(self._conflict_deadline - time.monotonic(), seconds_left())
         if self.conflicts < MAX_CONFLICTS and pause < left:
             return pause

@@ -13,6 +13,7 @@ from google.cloud import ndb
 from google.cloud.datastore_v1 import types
 
 from .._errors import UnsupportedDatabase
+from .._process import process
 from . import patches, tasklets
 from .blocks import seconds_left
 from .messages import (
@@ -34,10 +35,6 @@ R = TypeVar("R", bound=Request[Any])
 
 LEGACY_MODE = "OPTIMISTIC_WITH_ENTITY_GROUPS"
 
-COMMIT_SECONDS = 30.0
-"""The longest timeout of a counted commit. Builds assume that it lands by then or never."""
-_MIN_ROLLBACK_SECONDS = 1.0
-_MAX_ROLLBACK_SECONDS = 5.0
 
 _FAIL = int(types.Mutation.ConflictResolutionStrategy.FAIL)
 _TRANSACTIONAL = int(types.CommitRequest.Mode.TRANSACTIONAL)
@@ -129,7 +126,8 @@ def roll_back(where: Partition, transaction: bytes) -> Task[None]:
 
 def _rollback_timeout() -> float:
     """A rollback frees locks that others wait for, so it is sent even after the `time_limit`."""
-    return min(max(seconds_left(), _MIN_ROLLBACK_SECONDS), _MAX_ROLLBACK_SECONDS)
+    timings = process.timings
+    return min(max(seconds_left(), timings.shortest_rollback_timeout), timings.rollback_timeout)
 
 
 # Guarded commits
@@ -159,7 +157,7 @@ def send_commit(request: CommitRequest, timeout: float) -> Task[CommitResponse]:
     if not request.transaction:
         request.single_use_transaction.read_write.SetInParent()
     try:
-        reply = yield from _send(request, min(timeout, COMMIT_SECONDS))
+        reply = yield from _send(request, min(timeout, process.timings.commit_timeout))
     except api.ClientError as error:
         if _is_failed_guard(error, request.mutations):
             raise api.Aborted(error.message) from error

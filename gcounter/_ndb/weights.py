@@ -10,13 +10,12 @@ from typing import TypeVar
 
 from google.api_core import exceptions as api
 
+from .._process import process
 from .tasklets import T, Task
 from .wire import Entity
 
 Item = TypeVar("Item")
 
-COMMIT_BYTES = 9 * 2**20
-"""The library's own limit. It leaves room for composite indexes, which the library cannot see."""
 
 _ENTRY_BYTES = 48
 """The overhead of an index entry, besides its key, property name and value."""
@@ -52,7 +51,7 @@ def _of_entries(entity: Entity, entry: int) -> int:
 
 def check(weight: int, items: Sized) -> None:
     """Make `in_halves` split a commit that is too heavy. Datastore judges a single item."""
-    if weight > COMMIT_BYTES and len(items) > 1:
+    if weight > process.timings.commit_bytes and len(items) > 1:
         raise TooHeavy
 
 

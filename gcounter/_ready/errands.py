@@ -5,6 +5,7 @@ import functools
 import logging
 import threading
 import time
+from concurrent import futures
 
 from google.api_core.exceptions import GoogleAPIError
 
@@ -17,8 +18,9 @@ from .._jobs.automatic import Runner
 from .._jobs.scopes import Scope, can_run
 from .._jobs.state import State
 from .._jobs.steps import Outcome, Worker
+from .._maintenance import scheduler
 from .._maintenance.folding import Fold
-from .._ndb import background, blocks, tasklets
+from .._ndb import blocks, tasklets
 from .._ndb.snapshots import Snapshot
 from .._ndb.wire import Partition
 from .._process import process
@@ -29,8 +31,6 @@ SECONDS = 5.0
 """After this, an errand takes no further step. The next goes on from there."""
 WAIT_SECONDS = 10.0
 """After this, a read that waits for a build counts the kind in memory."""
-MOST_THREADS = 4
-"""A check is left to a later sync while the process has more than these in the background."""
 _POLL_SECONDS = 0.1
 _FOLD_SECONDS = 2.0
 
@@ -42,11 +42,12 @@ def see_to_due_work(
     seconds = agenda.seconds_to_work(catalog, ours)
     if runner and seconds is not None:
         runner(seconds)
-    elif seconds == 0 and len(process.threads) <= MOST_THREADS:
+    elif seconds == 0:
         unbuilt = [entry.declaration.text for entry in catalog.declared() if not entry.is_built]
         for order in _orders(catalog, ours):
             if order.cleared or not set(order.counted) <= set(unbuilt):
-                run_if_small(partition, order, ours)
+                work = functools.partial(run_if_small, partition, order, ours)
+                scheduler.submit_in(partition, ("catalog", order), work, lane=scheduler.Lane.SLOW)
 
 
 def build(partition: Partition, catalog: Catalog, ours: Held, texts: list[str]) -> bool:
@@ -56,27 +57,14 @@ def build(partition: Partition, catalog: Catalog, ours: Held, texts: list[str]) 
     False if there is none to try.
     """
     orders = [order for order in _orders(catalog, ours) if any(map(order.overlaps, texts))]
-    deadline = time.monotonic() + min(WAIT_SECONDS, blocks.seconds_left() / 2)
-    builders = process.kept(_Builders, partition)
-    for thread in [builders.start(partition, order, ours) for order in orders]:
-        thread.join(max(deadline - time.monotonic(), 0))
+    builds = [
+        scheduler.submit_in(
+            partition, ("build", each), functools.partial(run_if_small, partition, each, ours)
+        )
+        for each in orders
+    ]
+    futures.wait(builds, max(min(WAIT_SECONDS, blocks.seconds_left() / 2), 0))
     return bool(orders)
-
-
-class _Builders:
-    """A partition's threads that build. Readers share one, rather than each count the same kind."""
-
-    def __init__(self) -> None:
-        self._threads: dict[Order, threading.Thread] = {}
-        self._lock = threading.Lock()
-
-    def start(self, partition: Partition, order: Order, ours: Held) -> threading.Thread:
-        with self._lock:
-            self._threads = {each: t for each, t in self._threads.items() if t.is_alive()}
-            if order not in self._threads:
-                work = functools.partial(run_if_small, partition, order, ours)
-                self._threads[order] = background.start("build", partition, work)
-            return self._threads[order]
 
 
 def _orders(catalog: Catalog, ours: Held) -> list[Order]:

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import math
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from concurrent import futures
@@ -15,7 +16,8 @@ from .._catalog.entries import MINUTE, SYNC_SECONDS, Entry
 from .._catalog.held import held
 from .._errors import StoreUnavailable
 from .._jobs import automatic
-from .._ndb import background, blocks
+from .._maintenance import scheduler
+from .._ndb import blocks
 from .._ndb.wire import Partition
 from .._process import process
 from .._rules.subtrees import is_aggregate
@@ -81,16 +83,19 @@ class Watch:
         self._view: View | None = None
         self._sync: futures.Future[View] | None = None
         self._started = 0.0
+        self._lock = threading.Lock()
 
     @staticmethod
     def of(partition: Partition) -> "Watch":
-        return process.kept(_ReadOnlyWatch if blocks.is_inside(ReadOnly) else Watch, partition)
+        return process.namespace_state(
+            _ReadOnlyWatch if blocks.is_inside(ReadOnly) else Watch, partition
+        )
 
     @staticmethod
     def forget(partition: Partition) -> None:
         """Have the next call sync, as after a change that this process has made to the catalog."""
         for watch in Watch, _ReadOnlyWatch:
-            process.forget(watch, partition)
+            process.drop_namespace_state(watch, partition)
 
     @staticmethod
     def before_save(partitions: Iterable[Partition], timeout: float | None) -> None:
@@ -133,7 +138,7 @@ class Watch:
         return view if age < TRUSTED_SECONDS else None
 
     def _start_sync(self, partition: Partition, retry_after: float) -> "futures.Future[View]":
-        with process.lock:
+        with self._lock:
             last = self._sync
             if last and not last.done():
                 return last
@@ -143,9 +148,11 @@ class Watch:
             self._started = time.monotonic()
         try:
             runner = automatic.runner_for(partition)
-            background.start(
-                "catalog", partition, lambda: self._run_sync(partition, syncing, runner)
+            work = scheduler.submit_in(
+                partition, ("catalog", syncing), lambda: self._run_sync(partition, syncing, runner)
             )
+            if work.done():
+                work.result()
         except Exception as error:  # Such as a process that may have no more threads.
             syncing.set_exception(error)
         return syncing

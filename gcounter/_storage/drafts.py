@@ -7,6 +7,7 @@ rows to read, fold and delete grows with the number of writers, not with the num
 import heapq
 import itertools
 import secrets
+import threading
 from collections.abc import Callable, Iterator, Set
 from typing import NamedTuple
 
@@ -17,8 +18,6 @@ from .._process import process
 from . import layout
 from .shards import Opening, ShardBody
 
-MAX_SIZE = 400
-"""A shard's limit, so that any one fits in a row and can be folded in one commit. See `size_of`."""
 REUSE_SIZE = 100
 """A shard of this size is not written into again, because each rewrite sends all of it."""
 OPENS_PER_POLL = 40
@@ -43,7 +42,7 @@ class Draft:
         if name not in self._nodes:
             missing = list(itertools.takewhile(lambda n: n not in self._nodes, lineage(name)))
             size = self.size + sum(map(size_of, missing))
-            if self.size and size > MAX_SIZE:
+            if self.size and size > process.timings.shard_size:
                 return False
             self.size = size
             self._nodes.update(missing)
@@ -106,10 +105,19 @@ def split(
 # Open shards
 
 
+class _OpenShards:
+    """The shards that this process may write into again."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.by_partition: dict[Partition, list[Draft]] = {}
+
+
 def take_open(partition: Partition) -> Draft | None:
     """Take one of this process's open shards, which no other save can use until it is returned."""
-    with process.lock:
-        drafts = process.open_shards.get(partition, [])
+    shards = process.state(_OpenShards)
+    with shards.lock:
+        drafts = shards.by_partition.get(partition, [])
         while drafts:
             if (draft := drafts.pop()).is_open:
                 return draft
@@ -118,8 +126,9 @@ def take_open(partition: Partition) -> Draft | None:
 
 def keep_open(partition: Partition, draft: Draft) -> None:
     """Return a shard whose commit has landed. After a failed commit, a shard is dropped instead."""
-    with process.lock:
-        by_partition = process.open_shards
+    shards = process.state(_OpenShards)
+    with shards.lock:
+        by_partition = shards.by_partition
         by_partition[partition] = [*by_partition.pop(partition, []), draft]
         least_recent = next(iter(by_partition))
         if least_recent != partition and not any(d.is_open for d in by_partition[least_recent]):
@@ -127,8 +136,9 @@ def keep_open(partition: Partition, draft: Draft) -> None:
 
 
 def close_all(partition: Partition) -> None:
-    with process.lock:
-        process.open_shards.pop(partition, None)
+    shards = process.state(_OpenShards)
+    with shards.lock:
+        shards.by_partition.pop(partition, None)
 
 
 # Keys
@@ -147,6 +157,7 @@ class KeyPool:
     """
 
     def __init__(self) -> None:
+        self._lock = threading.Lock()
         self._token = secrets.token_hex(12)
         self._issued = 0
         self._free: list[int] = []
@@ -156,23 +167,23 @@ class KeyPool:
 
     @classmethod
     def of(cls, partition: Partition) -> "KeyPool":
-        return process.kept(cls, partition)
+        return process.namespace_state(cls, partition)
 
     def take(self) -> "PooledKey":
         """The key with the lowest free number, or else a new key."""
-        with process.lock:
+        with self._lock:
             if self._free:
                 return PooledKey(self, heapq.heappop(self._free))
             self._issued += 1
             return PooledKey(self, self._issued)
 
     def settle(self, number: int) -> None:
-        with process.lock:
+        with self._lock:
             self._settled.add(number)
 
     def is_poll_due(self, opened: float) -> bool:
         """Count newly opened shards, and return whether it is time to `poll`."""
-        with process.lock:
+        with self._lock:
             self._opens_until_poll -= opened
             if is_due := self._opens_until_poll <= 0:
                 self._opens_until_poll = OPENS_PER_POLL
@@ -180,11 +191,11 @@ class KeyPool:
 
     def poll(self, list_pending: Callable[[], set[str]]) -> set[str]:
         """Get and return the pending shards' key names, and free the keys that are not listed."""
-        with process.lock:
+        with self._lock:
             settled = set(self._settled)  # The list may miss a commit that is settled after this.
         pending = list_pending()
         gone = {number for number in settled if self.key_name(number) not in pending}
-        with process.lock:
+        with self._lock:
             self._free = sorted([*self._free, *(gone & self._settled)])
             self._settled -= gone
         return pending

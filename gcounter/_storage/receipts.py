@@ -11,7 +11,6 @@ from .._ndb.wire import Entity, Key, Mutation, Partition
 from . import layout
 
 KIND = "GCounterReceipt"
-KEPT_DAYS = 7
 
 
 def key(partition: Partition, idempotency_key: str, names: Iterable[str]) -> Key:

@@ -16,9 +16,10 @@ from .._ndb import queries
 from .._ndb.snapshots import Snapshot
 from .._ndb.wire import EntityResult, Key
 from .._process import process
+from .._timings import Timings
 from . import layout
 
-REUSE_SECONDS = 2.0
+REUSE_SECONDS = Timings.shard_reuse
 """How long a writer may keep writing into a shard that it has opened."""
 
 _KEY_OF_1_0 = re.compile(r"shard-[^-]*-([0-9]{1,14})-(open|sealed)")
@@ -64,7 +65,8 @@ class Opening(NamedTuple):
     @property
     def is_young(self) -> bool:
         """Whether the shard's writer may still write into it."""
-        return self.reusable and abs(process.clock() - self.milliseconds / 1000) < REUSE_SECONDS
+        age = abs(process.clock() - self.milliseconds / 1000)
+        return self.reusable and age < process.timings.shard_reuse
 
 
 class Shard(NamedTuple):

@@ -1,23 +1,37 @@
-"""What follows a commit that has opened a shard, so that shards do not pile up."""
+"""What follows a commit that has opened a shard, so that pending shards do not pile up.
+
+First the `on_shard` hooks run, which is how upkeep learns that it should schedule a fold. But a
+process may have no upkeep, and a task may never arrive. So now and then the writer also *polls*: it
+lists the pending shards, learns which of its keys are free again, and folds a large backlog itself.
+"""
 
 import logging
 import math
 from collections.abc import Callable
+from concurrent.futures import Future
 
-from .._maintenance import writers
-from .._ndb import blocks, contexts, ordering
+from .._maintenance import scheduler, sweeping
+from .._maintenance.folding import Fold
+from .._names import ROOT
+from .._ndb import blocks, contexts, ordering, tasklets
+from .._ndb.snapshots import Snapshot
+from .._ndb.tasklets import Task
 from .._ndb.wire import Partition
-from .._process import process
+from .._process import Hooks, process
 from .._storage.drafts import KeyPool
+from .._storage.shards import find_shards
+from .._storage.totals import FoldLease
 
-log = logging.getLogger("gcounter.save")
+log = logging.getLogger("gcounter.fold")
 
 _RECEIPTS_PER_SHARD = 10
-"""In timing a writer's looks, this many receipts count as one shard, so that the sweep keeps up."""
+"""This many receipts bring a poll as near as one shard does, so that their sweep keeps up."""
+
+_shard_hooks: Hooks[Callable[[Partition], object]] = Hooks()
 
 
-class _LooksDue(set[Partition]):
-    """The partitions whose pending shards this writer is due to look at."""
+class _PollsDue(set[Partition]):
+    """The partitions to poll once an event loop's unfinished commits have landed."""
 
 
 def on_shard(hook: Callable[[Partition], object]) -> Callable[[], None]:
@@ -26,31 +40,21 @@ def on_shard(hook: Callable[[Partition], object]) -> Callable[[], None]:
     It runs in the writer's thread, outside any transaction, and cannot make the save fail.
     Returns a function that removes it.
     """
-    handle = object()
-    process.shard_hooks[handle] = hook
-
-    def remove() -> None:
-        process.shard_hooks.pop(handle, None)
-
-    return remove
+    return _shard_hooks.add(hook)
 
 
 def announce(opened: list[Partition], receipts: list[Partition]) -> None:
-    """Take note of the partitions of a commit's new shards and receipts, and run the hooks.
-
-    A task that a hook pushes may never run, so now and then the writer lists the pending shards
-    itself, and folds them if there are many. That is a *look*.
-    """
+    """Run the hooks for a commit's new shards, and count its new rows towards the next poll."""
     for partition in {*opened, *receipts}:
-        work = opened.count(partition) + receipts.count(partition) / _RECEIPTS_PER_SHARD
-        if process.writers_fold and KeyPool.of(partition).is_poll_due(work):
-            contexts.per_event_loop(_LooksDue).add(partition)
+        rows = opened.count(partition) + receipts.count(partition) / _RECEIPTS_PER_SHARD
+        if process.writers_fold and KeyPool.of(partition).is_poll_due(rows):
+            contexts.per_event_loop(_PollsDue).add(partition)
         if partition in opened:
             _run_hooks(partition)
 
 
 def _run_hooks(partition: Partition) -> None:
-    for hook in list(process.shard_hooks.values()):
+    for hook in _shard_hooks:
         try:
             with contexts.separate_context(partition.namespace):
                 blocks.call_inside((), hook, partition)
@@ -58,13 +62,35 @@ def _run_hooks(partition: Partition) -> None:
             log.exception("The save has landed, but its fold could not be arranged.")
 
 
-def look_if_due(timeout: float | None) -> None:
-    """Start the looks that are due, once a call's last commit has landed.
+def poll_if_due(timeout: float | None) -> Task[None]:
+    """Request the polls that are due, if this is the last commit of the caller's batch.
 
-    Only a caller that has set no deadline waits for them.
+    App Engine may starve a thread once its request has been answered, so a caller that has set no
+    deadline waits briefly for them.
     """
-    if (due := contexts.per_event_loop(_LooksDue)) and ordering.is_last_commit():
-        threads = [writers.look_in_background(partition) for partition in due]
+    if (due := contexts.per_event_loop(_PollsDue)) and ordering.is_last_commit():
+        polls = [request_poll(partition) for partition in due]
         due.clear()
         if timeout is None and blocks.seconds_left() == math.inf:
-            writers.wait_briefly(threads)
+            seconds = process.timings.brief_wait
+            yield from tasklets.together(*(scheduler.wait(poll, seconds) for poll in polls))
+
+
+def request_poll(partition: Partition) -> Future[None]:
+    return scheduler.submit_in(partition, "writer-fold", lambda: _poll(partition))
+
+
+def _poll(partition: Partition) -> None:
+    def list_pending() -> set[str]:
+        shards = find_shards(Snapshot(partition), ROOT, keys_only=True)
+        return {row.entity.key.path[-1].name for row in shards}
+
+    try:
+        if len(KeyPool.of(partition).poll(list_pending)) >= process.timings.writer_folds_from:
+            fold = Fold(partition, FoldLease(process.name, process.timings.writer_fold_lease))
+            if folded := fold.run(spare_young=True):
+                log.info("A writer folded %d shards that no task had taken.", folded)
+        else:
+            sweeping.step(partition)
+    except Exception:
+        log.exception("The save has landed, but its writer could not fold the backlog.")

@@ -231,7 +231,7 @@ class Attempt:
     def discard_key_pools(self) -> None:
         """Switch to new shard keys, as a process must if a clone of it is using the same ones."""
         for partition in self.opened:
-            process.forget(KeyPool, partition)
+            process.drop_namespace_state(KeyPool, partition)
 
     def landed(self, reply: CommitResponse, memory: Memory) -> CommitResponse:
         """Remember what the commit has stored, and return the reply that NDB expects."""

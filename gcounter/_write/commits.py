@@ -11,6 +11,7 @@ from .._ndb.retries import RESENT_BY_NDB, UNCERTAIN, Failures, retry, rpc_timeou
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._ndb.wire import identity, written
+from .._process import process
 from . import aftercare, memory
 from .batches import Attempt, Batch
 from .memory import ABSENT, Stored
@@ -18,8 +19,6 @@ from .memory import ABSENT, Stored
 _RETRIED = (api.Aborted, *RESENT_BY_NDB)
 _LOCK_AFTER = 16
 """Take locks once conflicts times keys reaches this: a big batch rarely wins against a hot key."""
-_CONFIRM_SECONDS = 15.0
-"""The timeout for looking up a shard whose commit got no reply. A save then ends in a minute."""
 
 
 def commit(
@@ -38,7 +37,7 @@ def commit(
     reply, *more = yield from weights.in_halves(range(len(batch.mutations)), commit_part)
     for later in more:
         reply.MergeFrom(later)
-    aftercare.look_if_due(timeout)
+    yield from aftercare.poll_if_due(timeout)
     return reply
 
 
@@ -129,7 +128,8 @@ def _has_landed(attempt: Attempt) -> Task[bool]:
         return False
     partition, _ = attempt.shards[-1]
     try:
-        found = yield from Snapshot(partition, timeout=_CONFIRM_SECONDS).lookup([sent.key])
+        snapshot = Snapshot(partition, timeout=process.timings.lost_commit_timeout)
+        found = yield from snapshot.lookup([sent.key])
     except (api.GoogleAPIError, ModelTrackingError):
         return False
     row = found.get(identity(sent.key))

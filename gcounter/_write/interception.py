@@ -26,7 +26,6 @@ from .._ndb.messages import (
 )
 from .._ndb.ordering import Footprint
 from .._ndb.patches import Call
-from .._ndb.retries import RPC_SECONDS
 from .._ndb.tasklets import T, Task
 from .._ndb.wire import Key, Partition, bare, identity, key_of, kind_of
 from .._process import process
@@ -35,7 +34,6 @@ from . import aftercare, commits, memory, transactions
 from .batches import Batch
 from .memory import ABSENT, Memory
 
-_QUERY_SECONDS = 60.0
 _FULL = int(types.EntityResult.ResultType.FULL)
 
 
@@ -66,7 +64,7 @@ def _pass_on(call: Call[Any], default_timeout: float | None = None) -> ndb.Futur
 
 def _pass_on_with_deadline(call: Call[Any]) -> ndb.Future:
     """NDB sets no deadline of its own, and a counted save may be waiting behind this call."""
-    return _pass_on(call, RPC_SECONDS)
+    return _pass_on(call, process.timings.rpc_timeout)
 
 
 def _allocate_ids(call: Call[AllocateIdsRequest]) -> ndb.Future:
@@ -99,7 +97,7 @@ def _lookup(call: Call[LookupRequest]) -> ndb.Future:
                     into.remember(identity(key), result.version, result.entity if exists else None)
 
     if any(map(_is_tracked, call.request.keys)):
-        return _learn_from(call, RPC_SECONDS, learn)
+        return _learn_from(call, process.timings.rpc_timeout, learn)
     return _pass_on(call)
 
 
@@ -112,7 +110,7 @@ def _query(call: Call[RunQueryRequest]) -> ndb.Future:
                 into.remember(identity(entity.key), result.version, entity)
 
     if any(kind.name in process.tracked_kinds for kind in call.request.query.kind):
-        return _learn_from(call, _QUERY_SECONDS, learn)
+        return _learn_from(call, process.timings.query_timeout, learn)
     return _pass_on(call)
 
 
@@ -170,7 +168,7 @@ def _commit_transaction(
     except OutcomeUnknown:
         transaction.in_doubt = True
         raise
-    aftercare.look_if_due(call.timeout)
+    yield from aftercare.poll_if_due(call.timeout)
     return types.CommitResponse.wrap(reply)
 
 

@@ -14,10 +14,9 @@ from .._ndb import contexts, tasklets, weights
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._ndb.wire import Entity, EntityResult, Key
+from .._process import process
 from .._rules.counts import counts
 
-MAX_BYTES = 4 * 2**20
-"""The size of one `Memory`."""
 _ENTRY_BYTES = 350
 """An estimate for an entry's key and its place in the cache."""
 
@@ -49,7 +48,9 @@ class Memory:
 
     def __init__(self) -> None:
         # Entities are serialized, because a parsed one keeps alive the whole reply that held it.
-        self._rows: LRUCache[bytes, tuple[int, bytes]] = LRUCache(MAX_BYTES, _size_of)
+        self._rows: LRUCache[bytes, tuple[int, bytes]] = LRUCache(
+            process.timings.remembered_bytes, _size_of
+        )
 
     def remember(self, key: bytes, version: int, entity: Entity | None) -> None:
         """Remember a row, or with None, that it is absent."""

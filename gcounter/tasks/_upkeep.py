@@ -50,7 +50,7 @@ class Upkeep:
         self._make_parts()
         self._remove_hooks = [
             gcounter.on_shard(self._after_new_shard),
-            automatic.on_work(self._runner_for),
+            automatic.upkeep_hooks.add(self._runner_for),
         ]
         _open_upkeeps.add(self)
 

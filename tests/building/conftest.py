@@ -37,8 +37,7 @@ def release(client, clock):
             for model in gcounter.tracked_models():
                 del ndb.Model._kind_map[model._class_name()]
             process.tracked_kinds.clear()
-            process.job_hooks.clear()
-            process.shard_hooks.clear()
+            process.hooks.clear()
             declared = declare()
             outer = ndb.get_context(raise_context_error=False)
             with contextlib.nullcontext() if outer else client.context(cache_policy=False):

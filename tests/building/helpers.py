@@ -7,9 +7,9 @@ from gcounter import Counter
 from gcounter._jobs import agenda
 from gcounter._jobs.ranges import of_kind
 from gcounter._jobs.steps import Outcome, Worker
+from gcounter._maintenance import scheduler
 from gcounter._ndb import contexts
 from gcounter._ndb.snapshots import Snapshot
-from gcounter._process import process
 from tests.exactness.models import put_raw
 
 
@@ -54,8 +54,7 @@ def status_of(name):
 def use():
     """Use the namespace as any request would, and wait for what that sets off."""
     Counter.get_count("unrelated")
-    for thread in list(process.threads):
-        thread.join()
+    scheduler.drain()
 
 
 def start_due_jobs():

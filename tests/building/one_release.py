@@ -110,11 +110,10 @@ def settle():
     from gcounter._catalog.held import held
     from gcounter._catalog.sync import preview
     from gcounter._jobs.agenda import seconds_to_work
-    from gcounter._process import process
+    from gcounter._maintenance import scheduler
 
     gcounter.Counter.get_count("unrelated")
-    for thread in list(process.threads):
-        thread.join()
+    scheduler.drain()
     while seconds_to_work(preview(upkeep.home), held()) == 0:
         time.sleep(0.05)
     return sorted([each.name, each.state] for each in gcounter.status())

@@ -342,7 +342,7 @@ def test_a_process_with_no_models_waits_for_each_kind_that_feeds_a_counter(relea
 
 def test_a_save_outlives_a_thread_that_cannot_start(release):
     with release(version()) as Member:
-        with mock.patch.object(threading.Thread, "start", refusing_to_start("gcounter-catalog")):
+        with mock.patch.object(threading.Thread, "start", refusing_to_start("gcounter-quick")):
             Member(plan="pro").put()
         with gcounter.time_limit(10):
             assert Counter.get_count("plan:pro") == 1

@@ -1,4 +1,3 @@
-import random
 import time
 from types import SimpleNamespace
 
@@ -12,9 +11,8 @@ pytest.register_assert_rewrite("tests.exactness.oracle")
 
 
 @pytest.fixture(autouse=True)
-def short_pauses(monkeypatch):
-    real_uniform = random.Random.uniform
-    monkeypatch.setattr(random.SystemRandom, "uniform", lambda *a: min(real_uniform(*a), 0.005))
+def short_pauses(timings):
+    timings(longest_conflict_pause=0.005, longest_failure_pause=0.005)
     with fresh_process(), brisk_transactions():
         yield
 

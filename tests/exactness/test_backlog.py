@@ -9,10 +9,9 @@ from google.cloud.datastore_v1.types import CommitRequest
 
 import gcounter
 from gcounter import Counter
-from gcounter._ndb import weights
 from gcounter._storage import layout
 from gcounter._storage.drafts import Draft
-from gcounter.testing import fresh_process
+from gcounter.testing import Timings, fresh_process
 from tests.exactness.models import RacedItem, put_raw
 from tests.exactness.oracle import listed_counts
 from tests.support.faults import lose_request, on
@@ -57,8 +56,8 @@ def test_writers_keep_the_backlog_bounded(watch, clock, request, caplog, process
     assert Counter.get_count("confirmed") == 400
 
 
-def test_commits_that_open_many_shards_keep_it_bounded_too(watch, monkeypatch):
-    monkeypatch.setattr("gcounter._storage.drafts.MAX_SIZE", 3)
+def test_commits_that_open_many_shards_keep_it_bounded_too(watch, timings):
+    timings(shard_size=3)
     for _ in range(20):
         ndb.transaction(lambda: Counter.apply({f"tag:{n}": 1 for n in range(40)}))
     assert max(watch) < 250
@@ -120,8 +119,8 @@ def test_a_fold_gets_through_a_huge_backlog(tap):
     assert (Counter.get_count("hits"), Counter.children("page").total) == (1600, 700)
 
 
-def test_a_fold_counts_the_shards_that_it_deletes_towards_its_limit(tap, monkeypatch):
-    monkeypatch.setattr(weights, "COMMIT_BYTES", weights.COMMIT_BYTES // 20)
+def test_a_fold_counts_the_shards_that_it_deletes_towards_its_limit(tap, timings):
+    timings(commit_bytes=Timings.commit_bytes // 20)
     put_shards(50, lambda number: {f"tag:{n}": 1 for n in range(50)})
     assert max(fold_and_weigh(tap)) < 10 * MIB // 20
     assert Counter.children("tag").sum == 50 * 50

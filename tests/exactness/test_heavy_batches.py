@@ -6,7 +6,6 @@ from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter
-from gcounter._ndb import weights
 from gcounter.testing import fresh_process
 from tests.exactness.models import RacedItem, RacedPlain, run_the_loop
 from tests.exactness.oracle import assert_exact
@@ -20,9 +19,9 @@ def commits(tap):
 
 
 @pytest.fixture
-def light_commits(monkeypatch):
+def light_commits(timings):
     """About five small entities fit a commit."""
-    monkeypatch.setattr(weights, "COMMIT_BYTES", 20_000)
+    timings(commit_bytes=20_000)
 
 
 def test_deleting_500_entities_of_25_kb(tap, elsewhere):

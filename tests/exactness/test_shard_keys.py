@@ -1,15 +1,17 @@
 """A process uses its shards' keys again, so that reads pass over few deleted rows."""
 
 import copy
+from unittest import mock
 
 import pytest
 from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter
-from gcounter._maintenance import writers
 from gcounter._ndb.contexts import current_partition
+from gcounter._process import Process, process
 from gcounter._storage.drafts import KeyPool
+from gcounter._write import aftercare
 from gcounter.testing import fresh_process
 from tests.exactness.models import RacedItem
 from tests.support.faults import Late, abort, after, on
@@ -20,7 +22,7 @@ def save():
 
 
 def look():
-    writers.look_in_background(current_partition()).join()
+    aftercare.request_poll(current_partition()).result()
 
 
 def opened(tap):
@@ -99,7 +101,7 @@ def test_a_fold_that_read_an_earlier_shard_leaves_the_next_of_that_key(tap, else
 
 def test_a_writer_does_not_rewrite_the_next_shard_of_its_key(tap, clock):
     Counter.incr("a")
-    with fresh_process():  # Which leaves this process's shard open.
+    with mock.patch.dict(vars(process), vars(Process())):  # Another process's fold.
         gcounter.fold()
     look()
     save()
@@ -110,7 +112,8 @@ def test_a_writer_does_not_rewrite_the_next_shard_of_its_key(tap, clock):
 
 @pytest.mark.parametrize("run", [ndb.transaction, lambda job: job()], ids=["transaction", "alone"])
 def test_a_clone_that_has_the_same_token_takes_another(tap, run):
-    clone = copy.deepcopy(KeyPool.of(current_partition()))
+    pool = KeyPool.of(current_partition())
+    clone = copy.deepcopy(pool, {id(pool._lock): pool._lock})
     for _ in range(35):
         save()
     KeyPool.of(current_partition()).__dict__ = vars(clone)

@@ -46,7 +46,7 @@ def change(key="order-1"):
 
 
 def sweep():
-    for _ in sweeping.TASKS:
+    for _ in sweeping.all_tasks():
         gcounter.fold()
 
 
@@ -81,8 +81,8 @@ def test_most_folds_do_not_look(wait, tap):
     assert tap.names() == ["run_query", "lookup", "commit"]
 
 
-def test_a_sweep_goes_in_steps_and_then_rests(wait, monkeypatch):
-    monkeypatch.setattr(sweeping, "STEP_ROWS", 3)
+def test_a_sweep_goes_in_steps_and_then_rests(wait, timings):
+    timings(sweep_step_rows=3)
     put_raw(receipts.KIND, {f"of-1.0.0-{number}": {"day": 20_000} for number in range(7)})
     wait(8)
     left = []

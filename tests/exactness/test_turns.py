@@ -5,9 +5,9 @@ from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter
-from gcounter._maintenance import writers
-from gcounter._maintenance.folding import LEASE_SECONDS
 from gcounter._ndb.contexts import current_partition
+from gcounter._write import aftercare
+from gcounter.testing import Timings
 from tests.support.faults import after, on
 
 pytestmark = pytest.mark.usefixtures("tap", "clock")
@@ -36,7 +36,7 @@ def test_a_fold_that_does_not_name_itself_always_runs(folded_by_a):
 
 
 @pytest.mark.parametrize(
-    "skew", [LEASE_SECONDS, -10 * 86400], ids=["it ran out", "its clock is off"]
+    "skew", [Timings.fold_lease, -10 * 86400], ids=["it ran out", "its clock is off"]
 )
 def test_a_turn_cannot_hold_the_others_up_for_long(folded_by_a, clock, skew):
     clock.now += skew
@@ -52,14 +52,14 @@ def test_of_two_that_start_together_the_loser_leaves(tap, elsewhere):
     assert Counter.get_count("hits", exact=False) == 1
 
 
-def test_a_writer_gives_way_to_tasks_and_they_do_not_to_it(folded_by_a, clock, monkeypatch):
+def test_a_writer_gives_way_to_tasks_and_they_do_not_to_it(folded_by_a, clock, timings):
     def pending_after_a_look():
-        writers.look_in_background(current_partition()).join()
+        aftercare.request_poll(current_partition()).result()
         return gcounter.count_shards()
 
-    monkeypatch.setattr(writers, "FOLD_FROM", 1)
+    timings(writer_folds_from=1)
     assert pending_after_a_look() == 1
-    clock.now += LEASE_SECONDS
+    clock.now += Timings.fold_lease
     assert pending_after_a_look() == 0
     save()
     assert gcounter.fold(turn="b") == 1

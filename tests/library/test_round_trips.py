@@ -5,7 +5,6 @@ from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter
-from gcounter._write import memory
 from tests.library.models import Town, Village, tree
 
 
@@ -118,8 +117,8 @@ def test_a_page_does_not_read_all_that_waits_deep_below_it(context, tap):
     assert sum(len(call.request.keys) for call in tap.take() if call.name == "lookup") == 3
 
 
-def test_what_a_context_remembers_is_bounded(client, tap, monkeypatch):
-    monkeypatch.setattr(memory, "MAX_BYTES", 5000)
+def test_what_a_context_remembers_is_bounded(client, tap, timings):
+    timings(remembered_bytes=5000)
     with client.context():
         towns = [Town(co="us") for _ in range(100)]
         ndb.put_multi(towns)

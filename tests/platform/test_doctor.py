@@ -59,10 +59,10 @@ def test_the_command_gives_the_cause_and_the_fix(findings):
 
 
 @pytest.fixture
-def stopped_store(monkeypatch, tmp_path):
+def stopped_store(monkeypatch, tmp_path, timings):
     with localstore.serve(tmp_path) as store:
         monkeypatch.setenv("DATASTORE_EMULATOR_HOST", store.host)
-    monkeypatch.setattr("gcounter._doctor.findings.PROBE_SECONDS", 0.2)
+    timings(doctor_timeout=0.2)
     return store.host
 
 
