@@ -44,8 +44,8 @@ from ._ready.watch import read_only
 from ._repair.namespaces import has_data, namespaces
 from ._repair.recount import Recount, recount
 from ._repair.status import Status, status
-from ._rules.counts import tracked_models
 from ._rules.definitions import Definition
+from ._rules.held import tracked_models
 from ._rules.levels import Level
 from ._rules.slugs import slugify
 from ._storage.history import Point

@@ -1,11 +1,20 @@
 """The library's errors."""
 
+import reprlib
 from typing import TYPE_CHECKING
 
 from google.api_core.exceptions import RetryError
 
 if TYPE_CHECKING:
     from ._progress import Progress
+
+_QUOTER = reprlib.Repr()
+_QUOTER.maxother = 150  # The default cuts a datetime to "datetime.date...", which reads as a date.
+
+
+def quote(value: object) -> str:
+    """A user's value for a message: its `repr`, shortened if it is long."""
+    return _QUOTER.repr(value)
 
 
 class ModelTrackingError(Exception):

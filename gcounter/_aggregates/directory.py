@@ -1,6 +1,7 @@
 """Aggregates by name, for code that does not have their models at hand."""
 
 import difflib
+import json
 import reprlib
 from typing import Any
 
@@ -10,18 +11,17 @@ from .._errors import InvalidArgument
 from .._names import check_str
 from .._ndb import contexts
 from .._ready.watch import Watch
-from .._rules.counts import rules_of, tracked_models
+from .._rules.declarations import decode
 from .._rules.definitions import Definition
+from .._rules.held import held_definitions
 from .._rules.slugs import slugify
 from .groups import Group
-from .naming import TreeNaming
 from .places import Place
 
 
 def known_definitions() -> dict[str, Definition]:
     """By name: this process's aggregates, and in a context, the others of its namespace."""
-    namings = (rule.naming for model in tracked_models() for rule in rules_of(model))
-    ours = {n.definition.name: n.definition for n in namings if isinstance(n, TreeNaming)}
+    ours = held_definitions()
     return _in_catalog() | ours if ndb.get_context(raise_context_error=False) else ours
 
 
@@ -30,9 +30,10 @@ def _in_catalog() -> dict[str, Definition]:
     partition = contexts.current_partition()
     entries = Watch.of(partition).view(partition).catalog.entries.values()
     return {
-        entry.declaration.name: Definition.from_json(definition)
+        entry.declaration.name: declaration.definition
         for entry in sorted(entries, key=lambda e: (not e.undeclared_at, e.is_built, e.seen))
-        if (definition := entry.declaration.definition)
+        if (declaration := decode(json.dumps(entry.declaration.definition).encode()))
+        and declaration.definition
     }
 
 

@@ -10,7 +10,7 @@ from .._ndb import queries, tasklets
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._ndb.wire import EntityResult, Partition, Query
-from .._rules.counts import counts
+from .._rules.held import held_rules
 from .._rules.rules import Family
 from .._rules.subtrees import is_aggregate
 from .._storage import layout
@@ -114,7 +114,11 @@ def _sample(snapshot: Snapshot, family: Family, kind: str) -> Task[bool]:
     scan = snapshot.query(Query(kind=[{"name": kind}]), _ENTITIES_PER_SAMPLE, first_batch=10)
     with contextlib.suppress(ModelTrackingError):  # A job will meet it too, and report it.
         while scan.has_more:
-            names = {name for row in (yield from scan.next_batch()) for name in counts(row.entity)}
+            names = {
+                name
+                for row in (yield from scan.next_batch())
+                for name in held_rules().counts(row.entity, set())
+            }
             keys = [Total.key(snapshot.partition, name) for name in names if family.owns(name)]
             totals = yield from snapshot.lookup(keys, Total.read)
             if any(total.count and total.manual is None for total in totals.values()):

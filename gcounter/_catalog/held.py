@@ -1,14 +1,16 @@
 """The declarations that this process holds: one for each tracked property and each aggregate."""
 
 import functools
-from collections.abc import Iterator
+import json
 from typing import Any
 
 from msgspec import Struct
 
 from .._ndb import models
 from .._process import process
-from .._rules.counts import rules_of, tracked_models
+from .._rules import held as rules_held
+from .._rules.declarations import Declaration as Data
+from .._rules.held import tracked_models
 from .._rules.rules import Family
 from .._rules.subtrees import family_of
 
@@ -60,25 +62,10 @@ def held() -> Held:
 
 @functools.lru_cache(maxsize=1)
 def _held(generation: object, *tracked: type) -> Held:
-    return {each.id: each for model in tracked for each in _declarations(model)}
+    return {each.id: each for each in map(_entry, rules_held.held().values())}
 
 
-def _declarations(model: Any) -> Iterator[Declaration]:
-    """A `PolyModel` subclass is stored in its base's kind, so what it inherits is not new."""
-    kind = models.kind_of(model)
-    bases = [base for base in model.__mro__[1:] if rules_of(base) and models.kind_of(base) == kind]
-    inherited = [
-        rule.declared
-        for base in bases
-        if models.class_name(base) != models.class_name(model)
-        for rule in rules_of(base)
-    ]
-    for rule in rules_of(model):
-        if (declared := rule.declared) not in inherited:
-            yield Declaration(
-                kind=kind,
-                model=models.class_name(model),
-                text=rule.naming.text,
-                is_plain=not model._stores_its_actions,
-                **declared._asdict(),
-            )
+def _entry(each: Data) -> Declaration:
+    definition = json.loads(each.encode()) if each.is_aggregate else None
+    facts = each.source, each.family.text, each.fingerprint, each.name
+    return Declaration(each.kind, each.model, *facts, rules_held.is_plain(each), definition)

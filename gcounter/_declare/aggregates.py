@@ -1,4 +1,4 @@
-"""`Count`, `Sum` and `Average`: checking one against its model, and making its rules."""
+"""`Count`, `Sum` and `Average`: checking one against its model, and making its declaration."""
 
 import dataclasses
 import inspect
@@ -9,29 +9,20 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, overload
 from google.cloud import ndb
 
 from .._aggregates.groups import Group
-from .._aggregates.naming import TreeNaming
 from .._aggregates.places import Place
-from .._errors import ModelTrackingError
-from .._names import AGGREGATES, MAX_NAME_BYTES, check_text
+from .._errors import InvalidArgument, ModelTrackingError, quote
+from .._names import check_text
 from .._ndb import models
-from .._rules import functions, segments
-from .._rules.definitions import Definition, Function
+from .._rules.declarations import MAX_AGGREGATE_NAME_BYTES, AggregateDeclaration, Declaration
+from .._rules.definitions import Definition
 from .._rules.fields import Field
-from .._rules.fingerprints import fingerprint
-from .._rules.levels import Level, type_of
-from .._rules.rules import Declared, Measure, Rule
+from .._rules.functions import MAX_PLACES, FunctionName
 from .._rules.slugs import escape
 from . import conditions
 from .dimensions import Ancestor, Bands, Day, Dimension, Exact, Slug
 from .paths import Paths, Unworkable
 
 MAX_DIMENSIONS = 6
-MAX_GROUPS = 5000
-"""That one entity may be in, in one aggregate, counting every level."""
-MAX_AGGREGATE_NAME_BYTES = 80
-
-_TOP_BYTES = len(AGGREGATES) + MAX_AGGREGATE_NAME_BYTES + len(":@123456789abc:count")
-_DATE_BYTES = len(":n=5039999:n=50112:n=50131")
 
 Result = TypeVar("Result")
 Number = TypeVar("Number", int, Decimal)
@@ -42,14 +33,15 @@ Where = Mapping[str, object] | None
 class Bound(NamedTuple):
     """An aggregate on one model class."""
 
+    declaration: Declaration
     definition: Definition
-    rules: list[Rule]
+    """With the class's own properties, which convert a reader's values."""
 
 
 class Aggregate(Group[Result], ndb.ModelAttribute):
     """A `GROUP BY` that is kept up to date. It is its own top group."""
 
-    _function: ClassVar[Function]
+    _function: ClassVar[FunctionName]
 
     def __init__(self, name: str, of: str | None, places: int | None, by: By, where: Where) -> None:
         check_text(name, "An aggregate's name")
@@ -71,11 +63,11 @@ class Aggregate(Group[Result], ndb.ModelAttribute):
                 f"so {cls.__name__} must derive from gcounter.CountedModel."
             )
 
-    def _declare(self, model: type, label: str, paths: Paths) -> list[Rule]:
-        """Its rules for a model. A subclass's entities count in the aggregate that it inherits."""
+    def _declare(self, model: type, label: str, paths: Paths) -> Bound:
+        """Bind it to a class that has it. A subclass's entities count in what it inherits."""
         try:
             owner = next(c for c in model.__mro__[::-1] if any(v is self for v in vars(c).values()))
-            definition, rules = self._bind(owner, label, paths)
+            declaration, definition = self._bind(model, owner, paths)
             if self._known_place is None:
                 self._known_place = Place.top(definition)
             elif definition.model != self.definition.model:
@@ -89,43 +81,33 @@ class Aggregate(Group[Result], ndb.ModelAttribute):
                 )
         except Unworkable as error:
             raise ModelTrackingError(f"{label}: {error}.") from None
-        return rules
+        return Bound(declaration, definition)
 
-    def _bind(self, owner: type, label: str, paths: Paths) -> Bound:
-        sorters = [dimension.bind(paths) for dimension in self._dimensions()]
+    def _bind(self, model: type, owner: type, paths: Paths) -> Bound:
+        dimensions = tuple(dimension.bind(paths) for dimension in self._dimensions())
         clauses = conditions.parse(self._where, paths)
-        measured = None if self._function == "count" else self._measured(paths)
-        is_model = issubclass(owner, ndb.Model)  # Or else it is a plain mixin.
-        kind = models.kind_of(owner) if is_model else owner.__name__
-        class_name = models.class_name(owner) if is_model else kind
-        definition = Definition(
+        is_mixin = not issubclass(owner, ndb.Model)
+        owner_kind = owner.__name__ if is_mixin else models.kind_of(owner)
+        declaration = AggregateDeclaration(
+            kind=models.kind_of(model),
+            model=models.class_name(model),
+            is_subclass=models.is_polymodel_subclass(model),
             name=self._name,
+            owner=(owner_kind, owner_kind if is_mixin else models.class_name(owner)),
             function=self._function,
-            model=class_name,
-            of=self._of,
+            of=self._measured(paths),
             places=self._places,
-            where=[clause.text for clause in clauses],
-            levels=_share_room([level for sorter in sorters for level in sorter.levels]),
-            fingerprint=fingerprint(
-                [kind, class_name],
-                [self._function, measured, self._places],
-                sorted(fingerprint(clause.facts) for clause in clauses),
-                [sorter.facts for sorter in sorters],
-            ),
-        )
-        rules = [
-            Rule(
-                label,
-                TreeNaming(definition, tree),
-                Declared(definition.name, "", definition.fingerprint, definition.as_json()),
-                conditions=[clause.condition for clause in clauses],
-                dimensions=sorters,
-                measure=measure,
-                max_groups=MAX_GROUPS,
-            )
-            for tree, measure in zip(definition.trees, self._measures(measured), strict=False)
+            conditions=tuple(clause.condition for clause in clauses),
+            where=tuple(clause.text for clause in clauses),
+            dimensions=dimensions,
+        ).sealed()
+        levels = [
+            level
+            if level.role == "ancestor"
+            else dataclasses.replace(level, field=paths.find(level.name))
+            for level in declaration.definition.levels
         ]
-        return Bound(definition, rules)
+        return Bound(declaration, dataclasses.replace(declaration.definition, levels=levels))
 
     def _dimensions(self) -> list[Exact | Day | Bands | Slug | Ancestor]:
         by = self._by
@@ -144,32 +126,17 @@ class Aggregate(Group[Result], ndb.ModelAttribute):
             dimensions.append(Exact(each) if isinstance(each, str) else each)
         return dimensions
 
-    def _measured(self, paths: Paths) -> Field:
-        field, places = paths.find(self._of, "integer", "float"), self._places
-        if places is None and type_of(field) != "integer":
+    def _measured(self, paths: Paths) -> Field | None:
+        """The field that `of` names."""
+        measured, places = paths.find(self._of, "integer", "float"), self._places
+        if places is None and measured.type != "integer":
             raise Unworkable(
                 f"{self._of!r} is not an IntegerProperty, so say how many decimal places to keep, "
                 "as in places=2"
             )
-        if places is not None and not (type(places) is int and 0 <= places <= functions.MAX_PLACES):
-            raise Unworkable(f"places must be an int from 0 to {functions.MAX_PLACES}")
-        return field
-
-    def _measures(self, field: Field | None) -> list[Measure | None]:
-        """For the tree of sums, and then for an average's tree of counts."""
-        if field is None:
-            return [None]
-        units = functions.Units(self._places)
-        can_fail = type_of(field) != "integer"
-        return [Measure(field, units, can_fail), Measure(field, functions.One(units))]
-
-
-def _share_room(levels: list[Level]) -> list[Level]:
-    """Divide the bytes of a counter's name among the values in it."""
-    dates = sum(level.role == "year" for level in levels)
-    others = max(len(levels) - 3 * dates, 1)
-    room = (MAX_NAME_BYTES - _TOP_BYTES - dates * _DATE_BYTES) // others - 1 - segments.CUT_BYTES
-    return [dataclasses.replace(level, room=room) for level in levels]
+        if places is not None and not (type(places) is int and 0 <= places <= MAX_PLACES):
+            raise Unworkable(f"places must be an int from 0 to {MAX_PLACES}")
+        return measured.as_field()
 
 
 def aggregates_of(model: type) -> dict[str, Aggregate[Any]]:
@@ -178,8 +145,8 @@ def aggregates_of(model: type) -> dict[str, Aggregate[Any]]:
     return dict(members)
 
 
-def declare(model: type, others: Iterable[type]) -> list[Rule]:
-    """Check a new model class's aggregates, also against those of other models. Gives the rules."""
+def declare(model: Any, others: Iterable[type]) -> list[Bound]:
+    """Check a new model class's aggregates, also against those of other models."""
     aggregates = {each: attribute for attribute, each in aggregates_of(model).items()}
     taken: dict[str, tuple[Aggregate[Any], str]] = {}
     for other in [*others, model] if aggregates else []:
@@ -191,11 +158,30 @@ def declare(model: type, others: Iterable[type]) -> list[Rule]:
                     f"{label}: {its_label} already has the name {first._name!r}. Choose another."
                 )
     paths = Paths(model)
+    model._counter_zones = paths.custom_zones
     return [
-        rule
+        aggregate._declare(model, f"{model.__name__}.{attribute}", paths)
         for aggregate, attribute in aggregates.items()
-        for rule in aggregate._declare(model, f"{model.__name__}.{attribute}", paths)
     ]
+
+
+def bind(model: type, aggregate: Aggregate[Result]) -> tuple[Declaration, Group[Result]]:
+    """Declare an aggregate on any NDB model, as if it were in the class, but do not hold it.
+
+    Gives its declaration and its top group.
+    """
+    if not (isinstance(model, type) and issubclass(model, ndb.Model)):
+        raise InvalidArgument(f"An aggregate is defined on an NDB model class, not {quote(model)}.")
+    if not isinstance(aggregate, Aggregate):
+        raise InvalidArgument(f"Pass a Count, Sum or Average to define, not {quote(aggregate)}.")
+    paths = Paths(model)
+    try:
+        declaration, definition = aggregate._bind(model, model, paths)
+        if paths.custom_zones:
+            raise Unworkable("a custom tzinfo cannot be stored. Pass a ZoneInfo as tz")
+    except Unworkable as error:
+        raise ModelTrackingError(f"{aggregate!r} on {model.__name__}: {error}.") from None
+    return declaration, Group(Place.top(definition))
 
 
 class Count(Aggregate[int]):
@@ -205,6 +191,9 @@ class Count(Aggregate[int]):
 
     def __init__(self, name: str, *, by: By = None, where: Where = None) -> None:
         super().__init__(name, None, None, by, where)
+
+    def _measured(self, paths: Paths) -> None:
+        return None
 
 
 class Sum(Aggregate[Number], Generic[Number]):

@@ -4,10 +4,10 @@ NDB runs them in order of name, so one can miss an `auto_now` value, and before 
 its id. The wrong result would be stored and counted, and no recount could tell.
 """
 
-from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
+from cachetools import LRUCache
 from google.cloud import ndb
 
 from .._ndb import contexts, models, rpc, tasklets
@@ -21,10 +21,10 @@ _IDS_PER_CALL = [1, 32, 500]
 _MOST_STOCKS = 100
 
 
-def compute_last(instance: Any) -> None:
+def compute_last(instance: Any, *, may_need_id: bool) -> None:
     """Call this once NDB has prepared all the other properties."""
     if computed := _settle(instance):
-        if instance.has_complete_key():
+        if not may_need_id or instance.has_complete_key():
             _compute(instance, computed)
         else:
             _compute_with_key_to_come(instance, computed)
@@ -91,7 +91,7 @@ class _Ids:
     """The ids that a request has allocated and not yet used, for each kind and parent."""
 
     def __init__(self) -> None:
-        self._stocks: OrderedDict[bytes, tuple[list[Key], int]] = OrderedDict()
+        self._stocks: LRUCache[bytes, tuple[list[Key], int]] = LRUCache(_MOST_STOCKS)
 
     def complete(self, incomplete: ndb.Key) -> ndb.Key:
         wanted = models.to_protobuf(incomplete).key_value
@@ -101,8 +101,6 @@ class _Ids:
             with contexts.separate_context(""):  # Waiting here must not send NDB's open batches.
                 keys, calls = tasklets.run(rpc.allocate_ids(wanted, number)), calls + 1
         self._stocks[identity(wanted)] = keys, calls
-        if len(self._stocks) > _MOST_STOCKS:
-            self._stocks.popitem(last=False)
         key = keys.pop()
         memory.of_request().remember(identity(key), 0, None)  # So its save needs no lookup.
         return models.to_ndb_key(key)

@@ -1,6 +1,5 @@
 """What `where` takes: `{"status": "paid", "price >": 0}`."""
 
-import operator
 import re
 from collections.abc import Collection, Mapping
 from datetime import date, time
@@ -9,25 +8,20 @@ from typing import Any, NamedTuple
 from google.cloud import ndb
 
 from .._errors import InvalidArgument
-from .._ndb.wire import Partition
-from .._rules import segments
-from .._rules.fields import Field
+from .._rules.conditions import ORDERINGS, Condition, sort_key
 from .._rules.levels import compares_as_number, plain_number
-from .._rules.rules import Condition
-from .._rules.views import View
+from .._rules.properties import ModelProperty
 from .paths import Paths, Unworkable
 
 _KEY = re.compile(r"\s*([\w.]+)\s*(!=|<=|>=|<|>|(?<=\s)(?:not\s+)?in|)\s*", re.IGNORECASE)
-_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_NOWHERE = Partition("", "", "")
+_SAME_AS = {"": "in", "!=": "not in"}
+"""Equality is membership in a list of one."""
 
 
 class Clause(NamedTuple):
-    """One entry of `where`."""
+    """One entry of `where`, as data and as text."""
 
     condition: Condition
-    facts: list[object]
-    """All that decides which entities pass, for the fingerprint."""
     text: str
 
 
@@ -48,19 +42,16 @@ def _clause(key: str, given: Any, paths: Paths) -> Clause:
     field = paths.find(path)
     values = _listed(key, given) if test.endswith("in") else [given]
     stored = [_stored(field, key, value) for value in values]
-    wanted = list(map(_sort_key, stored))
     shown = ", ".join(sorted(map(_shown, values, stored)))
     text = f"{path} {test} [{shown}]" if test.endswith("in") else f"{path} {test or '='} {shown}"
 
-    if test in _ORDERINGS:
-        if given is None:
-            raise Unworkable(f"nothing is {test} None. Write '{path} !=' to ask for a set value")
-        return Clause(_ordering(field, test, wanted[0]), [field, test, wanted], text)
-    negated = test in ("!=", "not in")
-    if not negated:
+    operator: Any = _SAME_AS.get(test, test)
+    if operator in ORDERINGS and given is None:
+        raise Unworkable(f"nothing is {test} None. Write '{path} !=' to ask for a set value")
+    if operator == "in":
         _check_choices(field, values)
-    facts: list[object] = [field, "not in" if negated else "in", sorted(set(wanted))]
-    return Clause(_membership(field, frozenset(wanted), negated), facts, text)
+    sort_keys = tuple(sorted(set(map(sort_key, stored))))
+    return Clause(Condition(field.as_field(), operator, sort_keys), text)
 
 
 def _shown(given: object, stored: object) -> str:
@@ -70,33 +61,13 @@ def _shown(given: object, stored: object) -> str:
     return f"Key{given.flat()!r}" if isinstance(given, ndb.Key) else repr(stored)
 
 
-def _membership(field: Field, wanted: frozenset[str], negated: bool) -> Condition:
-    def matches(field: Field, value: Any, view: View) -> bool:
-        return _sort_key(value) in wanted
-
-    return Condition(field, matches, unset_passes=segments.UNSET in wanted, negated=negated)
-
-
-def _ordering(field: Field, test: str, bound: str) -> Condition:
-    def matches(field: Field, value: Any, view: View) -> bool:
-        ours = _sort_key(value)
-        return ours[0] == bound[0] and bool(_ORDERINGS[test](ours, bound))  # Of the same type.
-
-    return Condition(field, matches)
-
-
-def _sort_key(stored: Any) -> str:
-    """Values compare as their segments do, except that 5 equals 5.0."""
-    return segments.span(segments.spell(stored, _NOWHERE))[0]
-
-
 def _listed(key: str, given: object) -> list[Any]:
     if isinstance(given, str | bytes | Mapping) or not isinstance(given, Collection):
         raise Unworkable(f"{key!r} takes a list of values, such as [{given!r}]")
     return list(given)
 
 
-def _stored(field: Field, key: str, value: object) -> Any:
+def _stored(field: ModelProperty, key: str, value: object) -> Any:
     if isinstance(value, list | tuple | set | frozenset):
         raise Unworkable(f"{key!r} takes one value. For several, write 'in' after the name")
     if callable(value) or isinstance(value, ndb.Property):
@@ -111,7 +82,7 @@ def _stored(field: Field, key: str, value: object) -> Any:
     return stored
 
 
-def _check_choices(field: Field, values: list[Any]) -> None:
+def _check_choices(field: ModelProperty, values: list[Any]) -> None:
     for value in values:
         if field.shape.choices and value is not None and value not in field.shape.choices:
             choices = " or ".join(sorted(map(repr, field.shape.choices)))

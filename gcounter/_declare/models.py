@@ -1,6 +1,6 @@
 """The two base classes, and the places where they join NDB's own put, load and delete."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Set
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from google.cloud import ndb
@@ -11,8 +11,7 @@ from .._ndb import models, patches, tasklets
 from .._ndb.models import Values
 from .._ndb.tasklets import Task
 from .._process import process
-from .._rules.counts import check_not_shadowed, rules_of, tracked_models
-from .._rules.rules import Rule
+from .._rules import held
 from .._write import transactions
 from . import aggregates, computing, expandos, properties, saves, unread
 
@@ -22,7 +21,6 @@ _RACE_RETRIES = 8
 class Model(ndb.Model):
     """A model whose caller applies the actions of each put: see `get_counter_actions`."""
 
-    _counter_rules: ClassVar[Sequence[Rule]] = ()
     _counter_check: ClassVar[saves.PutCheck]
     _counter_attributes: ClassVar[Set[str]]
     """The names that gcounter has taken in the class."""
@@ -76,11 +74,13 @@ class Model(ndb.Model):
                 "Putting a projection result would blank its other properties. "
                 "Load the whole entity with key.get() first."
             )
-        transactions.refuse_after_commit("put")
-        check_not_shadowed(type(self))
+        is_embedded = patches.is_embedded(self)  # Such a copy has no key, and is not counted.
+        if not is_embedded:
+            transactions.refuse_after_commit("put")
+            held.check_not_shadowed(type(self))
         super()._prepare_for_put()  # type: ignore[no-untyped-call]
-        if self._counter_rules:
-            computing.compute_last(self)
+        if held.declarations_of(type(self)):
+            computing.compute_last(self, may_need_id=not is_embedded)
 
     @classmethod
     def _get_or_insert_async(_cls, _name: str, /, **arguments: Any) -> Any:
@@ -113,13 +113,9 @@ class Model(ndb.Model):
             return
         with models.registering(cls):
             super()._fix_up_properties()  # type: ignore[no-untyped-call]
-            others = [model for model in tracked_models() if model is not cls]
-            cls._counter_rules = [
-                *properties.declare(cls, others),
-                *aggregates.declare(cls, others),
-            ]
-        cls._counter_check = saves.PutCheck(cls._counter_rules)
-        if cls._counter_rules:
+            held.hold(cls, _declare(cls))
+        cls._counter_check = saves.PutCheck(held.declarations_of(cls))
+        if held.declarations_of(cls):
             process.tracked_kinds.add(models.kind_of(cls))
             process.generation = object()
         if issubclass(cls, ndb.Expando):
@@ -131,6 +127,32 @@ class CountedModel(Model):
     """A model whose puts and deletes store their actions in the same commit."""
 
     _stores_its_actions = True
+
+
+def _declare(cls: type[Model]) -> held.Declared:
+    """Check a new class, and make its declarations."""
+    others = [model for model in held.tracked_models() if model is not cls]
+    bases = _bases_in_its_kind(cls)
+    inherited = [each for base in bases for each in held.declared_by(base).own]
+    templates = properties.declare(cls, others, bases)
+    bound = aggregates.declare(cls, others)
+    taken = {(each.name, each.fingerprint) for each in inherited}
+    return held.Declared(
+        own=[
+            *templates,
+            *(each for each, _ in bound if (each.name, each.fingerprint) not in taken),
+        ],
+        inherited=inherited,
+        definitions=[each.definition for each in bound],
+        is_plain=not cls._stores_its_actions,
+    )
+
+
+def _bases_in_its_kind(cls: type) -> list[type]:
+    """The tracked `PolyModel` classes above a class, whose declarations count its entities too."""
+    kind, name = models.kind_of(cls), models.class_name(cls)
+    tracked = filter(held.declarations_of, reversed(cls.__mro__[1:]))
+    return [b for b in tracked if models.kind_of(b) == kind and models.class_name(b) != name]
 
 
 def _put(instance: Model, values: Values, send: patches.Send) -> ndb.Future:
@@ -162,10 +184,11 @@ def _check_delete(key: ndb.Key) -> None:
 
 
 def _refuse_nesting(outer: type, attribute: str, inner: type) -> None:
-    if rules_of(inner):
+    if any(not each.is_aggregate for each in held.declarations_of(inner)):
         raise ModelTrackingError(
-            f"{outer.__name__}.{attribute} holds {inner.__name__}, whose counters cannot count "
-            f"inside another entity. Declare an aggregate on {outer.__name__} instead."
+            f"{outer.__name__}.{attribute} holds {inner.__name__}, whose tracked properties "
+            f"cannot count inside another entity. Declare an aggregate on {outer.__name__} "
+            "instead."
         )
 
 
@@ -174,4 +197,5 @@ def install() -> None:
     patches.after_load(Model, _loaded)
     patches.before_delete(_check_delete)
     patches.before_nesting(_refuse_nesting)
-    patches.postpone_computing(rules_of)
+    patches.postpone_computing(held.declarations_of)
+    patches.mark_embedded(Model)

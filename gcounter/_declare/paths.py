@@ -1,14 +1,17 @@
-"""Finding the property that a declaration names, such as `"status"` or `"lines.sku"`."""
+"""Finding the property that an aggregate names, such as `"status"` or `"lines.sku"`."""
 
 import difflib
+import re
+from datetime import tzinfo
 
 from google.cloud import ndb
 
 from .._errors import ModelTrackingError
-from .._rules.fields import Field, fields_of
-from .._rules.levels import type_of
+from .._rules.properties import ModelProperty, properties_of
+from .._rules.zones import Zone
 
 _OPAQUE = (ndb.JsonProperty, ndb.PickleProperty, ndb.UserProperty)
+_EXPRESSION = re.compile(r"\w\s*[+*%]|\w\s+[-/]\s|[(\[]")
 
 
 class Unworkable(ModelTrackingError):
@@ -16,54 +19,62 @@ class Unworkable(ModelTrackingError):
 
 
 class Paths:
-    """The fields of one model. A path always gives the same `Field`, so rules share its work."""
+    """The properties of one model, by their paths."""
 
     def __init__(self, model: type) -> None:
         self._model = model
-        self._inside: dict[Field | None, dict[str, Field]] = {None: fields_of(model)}
+        self.custom_zones: dict[Zone, tzinfo] = {}
+        """The custom `tzinfo` objects that the model's aggregates were given as `tz`."""
 
-    def find(self, path: object, *types: str) -> Field:
-        """The field at a path. With `types`, it must be of one of them, or of no fixed type."""
+    def find(self, path: object, *types: str) -> ModelProperty:
+        """The property at a path. With `types`, it must be of one of them, or of no fixed type."""
         if not isinstance(path, str):
             raise Unworkable(f"name a property with a str, such as 'price', in place of {path!r}")
-        field = None
+        if _EXPRESSION.search(path):
+            raise Unworkable(
+                f"{path!r} is an expression, not the name of a property. "
+                "Name an ndb.ComputedProperty that works it out"
+            )
+        found = None
         for attribute in path.split("."):
-            field = self._step(field, attribute)
-        assert field is not None
-        if field.shape.inner_model:
-            inner = next(iter(self._fields_in(field)), "name")
+            found = self._step(found, attribute)
+        assert found is not None
+        if found.shape.inner_model:
+            inner = next(iter(properties_of(found.shape.inner_model)), "name")
             raise Unworkable(f"{path!r} is structured. Name a value in it, as in '{path}.{inner}'")
-        if field.shape.compressed or isinstance(field.prop, _OPAQUE):
+        if found.shape.compressed or isinstance(found.prop, _OPAQUE):
             raise Unworkable(
                 f"{path!r} is stored in a packed form. Name an ndb.ComputedProperty that reads it"
             )
-        if len(field.lists) > 1:
+        if sum(outer.shape.repeated for outer in found.steps[:-1]) > 1:
             raise Unworkable(
                 f"{path!r} is in a list inside a list. Name an ndb.ComputedProperty that reads it"
             )
-        if types and type_of(field) not in (*types, "any"):
+        if types and found.type not in (*types, "any"):
             raise Unworkable(
-                f"{path!r} is a {type(field.prop).__name__}, but here it must hold values of type "
+                f"{path!r} is a {type(found.prop).__name__}, but here it must hold values of type "
                 f"{' or '.join(types)}. Name an ndb.ComputedProperty that converts it"
             )
-        return field
+        return found
 
-    def _step(self, holder: Field | None, attribute: str) -> Field:
+    def _step(self, holder: ModelProperty | None, attribute: str) -> ModelProperty:
+        if holder and holder.type == "key":
+            raise Unworkable(
+                f"{holder.label} is a key, and an aggregate cannot read the {attribute!r} of "
+                f"another entity. Copy that value into a property of {self._model.__name__} when "
+                "you save it. A computed property that looks it up would go stale when the other "
+                "entity changes"
+            )
         if holder and not holder.shape.inner_model:
             raise Unworkable(
                 f"{holder.label} is not structured, so it has no {attribute!r}. "
                 "Name an ndb.ComputedProperty that gives that value"
             )
-        fields = self._fields_in(holder)
-        if attribute not in fields:
-            close = difflib.get_close_matches(attribute, fields, n=1)
+        known = properties_of(holder.shape.inner_model if holder else self._model, holder)
+        if attribute not in known:
+            close = difflib.get_close_matches(attribute, known, n=1)
             raise Unworkable(
                 f"{holder.label if holder else self._model.__name__} has no property "
-                f"{attribute!r}. Write {' or '.join(map(repr, close or fields)) or 'one first'}"
+                f"{attribute!r}. Write {' or '.join(map(repr, close or known)) or 'one first'}"
             )
-        return fields[attribute]
-
-    def _fields_in(self, holder: Field | None) -> dict[str, Field]:
-        if holder and holder not in self._inside:
-            self._inside[holder] = fields_of(holder.shape.inner_model, holder)
-        return self._inside[holder]
+        return known[attribute]

@@ -12,17 +12,17 @@ from .._errors import InvalidArgument, ModelTrackingError
 from .._ndb import models
 from .._rules import behaviours
 from .._rules.behaviours import Behaviour
-from .._rules.counts import rules_of
-from .._rules.fields import SlugSetting, fields_of
-from .._rules.shorthand import Shorthand
+from .._rules.declarations import Declaration, TemplateDeclaration
+from .._rules.properties import SlugSetting, properties_of
 from .._rules.templates import VALUE, Template
+from .templates import BoundTemplate
 
 
 class TrackedProperty(ndb.Property):
     """What the tracked properties add to their NDB twins."""
 
     _behaviour: Behaviour
-    _rule: Shorthand | None = None
+    _bound: BoundTemplate | None = None
 
     def __init__(
         self,
@@ -56,9 +56,9 @@ class TrackedProperty(ndb.Property):
 
         For a date, `period="year"`, `"month"` or `"day"` picks the level.
         """
-        if self._rule is None:
+        if self._bound is None:
             raise ModelTrackingError("This property has no counter_name, or is on no model.")
-        return self._rule.name(value, others)
+        return self._bound.name(value, others)
 
     def get_count(self, /, *value: object, **others: object) -> int:
         """The exact value of the counter that `counter_name` gives for the same arguments."""
@@ -68,7 +68,7 @@ class TrackedProperty(ndb.Property):
         return Counter.get_count_async(self.counter_name(*value, **others))
 
     def _fix_up(self, cls: type, code_name: str) -> None:
-        if not hasattr(cls, "_counter_rules"):
+        if not hasattr(cls, "_stores_its_actions"):
             raise ModelTrackingError(
                 f"{cls.__name__}.{code_name} is a tracked property, "
                 f"so {cls.__name__} must derive from gcounter.CountedModel or gcounter.Model."
@@ -160,29 +160,40 @@ class ComputedProperty(TrackedProperty, ndb.ComputedProperty):
         return None
 
 
-def declare(model: type, others: Iterable[type]) -> list[Shorthand]:
-    """Check a new model class's tracked properties, and tie each to its rule."""
-    fields = fields_of(model)
-    rules = []
-    for attribute, field in fields.items():
-        prop = field.prop
+def declare(model: Any, others: Iterable[type], bases: Iterable[type]) -> list[Declaration]:
+    """Check a new class's tracked properties, also against those of other models.
+
+    Gives their declarations, apart from those that it merely inherits from its `PolyModel` bases.
+    """
+    model._counter_templates = ours = _bind_templates(model)
+    for bound in ours:
+        for other in [*ours, *_templates_of(others)]:
+            bound.check_apart_from(other)
+
+    def overlapping(bound: BoundTemplate) -> list[TemplateDeclaration]:
+        rest = (other for other in ours if other is not bound)
+        return [other.unsealed for other in rest if bound.template.may_overlap(other.template)]
+
+    inherited = _templates_of(bases)
+    own = [bound for bound in ours if not any(map(bound.reads_the_same_as, inherited))]
+    return [bound.unsealed.sealed(overlapping(bound)) for bound in own]
+
+
+def _bind_templates(model: type) -> list[BoundTemplate]:
+    properties, found = properties_of(model), []
+    for attribute, each in properties.items():
+        prop = each.prop
         if isinstance(prop, TrackedProperty) and prop._template:
-            rule = Shorthand(field, prop._template, prop._behaviour, fields)
-            if prop._rule and _referenced(prop._rule) != _referenced(rule):
+            bound = BoundTemplate(each, prop._template, prop._behaviour, properties)
+            if prop._bound and not prop._bound.reads_the_same_as(bound):
                 # A <name> means another property here than in the class that declared this one.
                 prop = copy.copy(prop)
-                prop._rule = None
+                prop._bound = None
                 setattr(model, attribute, prop)
-            prop._rule = prop._rule or rule
-            rules.append(rule)
-
-    theirs = [rule for other in others for rule in rules_of(other)]
-    for rule in rules:
-        for other in [*rules, *theirs]:
-            if isinstance(other, Shorthand):
-                rule.check_apart_from(other)
-    return rules
+            prop._bound = prop._bound or bound
+            found.append(bound)
+    return found
 
 
-def _referenced(rule: Shorthand) -> list[int]:
-    return [id(field.prop) for field in rule.references.values()]
+def _templates_of(classes: Iterable[type]) -> list[BoundTemplate]:
+    return [bound for cls in classes for bound in vars(cls).get("_counter_templates", [])]

@@ -1,7 +1,10 @@
 """Comparing an instance with the values that it was loaded with or last put."""
 
+import contextlib
+import functools
 import pickle
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 from google.cloud import ndb
@@ -10,8 +13,10 @@ from .._errors import InvalidArgument
 from .._names import Actions, add
 from .._ndb import models
 from .._ndb.models import Values
-from .._process import process
-from .._rules.counts import apply_rules, model_of, rules_of
+from .._rules import held, zones
+from .._rules.code import MissingCode
+from .._rules.counts import compiled
+from .._rules.declarations import Declaration
 from .._rules.rules import Rule
 from .._rules.views import Problem, View
 from . import expandos
@@ -20,9 +25,18 @@ from . import expandos
 class PutCheck:
     """Refuses a new value that cannot be counted. One that is already stored may stay."""
 
-    def __init__(self, rules: Sequence[Rule]) -> None:
-        self._rules = [rule for rule in rules if rule.can_fail]
-        self._names = {f.path[0].shape.stored_name for rule in self._rules for f in rule.fields}
+    def __init__(self, declarations: Sequence[Declaration]) -> None:
+        self._declarations = declarations
+
+    @functools.cached_property
+    def _rules(self) -> list[Rule]:
+        rules = (compiled(each, zones.pack(each)).rules or [] for each in self._declarations)
+        return [rule for rule in chain.from_iterable(rules) if rule.can_fail]
+
+    @functools.cached_property
+    def _names(self) -> set[str]:
+        """The stored properties that the check reads."""
+        return {"class", *(field.path[0] for rule in self._rules for field in rule.fields)}
 
     def refuse_uncountable(self, values: Values, saved: Values | None) -> None:
         if self._rules and (problems := self._problems(values)):
@@ -34,7 +48,8 @@ class PutCheck:
     def _problems(self, values: Values) -> list[Problem]:
         view = View(models.to_entity(values, self._names), [])
         for rule in self._rules:
-            rule.check(view)
+            with contextlib.suppress(MissingCode):  # The commit records that as a miss.
+                rule.check(view)
         return view.problems
 
 
@@ -71,10 +86,10 @@ def actions_between(before: Values | None, after: Values) -> Actions:
 
 
 def _counts(values: Values | None) -> Actions:
-    if values is None or values.kind not in process.tracked_kinds:
+    rules = held.held_rules()
+    if values is None or values.kind not in rules.kinds:
         return {}
-    entity = models.to_entity(values)
-    return apply_rules(rules_of(model_of(entity)), entity, [])
+    return rules.counts(models.to_entity(values), set(), [])
 
 
 def has_edits(instance: Any, saved: Values | None) -> bool:
@@ -100,9 +115,9 @@ def _plain(value: Any) -> Any:
     values = {}
     for prop in models.properties_of(value):
         if not isinstance(prop, ndb.ComputedProperty):
-            shape, held = models.shape_of(prop), _read(prop, value)
-            plain = _plain(held)
-            if plain if shape.repeated or isinstance(held, ndb.Model) else held is not None:
+            shape, given = models.shape_of(prop), _read(prop, value)
+            plain = _plain(given)
+            if plain if shape.repeated or isinstance(given, ndb.Model) else given is not None:
                 values[shape.stored_name] = plain
     return values
 

@@ -1,18 +1,13 @@
 """Reading some of a job's ranges into a tally, for a bounded time and in bounded memory."""
 
-import functools
 import time
 from collections.abc import Callable
-from typing import Any
-
-from google.cloud import ndb
 
 from .._errors import DamagedRow
-from .._ndb import models, queries, wire
+from .._ndb import queries, wire
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._ndb.wire import EntityResult, Query
-from .._rules.counts import model_of
 from .._rules.views import Problem
 from .._storage import layout
 from .._storage.shards import Shard
@@ -48,7 +43,7 @@ class Scanner:
         self._is_recount = scope.order.purpose == "recount"
         self._refresher = Refresher(snapshot.partition, scope, findings)
         self._tally, self._weigh_at = Tally(), 0
-        self._adder_of = functools.cache(self._new_adder)
+        self._rules_scanner = scope.rules.scanner()
 
     def scan(self, ranges: list[Range]) -> Task[Tally]:
         while ranges and (yield from self._scan(ranges[0])):
@@ -81,22 +76,15 @@ class Scanner:
     def _adder(self, kind: str, range_: Range) -> Callable[[EntityResult], None]:
         if kind == layout.KIND:
             return self._add_shard if range_.shards_only else self._add_counter_row
-        model = models.by_name[kind]
-        if issubclass(model, ndb.PolyModel):
-            return lambda result: self._adder_of(model_of(result.entity))(result)
-        return self._adder_of(model)
-
-    def _new_adder(self, model: Any) -> Callable[[EntityResult], None]:
-        repeats, actual = self._scope.repeats_for(model), self._tally.actual
-        is_checked = self._is_recount and self._refresher.has_fields(model)
+        scanner, actual = self._rules_scanner, self._tally.actual
+        is_checked = self._is_recount and any(d.reads_computed for d in self._scope.declarations)
 
         def add_entity(result: EntityResult) -> None:
             entity = result.entity
             problems: list[Problem] = []
-            for each in repeats:
-                each.add(entity, actual, problems)
+            scanner.add(entity, actual, set(), problems)
             if is_checked:
-                self._refresher.check(result, model, problems)
+                self._refresher.check(result, problems)
             if problems:
                 key = wire.describe(entity.key)
                 self._findings.uncountable.add(key, str(problems[0])[:500])

@@ -1,17 +1,15 @@
 """The counters that an order is about, and the rules of this process that feed them."""
 
-import functools
 from collections.abc import Iterable
-from typing import Any
 
 from .._catalog.catalog import Order
 from .._catalog.held import Declaration, Held, held
 from .._ndb import blocks
-from .._ndb.models import kind_of
-from .._rules.counts import rules_of, tracked_models
-from .._rules.rules import Family, Rule
+from .._rules import held as rules_held
+from .._rules.counts import Rules
+from .._rules.rules import Family
 from .._rules.subtrees import family_of, may_overlap
-from .repeats import Repeats
+from .._rules.zones import pack
 
 
 class InJob(blocks.Block):
@@ -40,13 +38,11 @@ class Scope:
         self.order = order
         self.feeders = list(feeders_of(order.texts, held()).values())
         self.kinds = sorted({declaration.kind for declaration in self.feeders})
-        self.rules_for = functools.cache(self._rules_for)
-        self.repeats_for = functools.cache(lambda model: Repeats.of(self.rules_for(model)))
+        ours = rules_held.held().values()
+        self.declarations = [each for each in ours if order.overlaps(each.family.text)]
+        self.rules = Rules(self.declarations, {each.id: pack(each) for each in self.declarations})
         self._namings: dict[str, Family] = {
-            rule.naming.text: rule.naming
-            for model in tracked_models()
-            if kind_of(model) in self.kinds
-            for rule in rules_of(model)
+            d.family.text: d.family for d in ours if d.kind in self.kinds
         }
         self.families = [self._namings.get(text) or family_of(text) for text in order.texts]
 
@@ -56,6 +52,3 @@ class Scope:
     def label(self, name: str) -> str:
         """A counter's name as a person would read it."""
         return next((f.show(name, 0)[0] for f in self._namings.values() if f.owns(name)), name)
-
-    def _rules_for(self, model: Any) -> list[Rule]:
-        return [rule for rule in rules_of(model) if self.order.overlaps(rule.naming.text)]

@@ -1,5 +1,6 @@
 """What NDB's models and properties keep under private names."""
 
+import zlib
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from datetime import tzinfo
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 
 from google.cloud import datastore, ndb
 from google.cloud.datastore import helpers
-from google.cloud.ndb import _options, model
+from google.cloud.ndb import _legacy_entity_pb, _options, model
 
 from .wire import Entity, Key, Value, bare
 
@@ -61,6 +62,16 @@ def kind_of(cls: Any) -> str:
 def class_name(cls: Any) -> str:
     """A model's name in `by_name`. It is the kind, except for a `PolyModel` subclass."""
     return str(cls._class_name())
+
+
+def is_polymodel_subclass(cls: Any) -> bool:
+    """Whether NDB's queries of a class filter on the stored list of classes."""
+    return issubclass(cls, ndb.PolyModel) and len(cls._get_hierarchy()) > 1
+
+
+def property_stored_as(cls: Any, name: str) -> Any:
+    """A class's property with this stored name, or None."""
+    return cls._properties.get(name)
 
 
 @contextmanager
@@ -174,4 +185,16 @@ def load(entity: Entity, cls: type) -> Any:
 def unload(instance: ndb.Model) -> Entity:
     """The values that a put would store, with no key, as for a structured property."""
     entity: Entity = bare(helpers.entity_to_protobuf(_to_values(instance, set_key=False)))
+    return entity
+
+
+def unpack_entity(blob: bytes) -> Entity:
+    """A value of a `LocalStructuredProperty`, which may be compressed or in Python 2's format."""
+    blob = zlib.decompress(blob) if blob.startswith(b"x") else blob  # No entity starts with an x.
+    entity = Entity.FromString(blob)
+    if not entity.properties:
+        legacy: Any = _legacy_entity_pb.EntityProto()
+        legacy.MergePartialFromString(blob)
+        for name, value in legacy.entity_props().items():
+            helpers._set_protobuf_value(entity.properties[name], value)
     return entity

@@ -22,6 +22,8 @@ from .wire import bare
 originals: dict[tuple[Any, str], Any] = {}
 """What NDB had, by owner and name."""
 
+_EMBEDDED = "_gcounter_embedded"
+
 _make_call: Callable[..., ndb.Future] = _datastore_api.make_call
 
 
@@ -252,3 +254,27 @@ def before_nesting(nested: Callable[[type, str, type], None]) -> None:
         def fix_up(prop: Any, cls: type, attribute: str) -> None:
             nested(cls, attribute, prop._model_class)
             ndb.Property._fix_up(prop, cls, attribute)
+
+
+def mark_embedded(base: type) -> None:
+    """Let `is_embedded` tell that an instance of `base` is being put inside another entity."""
+    for structured in (ndb.StructuredProperty, ndb.LocalStructuredProperty):
+        original: Any = structured._prepare_for_put
+
+        @_replace(structured, "_prepare_for_put")
+        def prepare(prop: Any, entity: Any, original: Any = original) -> None:
+            held = prop._get_user_value(entity)
+            inner = [
+                each for each in (held if prop._repeated else [held]) if isinstance(each, base)
+            ]
+            try:
+                for each in inner:
+                    vars(each)[_EMBEDDED] = True
+                original(prop, entity)
+            finally:
+                for each in inner:
+                    vars(each).pop(_EMBEDDED, None)
+
+
+def is_embedded(instance: object) -> bool:
+    return _EMBEDDED in vars(instance)

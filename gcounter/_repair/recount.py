@@ -19,7 +19,7 @@ from .._ndb.snapshots import Snapshot
 from .._ndb.wire import Partition
 from .._progress import Progress, Report
 from .._ready.watch import ReadOnly
-from .._rules.counts import check_not_shadowed, rules_of, tracked_models
+from .._rules.held import check_not_shadowed, declarations_of, tracked_models
 from .._rules.templates import Template
 from . import driving
 
@@ -137,4 +137,4 @@ def _texts_of(model: type) -> list[str]:
         for other in tracked_models()
         if issubclass(other, model) and kind_of(other) == kind_of(model)
     ]
-    return [rule.naming.text for member in family for rule in rules_of(member)]
+    return [each.family.text for member in family for each in declarations_of(member)]

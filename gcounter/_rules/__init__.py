@@ -1,1 +1,4 @@
-"""From a stored entity to the counters that it is in: `counts(entity)`. Nothing here makes RPCs."""
+"""Declarations as plain data, and the counters that they put a stored entity in.
+
+Start with `declarations` and `counts`. Nothing here makes an RPC, and counting needs no model.
+"""

@@ -1,50 +1,43 @@
-"""What each kind of tracked property stands for in a rule."""
+"""What each kind of tracked property does with its own value: test it, group by it, or add it."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date
-from typing import Any
+from datetime import date
+from typing import Any, Literal
 
 from google.cloud import ndb
 
-from . import spelling
 from .fields import Field
 from .rules import Segments
+from .spelling import Speller
 from .templates import DATE_CODES, VALUE
 from .views import Converter, View
 
-
-@dataclass(frozen=True)
-class Spelled:
-    """The dimension behind `%s`: one group for each value that is not blank."""
-
-    field: Field
-
-    @property
-    def fields(self) -> Sequence[Field]:
-        return [self.field]
-
-    @property
-    def can_fail(self) -> bool:
-        return callable(self.field.slug) or self.field.zone is not UTC
-
-    def groups(self, view: View) -> Sequence[Segments]:
-        return [(text,) for text in view.convert(self.field, spelling.segment) if text]
+BehaviourName = Literal[
+    "BooleanProperty",
+    "IntegerProperty",
+    "SumProperty",
+    "StringProperty",
+    "KeyProperty",
+    "DateProperty",
+]
+Groups = Callable[[Field, Speller, View], Sequence[Segments]]
 
 
-class Referenced(Spelled):
-    """The dimension behind `<name>`: always one group, which is empty if the value is unset."""
-
-    def groups(self, view: View) -> Sequence[Segments]:
-        segments = view.convert(self.field, spelling.segment)
-        return [(segments[0] if segments else "",)]
+def _each_value(field: Field, speller: Speller, view: View) -> Sequence[Segments]:
+    """For `%s`: one group for each value that is not blank."""
+    return [(text,) for text in view.convert(field, speller.segment) if text]
 
 
-class Dated(Spelled):
-    """The dimension behind `%Y`, `%m` and `%d`."""
+def _each_date(field: Field, speller: Speller, view: View) -> Sequence[Segments]:
+    """For `%Y`, `%m` and `%d`."""
+    return view.convert(field, speller.date_segments)
 
-    def groups(self, view: View) -> Sequence[Segments]:
-        return view.convert(self.field, spelling.date_segments)
+
+def referenced_value(field: Field, speller: Speller, view: View) -> Sequence[Segments]:
+    """For `<name>`: always one group, which is empty if the value is unset."""
+    segments = view.convert(field, speller.segment)
+    return [(segments[0] if segments else "",)]
 
 
 def _whole_number(field: Field, value: Any, view: View) -> int:
@@ -63,14 +56,14 @@ def _is_positive(field: Field, value: Any, view: View) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class Behaviour:
-    """The part of a rule that a property's own value plays: a test, a dimension or an amount."""
+    """The part of a rule that a property's own value plays: a test, groups or an amount."""
 
-    name: str
+    name: BehaviourName
     example: str
     computes: tuple[type, ...]
     """What a computed property must return, unless `%s` spells the value out."""
     test: Converter[bool] | None = None
-    dimension: Callable[[Field], Spelled] | None = None
+    groups: Groups | None = None
     amount: Converter[int] | None = None
     codes: Collection[str] = ()
 
@@ -81,15 +74,21 @@ INTEGER = Behaviour(
 )
 SUM = Behaviour(name="SumProperty", example="plays:<author>", computes=(int,), amount=_whole_number)
 STRING = Behaviour(
-    name="StringProperty", example="loc:<co>:%s", computes=(str,), dimension=Spelled, codes=[VALUE]
+    name="StringProperty", example="loc:<co>:%s", computes=(str,), groups=_each_value, codes=[VALUE]
 )
 KEY = Behaviour(
-    name="KeyProperty", example="comments:%s", computes=(ndb.Key,), dimension=Spelled, codes=[VALUE]
+    name="KeyProperty",
+    example="comments:%s",
+    computes=(ndb.Key,),
+    groups=_each_value,
+    codes=[VALUE],
 )
 DATE = Behaviour(
     name="DateProperty",
     example="signups:%Y:%m:%d",
     computes=(date,),
-    dimension=Dated,
+    groups=_each_date,
     codes=DATE_CODES,
 )
+
+BEHAVIOURS = {each.name: each for each in (BOOLEAN, INTEGER, SUM, STRING, KEY, DATE)}

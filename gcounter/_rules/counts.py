@@ -1,84 +1,191 @@
-"""The one function that saves, deletes and recount share: `counts(entity)`."""
+"""The one function that saves, deletes and scans share: the counters that an entity is in."""
 
+import functools
 import logging
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from google.cloud import ndb
-
-from .._errors import ModelTrackingError
 from .._names import Actions
-from .._ndb import models, wire
+from .._ndb import wire
 from .._ndb.wire import Entity
-from .._process import process
+from .code import Environment, MissingCode
+from .declarations import Declaration
+from .fields import classes_of
 from .rules import Rule, Shares
+from .subtrees import may_overlap
 from .views import Problem, View
+from .zones import unpack
 
 log = logging.getLogger("gcounter.count")
 
+_MEMO_BYTES = 2**20
+"""Roughly, for each group of declarations in a scan."""
+_MEMO_ENTRY_BYTES = 50
 
-def counts(entity: Entity | None) -> Actions:
-    """The weight of a stored entity in each counter that it is in.
 
-    A value that cannot be counted counts as unset, so that one old entity blocks nothing.
+class Compiled(NamedTuple):
+    """A declaration, ready to count by."""
+
+    declaration: Declaration
+    rules: Sequence[Rule] | None
+    """None if its zone rules are absent."""
+
+
+@functools.lru_cache(maxsize=4096)
+def compiled(declaration: Declaration, packed_zones: bytes) -> Compiled:
+    zone_rules = unpack(packed_zones)
+    if not all(map(zone_rules.has, declaration.zones)):
+        return Compiled(declaration, None)
+    environment = Environment(declaration.kind, declaration.model, zone_rules)
+    return Compiled(declaration, declaration.compile(environment))
+
+
+def applying_to(declarations: Sequence[Declaration], classes: Sequence[str]) -> list[Declaration]:
+    """Those of one kind's declarations that count an entity with these `PolyModel` classes.
+
+    If a subclass declares its base's template again on the same property, only its version counts.
     """
-    if entity is None or wire.kind_of(entity.key) not in process.tracked_kinds:
-        return {}
-    problems: list[Problem] = []
-    weights = apply_rules(rules_of(model_of(entity)), entity, problems)
-    for problem in dict.fromkeys(map(str, problems)):
-        log.warning("In %s, %s. It counts as unset.", wire.describe(entity.key), problem)
-    return weights
+    depths = {name: depth for depth, name in enumerate(classes, 1)}
+
+    def depth(declaration: Declaration) -> int:
+        return depths[declaration.model] if declaration.is_subclass else 0
+
+    found = [each for each in declarations if not each.is_subclass or each.model in depths]
+    deepest = {(each.name, each.source): depth(each) for each in sorted(found, key=depth)}
+    return [d for d in found if d.is_aggregate or depth(d) == deepest[d.name, d.source]]
 
 
-def apply_rules(rules: Sequence[Rule], entity: Entity, problems: list[Problem]) -> Actions:
+class Rules:
+    """Counts entities by some declarations. It is cheap to make: compiling is shared."""
+
+    def __init__(self, declarations: Sequence[Declaration], zones: Mapping[str, bytes]) -> None:
+        """`zones` has the packed zone rules of each declaration that needs any, by its id."""
+        self._declarations, self._zones = declarations, zones
+        self.kinds = frozenset(each.kind for each in declarations)
+        self._subclasses = {(each.kind, each.model) for each in declarations if each.is_subclass}
+        self._by_class: dict[tuple[str, ...], list[Compiled]] = {}
+
+    def counts(
+        self, entity: Entity | None, missed: set[str], problems: list[Problem] | None = None
+    ) -> Actions:
+        """The weight of a stored entity in each counter that it is in.
+
+        A declaration that this process lacks the code or the zone rules for adds nothing, and its
+        id is added to `missed`. A value that cannot be counted counts as unset, so that one old
+        entity blocks nothing. It is added to `problems`, or logged if there is no such list.
+        """
+        if entity is None:
+            return {}
+        found = [] if problems is None else problems
+        weights = _weigh(self.compiled_for(self.class_of(entity)), entity, missed, found)
+        if problems is None and found:
+            for problem in dict.fromkeys(map(str, found)):
+                log.warning("In %s, %s. It counts as unset.", wire.describe(entity.key), problem)
+        return weights
+
+    def scanner(self) -> "Scanner":
+        """A faster way to add up the counts of many entities, all of one namespace."""
+        return Scanner(self)
+
+    def class_of(self, entity: Entity) -> tuple[str, ...]:
+        """An entity's kind, and then those of its `PolyModel` classes that have declarations."""
+        kind = wire.kind_of(entity.key)
+        if not self._subclasses:
+            return (kind,)
+        return (kind, *(name for name in classes_of(entity) if (kind, name) in self._subclasses))
+
+    def compiled_for(self, entity_class: tuple[str, ...]) -> list[Compiled]:
+        found = self._by_class.get(entity_class)
+        if found is None:
+            kind, *classes = entity_class
+            declarations = applying_to([d for d in self._declarations if d.kind == kind], classes)
+            found = [compiled(each, self._zones.get(each.id, b"")) for each in declarations]
+            self._by_class[entity_class] = found
+        return found
+
+
+def _weigh(
+    declarations: Sequence[Compiled], entity: Entity, missed: set[str], problems: list[Problem]
+) -> Actions:
     view = View(entity, problems)
     shares: Shares = {}
-    for rule in rules:
-        shares |= rule.shares(view)
+    for declaration, rules in declarations:
+        try:
+            if rules is None:
+                raise MissingCode
+            for rule in rules:  # They read the same values, so only the first can lack code.
+                shares |= rule.shares(view)
+        except MissingCode:
+            missed.add(declaration.id)
     weights: Actions = {}
     for (name, _), amount in shares.items():
         weights[name] = weights.get(name, 0) + amount
     return weights
 
 
-def rules_of(model: Any) -> Sequence[Rule]:
-    return getattr(model, "_counter_rules", ())
+class Scanner:
+    """Adds up the counts of many entities, and works out each combination of values only once."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._memos: dict[tuple[str, ...], list[_Memo]] = {}
+
+    def add(self, entity: Entity, sums: Actions, missed: set[str], problems: list[Problem]) -> None:
+        """Add what `Rules.counts` gives to `sums`. It may leave a name at 0."""
+        entity_class = self._rules.class_of(entity)
+        memos = self._memos.get(entity_class)
+        if memos is None:
+            groups = _group_by_overlap(self._rules.compiled_for(entity_class))
+            memos = self._memos[entity_class] = list(map(_Memo, groups))
+        for memo in memos:
+            for name, weight in memo.weights(entity, missed, problems):
+                sums[name] = sums.get(name, 0) + weight
 
 
-def model_of(entity: Entity) -> Any:
-    """The class that NDB would load the entity into."""
-    model = models.by_name[wire.kind_of(entity.key)]
-    if not issubclass(model, ndb.PolyModel) or "class" not in entity.properties:
-        return model
-    stored = entity.properties["class"]
-    name = (stored.array_value.values or [stored])[-1].string_value
-    subclass = models.by_name.get(name, object) if name else model
-    if not issubclass(subclass, model):
-        raise ModelTrackingError(
-            f"Cannot count a {name}: import that subclass of {model.__name__}, "
-            "and give no other model its name."
+def _group_by_overlap(declarations: Sequence[Compiled]) -> list[list[Compiled]]:
+    """Declarations that can name one counter go together, since an entity is in it only once."""
+    groups: list[list[Compiled]] = []
+    for new in declarations:
+        text = new.declaration.family.text
+        joined = [g for g in groups if any(may_overlap(text, d.family.text) for d, _ in g)]
+        groups = [group for group in groups if group not in joined]
+        groups.append([*(each for group in joined for each in group), new])
+    return groups
+
+
+class _Memo:
+    """The weights that some declarations have given, by the stored values that they read."""
+
+    def __init__(self, declarations: Sequence[Compiled]) -> None:
+        self._declarations = declarations
+        fields = [field for declaration, _ in declarations for field in declaration.fields]
+        groupings = [g for _, rules in declarations for rule in rules or [] for g in rule.groupings]
+        self._names = list({field.name for field in fields})
+        # An ancestor is read from the key, and a structured property may be stored under any name.
+        self._is_by_value = all(each.fields for each in groupings) and not any(
+            field.holder for field in fields
         )
-    return subclass
+        # A computed value that is not stored may depend on anything.
+        self._if_missing = None if any(field.is_computed for field in fields) else b"missing"
+        self._known: dict[tuple[bytes | None, ...], Sequence[tuple[str, int]]] = {}
+        self._room = _MEMO_BYTES
 
-
-def check_not_shadowed(model: type) -> None:
-    """Entities count by the class that NDB loads, which is the last one defined for a kind."""
-    loaded_as = models.by_name.get(models.class_name(model))
-    if loaded_as is not model and not _declared(model) <= _declared(loaded_as):
-        raise ModelTrackingError(
-            f"{model.__module__}.{model.__qualname__} cannot be counted, because a later class "
-            f"took its kind: {loaded_as!r}. Give one of them another name or _get_kind()."
+    def weights(
+        self, entity: Entity, missed: set[str], problems: list[Problem]
+    ) -> Sequence[tuple[str, int]]:
+        stored, missing = entity.properties, self._if_missing
+        values = tuple(
+            [stored[n].SerializeToString() if n in stored else missing for n in self._names]
         )
-
-
-def _declared(model: Any) -> set[tuple[str, ...]]:
-    return {
-        (rule.naming.text, *(field.shape.stored_name for field in rule.fields))
-        for rule in rules_of(model)
-    }
-
-
-def tracked_models() -> list[type]:
-    """The imported models that declare counters."""
-    return [model for model in list(models.by_name.values()) if rules_of(model)]
+        if (weights := self._known.get(values)) is not None:
+            return weights
+        earlier, lacking = len(problems), set[str]()
+        weights = tuple(_weigh(self._declarations, entity, lacking, problems).items())
+        missed |= lacking
+        if self._is_by_value and None not in values and not lacking and len(problems) == earlier:
+            if self._room < 0:
+                self._known, self._room = {}, _MEMO_BYTES
+            self._known[values] = weights
+            self._room -= sum(map(len, filter(None, values)))
+            self._room -= _MEMO_ENTRY_BYTES * (1 + len(weights))
+        return weights

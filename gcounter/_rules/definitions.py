@@ -1,16 +1,20 @@
-"""An aggregate as plain data: enough to read and to show it, with or without its model."""
+"""An aggregate as a reader sees it, with or without its model, and the names of its counters."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from decimal import Decimal
+from typing import Any, Self
 
-from .._names import AGGREGATES
-from . import functions
+from .._names import AGGREGATES, is_within
+from .._ndb import contexts
+from . import segments, words
+from .functions import FUNCTIONS, Function, FunctionName
 from .levels import Level
+from .rules import Segments
 from .slugs import escape
-
-Function = Literal["count", "sum", "average"]
+from .subtrees import Subtree
 
 
 @dataclass(frozen=True)
@@ -18,7 +22,7 @@ class Definition:
     """What an aggregate counts, and by what."""
 
     name: str
-    function: Function
+    function: FunctionName
     model: str
     of: str | None
     places: int | None
@@ -27,6 +31,12 @@ class Definition:
     levels: Sequence[Level]
     fingerprint: str
     """Differs between two declarations whenever their results could."""
+    rows: str
+    """Which version's rows hold its counters. It is the fingerprint, except after an upgrade."""
+
+    def at(self, rows: str) -> Self:
+        """The same aggregate, with its counters under `name@rows`."""
+        return self if rows == self.rows else dataclasses.replace(self, rows=rows)
 
     @property
     def title(self) -> str:
@@ -35,29 +45,65 @@ class Definition:
         condition = f" where {' and '.join(self.where)}" if self.where else ""
         return f"{self.function.capitalize()} of {subject}{condition}"
 
+    @property
+    def aggregator(self) -> Function:
+        """The object that `function` names."""
+        return FUNCTIONS[self.function]
+
     @functools.cached_property
     def top(self) -> str:
         """The name that all its counters lie under. Two versions never share a row."""
-        return f"{AGGREGATES}:{escape(self.name)}@{self.fingerprint}"
+        return f"{AGGREGATES}:{escape(self.name)}@{self.rows}"
 
     @functools.cached_property
     def trees(self) -> list[str]:
         """The top counter of each tree of groups. An average has one for sums, one for counts."""
-        if self.function == "average":
-            return [f"{self.top}:sum", f"{self.top}:count"]
-        return [self.top]
+        return [f"{self.top}:{part}" if part else self.top for part in self.aggregator.parts]
 
     def result(self, values: Sequence[int]) -> Any:
         """A group's result, from its counter in each tree."""
-        if self.function == "average":
-            return functions.average(values[0], values[1], self.places)
-        return functions.total(values[0], self.places)
+        return self.aggregator.result(values, self.places)
 
-    def as_json(self) -> dict[str, Any]:
-        data = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return data | {"levels": [level.as_json() for level in self.levels]}
 
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Definition":
-        fields: dict[str, Any] = data | {"levels": [Level(**level) for level in data["levels"]]}
-        return cls(**fields)
+class AggregateFamily(Subtree):
+    """The counters of an aggregate."""
+
+    def __init__(self, definition: Definition) -> None:
+        super().__init__(definition.top)
+        self.definition = definition
+        self._room = definition.levels[0].room if definition.levels else 0
+
+    def names(self, tree: str, groups: Sequence[Segments]) -> list[str]:
+        """An entity's counters in one tree: that of its own group, and each one above it."""
+        name, surely_fits = tree, self._room // 4  # A character has up to 4 bytes.
+        names = [name]
+        for group in groups:
+            for segment in group:
+                if len(segment) > surely_fits:
+                    segment = segments.shorten(segment, self._room)
+                name = f"{name}:{segment}"
+                names.append(name)
+        return names
+
+    def show(self, name: str, value: int) -> tuple[str, int | Decimal]:
+        """Such as `revenue['hats'][2026]` and 59.97. An average has a sum and a count."""
+        definition, (part, steps) = self.definition, self._parse(name)
+        label = definition.name + "".join(f"[{level.load(stored)!r}]" for level, stored in steps)
+        shown = definition.aggregator.show(part, value, definition.places)
+        return f"{label} ({part})" if part else label, shown
+
+    def group_of(self, name: str) -> list[str]:
+        _, steps = self._parse(name)
+        return [self.definition.name, *(words.word_of(*step) for step in steps)]
+
+    def _parse(self, name: str) -> tuple[str, list[tuple[Level, Any]]]:
+        """The part that a counter belongs to, and the level and value of each of its segments."""
+        trees = zip(self.definition.aggregator.parts, self.definition.trees, strict=True)
+        part, tree = next((part, tree) for part, tree in trees if is_within(name, tree))
+        home, levels, steps = contexts.current_partition(), list(self.definition.levels), []
+        for segment in name.removeprefix(tree).split(":")[1:]:
+            level = levels.pop(0)
+            steps.append((level, level.read(segment, home)))
+            while segment == segments.UNSET and levels and levels[0].continues_a_date:
+                del levels[0]  # An unset date has no month or day.
+        return part, steps

@@ -1,136 +1,124 @@
-"""Reading one property of a stored entity, however NDB or another program has stored it."""
+"""A property as plain data, and how to read it from a stored entity without its model."""
 
 import functools
-from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+from collections.abc import Sequence
+from datetime import UTC
 from typing import Any
 
 from google.cloud import ndb
+from msgspec import Struct
 
-from .._errors import InvalidArgument
 from .._ndb import models
 from .._ndb.wire import Entity, Value
 
-SlugSetting = bool | Callable[[str], str | None]
 
+class Data(
+    Struct, frozen=True, dict=True, cache_hash=True, omit_defaults=True, forbid_unknown_fields=True
+):
+    """A part of a declaration. It is stored as JSON, so the names of its fields cannot change.
 
-class Field:
-    """One property of a model, or of a structured property's model, as the counters see it.
-
-    A value is a str, bytes, number, bool, `GeoPt`, protobuf key, or datetime in UTC.
+    A later release may add fields. A declaration that uses one is not decoded here, because this
+    release would count it differently.
     """
 
-    def __init__(self, model: type, prop: Any, holder: "Field | None" = None) -> None:
-        self.model, self.prop, self.shape = model, prop, models.shape_of(prop)
-        self.holder = holder
-        """The structured property that this one lies in."""
-        self.label: str = f"{holder.label if holder else model.__name__}.{self.shape.attribute}"
-        self.path: list[Field] = [*(holder.path if holder else []), self]
-        self.lists: list[Field] = [outer for outer in self.path[:-1] if outer.shape.repeated]
-        """The repeated structured properties that this one lies in."""
-        self.slug: SlugSetting = vars(prop).get("_slug", True)
-        self.is_computed = isinstance(prop, ndb.ComputedProperty)
-        has_time = not isinstance(prop, ndb.DateProperty | ndb.TimeProperty)
-        self.zone = (has_time and self.shape.zone) or UTC
 
-    def __reduce__(self) -> tuple[object, ...]:
-        """A page of groups holds fields, and may be cached. A property may hold a lambda."""
-        return _field_of, (self.model, self.holder, self.shape.attribute)
+class Field(Data, frozen=True):
+    """One property of a model, or of the model that a structured property holds.
 
-    def read(self, entity: Entity) -> list[Any]:
-        """The values that are set, or if the property is missing, those that loading gives."""
-        stored = entity.properties.get(self.shape.stored_name)
-        if stored is not None:
-            text = stored.string_value  # Most values are text, which needs no decoding.
-            return [text] if text else self._decode(stored)
-        if self.is_computed:
-            return self._as_stored(self._load(entity))
-        return self._default
+    Its values are each a str, bytes, number, bool, `GeoPt`, protobuf key, or datetime in UTC.
+    """
 
-    def read_instance(self, instance: ndb.Model) -> list[Any]:
-        """What `read` would give once the instance had been put."""
-        return self._as_stored(getattr(instance, self.shape.attribute))
-
-    def read_structured(self, entity: Entity) -> list[Entity]:
-        """A structured property's values, each as an entity of its own."""
-        if flattened := self._unflatten(entity):
-            return flattened
-        stored = entity.properties.get(self.shape.stored_name)
-        if stored is None or any(value.blob_value for value in _each(stored)):
-            # Only NDB knows the default, and the forms that a local structured property can take.
-            loaded = self._load(entity)
-            instances = loaded if self.shape.repeated else [loaded]
-            return [models.unload(instance) for instance in instances if instance is not None]
-        return [value.entity_value for value in _each(stored) if value.HasField("entity_value")]
-
-    def accept(self, value: object, *, validate: bool = True) -> list[Any]:
-        """What `read` would give for an entity that had been put with this value."""
-        is_day = isinstance(self.prop, ndb.DateProperty)
-        if isinstance(value, datetime) and self.may_hold_dates and not is_day:
-            return [value.replace(tzinfo=value.tzinfo or UTC)]
-        try:
-            if validate and value is not None:
-                value = models.validated(self.prop, value)
-            return self._as_stored(value)
-        except (ndb.exceptions.BadValueError, TypeError, ValueError) as error:
-            raise InvalidArgument(f"{self.label} cannot hold this value: {error}") from error
-
-    def defaults(self) -> list[list[Any]]:
-        """What it reads as when it is missing, or when a structured property around it is."""
-        found = []
-        for depth, outer in enumerate(self.path, 1):
-            value = outer.shape.default
-            for inner in self.path[depth:]:
-                value = getattr(value, inner.shape.attribute, None)
-            found.append(self._as_stored(value))
-        return found
-
-    @property
-    def may_hold_dates(self) -> bool:
-        dated = isinstance(self.prop, ndb.DateTimeProperty | ndb.GenericProperty)
-        return dated and not isinstance(self.prop, ndb.TimeProperty)
+    name: str
+    """The name that the property is stored under."""
+    label: str
+    """How the code names it, for messages: `Order.lines.sku`."""
+    type: str
+    """The type of its property, as `Level.type` lists them. It decides no count."""
+    holder: "Field | None" = None
+    """The structured property that this one lies in."""
+    repeated: bool = False
+    is_computed: bool = False
+    is_text: bool = False
+    """Whether stored bytes are read as text, which is how Python 2 stored it."""
+    default: bytes = b""
+    """What an entity that lacks the property is loaded with, as a serialized `Value`."""
 
     @functools.cached_property
-    def _default(self) -> list[Any]:
-        return self._as_stored(self.shape.default)
+    def steps(self) -> "list[Field]":
+        """The structured properties around this field, outermost first, and then the field."""
+        return [*(self.holder.steps if self.holder else []), self]
 
-    def _load(self, entity: Entity) -> Any:
-        return getattr(models.load(entity, self.model), self.shape.attribute)
+    @functools.cached_property
+    def path(self) -> tuple[str, ...]:
+        """The stored name of each step."""
+        return tuple(step.name for step in self.steps)
 
-    def _as_stored(self, value: Any) -> list[Any]:
-        items = value if self.shape.repeated and isinstance(value, list | tuple) else [value]
-        stored = (models.to_stored(self.prop, item) for item in items if item is not None)
-        return [found for item in stored for found in self._decode(item)]
+    @functools.cached_property
+    def lists(self) -> "list[Field]":
+        """The repeated structured properties that this field lies in."""
+        return [outer for outer in self.steps[:-1] if outer.repeated]
 
-    def _decode(self, stored: Value) -> list[Any]:
-        match form := stored.WhichOneof("value_type"):
-            case "string_value" | "integer_value" | "boolean_value" | "double_value" | "key_value":
-                return [getattr(stored, form)]
-            case "timestamp_value":
-                return [stored.timestamp_value.ToDatetime(UTC)]
-            case "array_value":
-                return [found for item in stored.array_value.values for found in self._decode(item)]
-            case "blob_value" if isinstance(self.prop, ndb.TextProperty):  # Python 2 stored these.
-                return [stored.blob_value.decode(errors="backslashreplace")]
-            case "blob_value":
-                return [stored.blob_value]
-            case "geo_point_value":
-                point = stored.geo_point_value
-                return [ndb.GeoPt(point.latitude, point.longitude)]
-        return []
+    @property
+    def attribute(self) -> str:
+        """How a declaration names it: `lines.sku`."""
+        return self.label.partition(".")[2]
 
-    def _unflatten(self, entity: Entity) -> list[Entity]:
-        """By default NDB stores `lines.sku` and `lines.qty` as two lists of the outer entity."""
-        prefix = self.shape.stored_name + "."
-        inner: list[Entity] = []
+    def read(self, entity: Entity) -> list[Any] | None:
+        """The values that are set. None for a computed property whose value is not stored."""
+        stored = entity.properties.get(self.name)
+        if stored is not None:
+            text = stored.string_value  # Most values are text, which needs no decoding.
+            return [text] if text else decode(stored, self.is_text)
+        return None if self.is_computed else self._default_values
+
+    def read_structured(self, entity: Entity) -> list[Entity]:
+        """The values of a structured property, each as an entity of its own."""
+        if flattened := self.unflatten(entity):
+            return flattened
+        stored = entity.properties.get(self.name)
+        items = []
+        for value in _each(Value.FromString(self.default) if stored is None else stored):
+            if value.HasField("entity_value"):
+                items.append(value.entity_value)
+            elif value.HasField("blob_value"):
+                items.append(models.unpack_entity(value.blob_value))
+        return items
+
+    def unflatten(self, entity: Entity) -> list[Entity]:
+        """Undo NDB's default format, which stores `lines.sku` and `lines.qty` as two lists."""
+        prefix = self.name + "."
+        items: list[Entity] = []
         for name in entity.properties:
             if name.startswith(prefix):
                 stored = entity.properties[name]
-                values = _each(stored) if self.shape.repeated else [stored]
-                inner += [Entity() for _ in range(len(values) - len(inner))]
-                for one, value in zip(inner, values, strict=False):
-                    one.properties[name.removeprefix(prefix)].CopyFrom(value)
-        return inner
+                values = _each(stored) if self.repeated else [stored]
+                items += [Entity() for _ in range(len(values) - len(items))]
+                for item, value in zip(items, values, strict=False):
+                    item.properties[name.removeprefix(prefix)].CopyFrom(value)
+        return items
+
+    @functools.cached_property
+    def _default_values(self) -> list[Any]:
+        return decode(Value.FromString(self.default), self.is_text)
+
+
+def decode(stored: Value, is_text: bool) -> list[Any]:
+    """The values in a stored value, which may be a list. A null has none."""
+    match form := stored.WhichOneof("value_type"):
+        case "string_value" | "integer_value" | "boolean_value" | "double_value" | "key_value":
+            return [getattr(stored, form)]
+        case "timestamp_value":
+            return [stored.timestamp_value.ToDatetime(UTC)]
+        case "array_value":
+            return [found for item in stored.array_value.values for found in decode(item, is_text)]
+        case "blob_value" if is_text:
+            return [stored.blob_value.decode(errors="backslashreplace")]
+        case "blob_value":
+            return [stored.blob_value]
+        case "geo_point_value":
+            point = stored.geo_point_value
+            return [ndb.GeoPt(point.latitude, point.longitude)]
+    return []
 
 
 def _each(stored: Value) -> Sequence[Value]:
@@ -138,11 +126,7 @@ def _each(stored: Value) -> Sequence[Value]:
     return values if stored.HasField("array_value") else [stored]
 
 
-def fields_of(model: type, holder: Field | None = None) -> dict[str, Field]:
-    """A model's fields, by the names that code uses for them."""
-    fields = (Field(model, prop, holder) for prop in models.properties_of(model))
-    return {field.shape.attribute: field for field in fields}
-
-
-def _field_of(model: type, holder: Field | None, attribute: str) -> Field:
-    return fields_of(model, holder)[attribute]
+def classes_of(entity: Entity) -> list[str]:
+    """The classes that a `PolyModel` entity was stored with, base first."""
+    stored = entity.properties.get("class")
+    return [] if stored is None else decode(stored, is_text=True)

@@ -1,14 +1,21 @@
-"""Numbers as whole units of their last decimal place, so that counters can add them exactly."""
+"""The aggregate functions: what each adds to its counters, and the result that those give.
+
+Numbers are kept as whole units of their last decimal place, so that counters add them exactly.
+"""
 
 import decimal
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 from .fields import Field
 from .levels import is_number
+from .rules import Measure
 from .views import View
+
+FunctionName = Literal["count", "sum", "average"]
 
 MAX_PLACES = 18
 
@@ -16,9 +23,64 @@ _EXACT = decimal.Context(prec=decimal.MAX_PREC, rounding=decimal.ROUND_HALF_EVEN
 _AVERAGE_DIGITS = 28  # As in Python's default context, but whatever the caller has set.
 
 
+class Function:
+    """An aggregate function. It keeps one tree of counters for each of its `parts`."""
+
+    parts: Sequence[str] = [""]
+    """The names of its trees. An only tree needs none."""
+
+    def measures(self, field: Field | None, places: int | None) -> Sequence[Measure | None]:
+        """What an entity adds to each tree."""
+        raise NotImplementedError
+
+    def result(self, values: Sequence[int], places: int | None) -> Any:
+        """A group's result, from its counter in each tree."""
+        return total(values[0], places)
+
+    def show(self, part: str, value: int, places: int | None) -> int | Decimal:
+        """One counter's value, as a person would read it."""
+        return total(value, places)
+
+
+class _Count(Function):
+    def measures(self, field: Field | None, places: int | None) -> Sequence[Measure | None]:
+        return [None]
+
+
+class _Sum(Function):
+    def measures(self, field: Field | None, places: int | None) -> Sequence[Measure | None]:
+        assert field is not None
+        return [Measure(field, _Units(places), can_fail=field.type != "integer")]
+
+
+class _Average(_Sum):
+    parts = ("sum", "count")
+
+    def measures(self, field: Field | None, places: int | None) -> Sequence[Measure | None]:
+        assert field is not None
+        return [*super().measures(field, places), Measure(field, _One(_Units(places)))]
+
+    def result(self, values: Sequence[int], places: int | None) -> Decimal | None:
+        units, count = values
+        if count <= 0:
+            return None
+        digits = max(_AVERAGE_DIGITS, len(str(abs(units))) + 9)
+        return decimal.Context(digits, decimal.ROUND_HALF_EVEN).divide(total(units, places), count)
+
+    def show(self, part: str, value: int, places: int | None) -> int | Decimal:
+        return value if part == "count" else total(value, places)
+
+
+FUNCTIONS: dict[FunctionName, Function] = {"count": _Count(), "sum": _Sum(), "average": _Average()}
+
+
+def total(units: int, places: int | None) -> int | Decimal:
+    return units if places is None else _EXACT.scaleb(units, -places)
+
+
 @dataclass(frozen=True)
-class Units:
-    """Converts a stored number. With no `places`, it must be whole."""
+class _Units:
+    """Converts a stored number to units. With no `places`, the number must be whole."""
 
     places: int | None
 
@@ -33,22 +95,11 @@ class Units:
 
 
 @dataclass(frozen=True)
-class One:
+class _One:
     """Counts 1 for each number that `units` can add: the divisor of an average."""
 
-    units: Units
+    units: _Units
 
     def __call__(self, field: Field, value: Any, view: View) -> int:
         self.units(field, value, view)
         return 1
-
-
-def total(units: int, places: int | None) -> int | Decimal:
-    return units if places is None else _EXACT.scaleb(units, -places)
-
-
-def average(units: int, count: int, places: int | None) -> Decimal | None:
-    if count <= 0:
-        return None
-    digits = max(_AVERAGE_DIGITS, len(str(abs(units))) + 9)
-    return decimal.Context(digits, decimal.ROUND_HALF_EVEN).divide(total(units, places), count)

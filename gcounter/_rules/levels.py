@@ -3,7 +3,6 @@
 import bisect
 import dataclasses
 import math
-import reprlib
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,34 +12,16 @@ from typing import Any, Literal, TypeGuard
 
 from google.cloud import ndb
 
-from .._errors import InvalidArgument
+from .._errors import InvalidArgument, quote
 from .._ndb import models
 from .._ndb.wire import Key, Partition, kind_of
 from . import segments
-from .fields import Field
+from .properties import TYPES, ModelProperty
 from .slugs import slugify
 
 Role = Literal["value", "slug", "band", "ancestor", "year", "month", "day"]
 
 LAST_OF_PERIOD = {"year": 9999, "month": 12, "day": 31}
-
-_PROPERTIES: dict[str, type] = {  # A subclass comes before its base.
-    "text": ndb.TextProperty,
-    "integer": ndb.IntegerProperty,
-    "float": ndb.FloatProperty,
-    "boolean": ndb.BooleanProperty,
-    "key": ndb.KeyProperty,
-    "date": ndb.DateProperty,
-    "time": ndb.TimeProperty,
-    "datetime": ndb.DateTimeProperty,
-    "bytes": ndb.BlobProperty,
-    "point": ndb.GeoPtProperty,
-    "any": ndb.Property,
-}
-
-
-def type_of(field: Field) -> str:
-    return next(name for name, cls in _PROPERTIES.items() if isinstance(field.prop, cls))
 
 
 def is_number(value: object) -> bool:
@@ -68,9 +49,9 @@ def band_of(value: float, edges: Sequence[float]) -> float:
     return edges[passed - 1] if passed else -math.inf
 
 
-def compares_as_number(field: Field, value: object) -> bool:
+def compares_as_number(field: ModelProperty, value: object) -> bool:
     """Numbers compare with each other, whatever their type."""
-    is_numeric = type_of(field) in ("integer", "float", "any")
+    is_numeric = field.type in ("integer", "float", "any")
     return is_number(value) and is_numeric and not models.converts(field.prop)
 
 
@@ -109,15 +90,18 @@ class Level:
     edges: Sequence[float] = dataclasses.field(default_factory=list)
     room: int = 0
     """How many bytes of a value fit in a name."""
-    field: Field | None = dataclasses.field(default=None, compare=False, repr=False)
+    field: ModelProperty | None = dataclasses.field(default=None, compare=False, repr=False)
+    """The model's own property, in a process that has it. It converts a reader's values."""
 
     @property
     def title(self) -> str:
         """Such as "status", "month of paid_at" or "band of price"."""
         return self.name if self.role in ("value", "ancestor") else f"{self.role} of {self.name}"
 
-    def as_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "field"}
+    @property
+    def continues_a_date(self) -> bool:
+        """Whether it divides the level above, as a month divides a year."""
+        return self.role in ("month", "day")
 
     def accept(self, value: Any) -> Any:
         """The stored value of the group that an entity with this value would be in."""
@@ -125,7 +109,7 @@ class Level:
             if (value.level.role, value.level.room) != (self.role, self.room):
                 raise self._refusal(value, "it is the cut value of another aggregate's group")
             return value
-        if value is None and self.role not in ("month", "day"):
+        if value is None and not self.continues_a_date:
             return None
         if self.role in LAST_OF_PERIOD:
             is_whole = is_number(value) and isinstance(value, int)
@@ -195,14 +179,14 @@ class Level:
         return next(iter(stored), None)
 
     @property
-    def _field(self) -> Field:
+    def _field(self) -> ModelProperty:
         """Without the model, a plain property of the same type stands in."""
         if self.field is not None:
             return self.field
         options = {"tzinfo": UTC} if self.type == "datetime" else {}
-        stand_in = Field(ndb.Model, _PROPERTIES[self.type](self.type, **options))
+        stand_in = ModelProperty(ndb.Model, TYPES[self.type](self.type, **options))
         stand_in.label = self.name
         return stand_in
 
     def _refusal(self, value: object, problem: str) -> InvalidArgument:
-        return InvalidArgument(f"{self.name} has no group for {reprlib.repr(value)}: {problem}.")
+        return InvalidArgument(f"{self.name} has no group for {quote(value)}: {problem}.")

@@ -1,14 +1,14 @@
-"""A rule: which entities count (conditions), in which groups (dimensions), by how much (measure).
+"""A rule: which entities count (tests), in which groups (groupings), and by how much (a measure).
 
-A tracked property is shorthand for one rule, and an aggregate for one or two.
+A declaration compiles to one rule for each tree of counters that it has.
 """
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import product
-from typing import Any, NamedTuple, Protocol
+from typing import Protocol
 
 from .fields import Field
 from .views import Converter, Problem, View
@@ -23,48 +23,17 @@ Each source adds to a counter once, however many of the entity's values lead the
 """
 
 _WAYS_PER_GROUP = 20
-"""Lists multiply before repeats are dropped. This bounds that work for a rule with `max_groups`."""
+"""Limits the cross product of repeated fields, which is built before duplicates are removed."""
 
-
-@dataclass(frozen=True)
-class Condition:
-    """Holds if any value of a field passes a test, or with `negated`, if none does."""
-
-    field: Field
-    test: Converter[bool]
-    unset_passes: bool = False
-    negated: bool = False
-
-    def holds(self, view: View) -> bool:
-        results = view.convert(self.field, self.test)
-        return (any(results) if results else self.unset_passes) != self.negated
-
-
-class Dimension(Protocol):
-    """Sorts entities into groups."""
-
-    @property
-    def fields(self) -> Sequence[Field]: ...
-
-    @property
-    def can_fail(self) -> bool:
-        """Whether NDB lets a program put a value that has no group."""
-
-    def groups(self, view: View) -> Sequence[Segments]:
-        """With none, the entity is not counted."""
-
-
-@dataclass(frozen=True)
-class Measure:
-    """Adds up what `amount` makes of a field's values. An entity that has none is not counted."""
-
-    field: Field
-    amount: Converter[int]
-    can_fail: bool = False
+_MISALIGNED = (
+    "only some items have the structured value that holds it, so NDB's default format would move "
+    "it to another item. Give every item one, even an empty one, or open the context with "
+    "legacy_data=False"
+)
 
 
 class Family(Protocol):
-    """A family of counter names."""
+    """A family of counter names: those of a template, or all that lie below one name."""
 
     @property
     def text(self) -> str:
@@ -86,20 +55,39 @@ class Family(Protocol):
         """For a counter of an aggregate: the aggregate's name, then the group's path."""
 
 
-class Naming(Family, Protocol):
-    """The family that a rule puts entities in."""
+@dataclass(frozen=True, slots=True)
+class Test:
+    """Holds if any value of a field passes, or with `negated`, if none does."""
 
-    def names(self, groups: Sequence[Segments]) -> Iterable[str]:
-        """The counters for one group of each dimension."""
+    field: Field
+    passes: Converter[bool]
+    unset_passes: bool = False
+    negated: bool = False
+
+    def holds(self, view: View) -> bool:
+        results = view.convert(self.field, self.passes)
+        return (any(results) if results else self.unset_passes) != self.negated
 
 
-class Declared(NamedTuple):
-    """How the catalog knows a rule. Its `Declaration` says what each field means."""
+@dataclass(frozen=True, slots=True)
+class Grouping:
+    """Sorts entities into the groups of one dimension or placeholder."""
 
-    name: str
-    source: str
-    fingerprint: str
-    definition: dict[str, Any] | None = None
+    fields: Sequence[Field]
+    """Those that it reads. With none, it reads the entity's key."""
+    groups: Callable[[View], Sequence[Segments]]
+    """An entity's groups. With none, the entity is not counted."""
+    can_fail: bool = False
+    """Whether NDB lets a program put a value that has no group."""
+
+
+@dataclass(frozen=True, slots=True)
+class Measure:
+    """Adds up what `amount` makes of a field's values. An entity that has none is not counted."""
+
+    field: Field
+    amount: Converter[int]
+    can_fail: bool = False
 
 
 class Rule:
@@ -108,52 +96,56 @@ class Rule:
     def __init__(
         self,
         label: str,
-        naming: Naming,
-        declared: Declared,
+        names: Callable[[Sequence[Segments]], Iterable[str]],
         *,
-        conditions: Sequence[Condition] = (),
-        dimensions: Sequence[Dimension] = (),
+        tests: Sequence[Test] = (),
+        groupings: Sequence[Grouping] = (),
         measure: Measure | None = None,
         max_groups: int | None = None,
     ) -> None:
-        self.label, self.naming, self.max_groups = label, naming, max_groups
-        self.declared = declared
-        self.conditions, self.dimensions, self.measure = conditions, dimensions, measure
+        """`names` gives the counters for one group of each grouping."""
+        self.label, self.names, self.max_groups = label, names, max_groups
+        self.tests, self.groupings, self.measure = tests, groupings, measure
         self.fields = [
-            *(condition.field for condition in conditions),
-            *(field for dimension in dimensions for field in dimension.fields),
+            *(test.field for test in tests),
+            *(field for grouping in groupings for field in grouping.fields),
             *([measure.field] if measure else []),
         ]
-        self._lists = list(dict.fromkeys(each for field in self.fields for each in field.lists))
-        self._fallible = [dimension for dimension in dimensions if dimension.can_fail]
-        multiplies = self._lists or any(field.shape.repeated for field in self.fields)
+        self._lists = {each.path: each for field in self.fields for each in field.lists}
+        self._nested_in_items = [f for f in self.fields if f.holder and f.holder.lists]
+        self._fallible = [grouping for grouping in groupings if grouping.can_fail]
+        multiplies = self._lists or any(field.repeated for field in self.fields)
         self._can_overflow = bool(max_groups and multiplies)
         self.can_fail = bool(self._can_overflow or self._fallible or (measure and measure.can_fail))
         """Whether a put has to be checked for values that this rule cannot count."""
 
     def check(self, entity: View) -> None:
-        """Have the view note each value that cannot be counted, even if a condition fails."""
+        """Have the view note each value that cannot be counted, even if a test fails."""
+        for field in self._nested_in_items:
+            if any(_is_misaligned(entity, outer) for outer in field.steps[:-1] if outer.lists):
+                values = [value for view in self._views(entity) for value in view.values(field)]
+                entity.problems.append(Problem(field.label, values, ValueError(_MISALIGNED)))
         if self._can_overflow and not self.shares(entity) and entity.problems:
             return
         for view in self._views(entity) if self._lists else (entity,):
             if self.measure and self.measure.can_fail:
                 view.convert(self.measure.field, self.measure.amount)
-            for dimension in self._fallible:
-                dimension.groups(view)
+            for grouping in self._fallible:
+                grouping.groups(view)
 
     def shares(self, entity: View) -> Shares:
         shares: Shares = {}
         ways_left = self.max_groups * _WAYS_PER_GROUP if self.max_groups else math.inf
         for view in self._views(entity) if self._lists else (entity,):
             share = self._share(view)
-            choices = [dimension.groups(view) for dimension in self.dimensions] if share else ()
+            choices = [grouping.groups(view) for grouping in self.groupings] if share else ()
             ways_left -= math.prod(map(len, choices)) or 1
             if ways_left < 0:
                 return self._too_many_groups(entity)
             if share:
                 source, amount = share
                 for groups in product(*choices):
-                    for name in self.naming.names(groups):
+                    for name in self.names(groups):
                         shares[name, source] = amount
         limit = self.max_groups
         if limit and len(shares) > limit and len({name for name, _ in shares}) > limit:
@@ -161,24 +153,35 @@ class Rule:
         return shares
 
     def _views(self, entity: View) -> Iterable[View]:
-        """One view for each way to choose an item from every list. An empty list gives None."""
-        lists: list[list[Any]] = [entity.items(each) or [None] for each in self._lists]
-        for chosen in product(*lists):
+        """One view for each way to choose an item from every list. An empty list reads as unset."""
+        positions = [range(len(entity.items(each)) or 1) for each in self._lists.values()]
+        for chosen in product(*positions):
             yield entity.choose(dict(zip(self._lists, chosen, strict=True)))
 
     def _share(self, view: View) -> tuple[Hashable, int] | None:
         """The source and the amount that a view adds to each of its groups, if it counts at all."""
-        for condition in self.conditions:
-            if not condition.holds(view):
+        for test in self.tests:
+            if not test.holds(view):
                 return None
         if self.measure is None:
             return None, 1  # All counts share this source, so an entity is in a counter once.
         field = self.measure.field
         amounts = view.convert(field, self.measure.amount)
-        item = view.chosen[field.lists[0]] if field.lists else None
-        return ((self, id(item)), sum(amounts)) if amounts else None
+        item = view.chosen[field.lists[0].path] if field.lists else None
+        return ((field.path, item), sum(amounts)) if amounts else None
 
     def _too_many_groups(self, entity: View) -> Shares:
         error = OverflowError(f"an entity may be in {self.max_groups:,} groups of one aggregate")
         entity.problems.append(Problem(self.label, None, error))
         return {}
+
+
+def _is_misaligned(entity: View, nested: Field) -> bool:
+    """Whether NDB's default format has stored a structured value for only some items of a list.
+
+    That format keeps `lines.coupon.code` for the items that have a coupon, and a null in
+    `lines.coupon` for each of the others. Neither list says which items those were, so the first
+    item reads as having both.
+    """
+    first = entity.holding(nested)
+    return first is not None and nested.name in first.properties and bool(nested.unflatten(first))

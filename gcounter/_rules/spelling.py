@@ -2,72 +2,87 @@
 
 import functools
 import hashlib
-import re
-from datetime import date, datetime
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, datetime, tzinfo
+from typing import Any, Literal
 from urllib.parse import quote
 
 from google.cloud import ndb
 
 from .._ndb.wire import Key, Partition
-from .fields import Field
+from .code import Environment
+from .fields import Data, Field
+from .properties import SlugSetting
 from .slugs import escape, slugify
 from .templates import MAX_SEGMENT_BYTES
 from .views import View
-
-_SPELLINGS = {
-    ndb.KeyProperty: ".+[.=].+",
-    ndb.BooleanProperty: "true|false|True|False",
-    ndb.IntegerProperty: "-?[0-9]+",
-    ndb.DateTimeProperty: "[0-9]+-[0-9]+-[0-9]+",
-}
+from .zones import UTC_ZONE, Zone
 
 
-def segment(field: Field, value: Any, view: View) -> str:
-    """A value as part of a name. It is empty if the value counts as unset."""
-    if isinstance(value, str):
-        usual = field.slug is True and len(value) <= MAX_SEGMENT_BYTES
-        return _cached_slug(value) if usual else _slug(field, value)
-    if isinstance(value, Key):
-        return _shorten(_spell_key(value, view.home))
-    if isinstance(value, datetime) and isinstance(field.prop, ndb.TimeProperty):
-        return f"{value:%H-%M-%S}"
-    if isinstance(value, date):
-        return "-".join(date_segments(field, value, view))
-    if isinstance(value, bytes):
-        return _slug(field, value.decode(errors="backslashreplace"))
-    if isinstance(value, ndb.GeoPt):
-        return _slug(field, f"{value.latitude} {value.longitude}")
-    return _slug(field, str(value))
+class Placeholder(Data, frozen=True):
+    """A field that a template reads, with the settings that decide how its values are spelled."""
+
+    field: Field
+    slug: bool | Literal["function"] = True
+    zone: Zone = UTC_ZONE
+    is_time_of_day: bool = False
+
+    @property
+    def can_fail(self) -> bool:
+        return self.slug == "function" or self.zone != UTC_ZONE
 
 
-def date_segments(field: Field, value: Any, view: View) -> tuple[str, str, str]:
-    """The year, month and day, in the property's own zone."""
-    if not isinstance(value, date):
-        raise TypeError("it is not a date")
-    day = value.astimezone(field.zone) if isinstance(value, datetime) else value
-    return f"{day.year:04}", f"{day.month:02}", f"{day.day:02}"
+@dataclass(frozen=True, eq=False)
+class Speller:
+    """Spells the values of one placeholder. Its methods are converters."""
+
+    slug: SlugSetting
+    zone: Callable[[], tzinfo]
+    is_time_of_day: bool
+
+    def segment(self, field: Field, value: Any, view: View) -> str:
+        """A value as part of a name. It is empty if the value counts as unset."""
+        if isinstance(value, str):
+            usual = self.slug is True and len(value) <= MAX_SEGMENT_BYTES
+            return _cached_slug(value) if usual else self.text(field, value)
+        if isinstance(value, Key):
+            return _shorten(_spell_key(value, view.home))
+        if isinstance(value, datetime) and self.is_time_of_day:
+            return f"{value:%H-%M-%S}"
+        if isinstance(value, date):
+            return "-".join(self.date_segments(field, value, view))
+        if isinstance(value, bytes):
+            return self.text(field, value.decode(errors="backslashreplace"))
+        if isinstance(value, ndb.GeoPt):
+            return self.text(field, f"{value.latitude} {value.longitude}")
+        return self.text(field, str(value))
+
+    def date_segments(self, field: Field, value: Any, view: View) -> tuple[str, str, str]:
+        """The year, month and day, in the property's own zone."""
+        if not isinstance(value, date):
+            raise TypeError("it is not a date")
+        day = value.astimezone(self.zone()) if isinstance(value, datetime) else value
+        return f"{day.year:04}", f"{day.month:02}", f"{day.day:02}"
+
+    def text(self, field: Field, text: str) -> str:
+        if self.slug is True:
+            return _default_slug(text)
+        slug = (self.slug(text) or "") if self.slug and text else text
+        if not isinstance(slug, str):
+            raise TypeError(f"The slug function of {field.label} must return a str.")
+        return _shorten(escape(slug))
 
 
-def can_spell(field: Field, text: str) -> bool:
-    """Whether some value that the property accepts has this segment."""
-    if callable(field.slug):
-        return True
-    if (choices := field.shape.choices) and all(isinstance(choice, str) for choice in choices):
-        return any(_slug(field, choice) == text for choice in choices)
-    for property_type, pattern in _SPELLINGS.items():
-        if isinstance(field.prop, property_type):
-            return bool(re.fullmatch(pattern, text))
-    return isinstance(field.prop, ndb.GenericProperty) or _slug(field, text) == text
-
-
-def _slug(field: Field, text: str) -> str:
-    if field.slug is True:
-        return _default_slug(text)
-    slug = (field.slug(text) or "") if field.slug and text else text
-    if not isinstance(slug, str):
-        raise TypeError(f"The slug function of {field.label} must return a str.")
-    return _shorten(escape(slug))
+@functools.lru_cache(maxsize=4096)
+def speller_of(placeholder: Placeholder, environment: Environment) -> Speller:
+    """Templates that read the same placeholder get the same speller, and so share its work."""
+    slug = placeholder.slug
+    return Speller(
+        functools.partial(environment.slug, placeholder.field) if slug == "function" else slug,
+        functools.partial(environment.resolve, placeholder.zone),
+        placeholder.is_time_of_day,
+    )
 
 
 def _default_slug(text: str) -> str:

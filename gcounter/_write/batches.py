@@ -15,7 +15,7 @@ from .._ndb import blocks, rpc, weights, wire
 from .._ndb.messages import CommitRequest, CommitResponse, MutationResult
 from .._ndb.wire import Key, Mutation, Partition, identity, is_complete, key_of, written
 from .._process import process
-from .._rules.counts import counts
+from .._rules.held import held_rules
 from .._storage import drafts, layout, receipts
 from .._storage.drafts import Draft, KeyPool, PooledKey
 from .memory import Memory, Stored
@@ -97,7 +97,7 @@ class Batch:
         for index, row in self.tracked.items():
             mutation = self.mutations[index]
             into = actions.setdefault(Partition.of(key_of(mutation)), {})
-            add(into, counts(written(mutation)))
+            add(into, held_rules().counts(written(mutation), set()))
             if row:
                 add(into, stored[row].counts, -1)
         for change in self._without_receipt(stored):

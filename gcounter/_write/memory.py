@@ -15,7 +15,7 @@ from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._ndb.wire import Entity, EntityResult, Key
 from .._process import process
-from .._rules.counts import counts
+from .._rules.held import held_rules
 
 _ENTRY_BYTES = 350
 """An estimate for an entry's key and its place in the cache."""
@@ -34,7 +34,7 @@ class Stored(NamedTuple):
 
     @classmethod
     def of(cls, version: int, entity: Entity) -> "Stored":
-        return cls(version, counts(entity), weights.of_entity(entity))
+        return cls(version, held_rules().counts(entity, set()), weights.of_entity(entity))
 
 
 ABSENT = Stored(0, {}, 0)

@@ -1,6 +1,5 @@
 """Aggregates by name, and their groups by text, with and without the model."""
 
-import json
 import math
 from datetime import UTC, date, datetime, time
 from zoneinfo import ZoneInfo
@@ -9,8 +8,10 @@ import pytest
 from google.cloud import ndb
 
 import gcounter
-from gcounter import Ancestor, Average, Bands, Count, Day, Definition, InvalidArgument, Slug, Sum
+from gcounter import Ancestor, Average, Bands, Count, Day, InvalidArgument, Slug, Sum
 from gcounter._aggregates import directory
+from gcounter._rules.declarations import decode
+from gcounter._rules.held import held
 from tests.support.console import edit_in_the_console
 
 
@@ -22,11 +23,10 @@ def model(by, prop):
 @pytest.fixture(params=["model", "definition alone"])
 def find(request, monkeypatch):
     """`gcounter.aggregate`, also as it is when it has only what went through JSON."""
-    known = directory.known_definitions
 
     def through_json():
-        stored = json.dumps({name: each.as_json() for name, each in known().items()})
-        return {name: Definition.from_json(each) for name, each in json.loads(stored).items()}
+        declarations = (decode(each.encode()) for each in held().values())
+        return {each.name: each.definition for each in declarations if each.is_aggregate}
 
     if request.param != "model":
         monkeypatch.setattr(directory, "known_definitions", through_json)

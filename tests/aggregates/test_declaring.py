@@ -199,4 +199,4 @@ def test_whatever_decides_a_result_makes_a_new_version():
 def test_a_fingerprint_is_pinned_and_ignores_spelling():
     one = Count("n", by="qty", where={"zone in": ["a", "b"], "price >": 0})
     two = Count("n", by=["qty"], where={" price>": 0.0, "zone  IN": {"b", "a"}})
-    assert fingerprint(one) == fingerprint(two) == "86a13a1c4c52"
+    assert fingerprint(one) == fingerprint(two) == "2fa6907f042e"

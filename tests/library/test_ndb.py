@@ -240,9 +240,9 @@ def test_a_polymodel_class_that_lost_its_name_is_not_miscounted(context):
 
     key = type("Other", (Boat,), {})().put()
     type("Other", (ndb.Model,), {})
-    with pytest.raises(ModelTrackingError, match="import that subclass of Boat"):
-        key.delete()
     assert tree() == {"afloat": 1}
+    key.delete()
+    assert tree() == {}
 
 
 def test_an_expando_field_that_the_base_class_hides_is_not_lost(context):

@@ -1,0 +1,128 @@
+"""What a declaration needs that cannot be data: a function or a custom `tzinfo` of the user's.
+
+It is looked up in NDB's registry of model classes each time that it is needed, by kind, class and
+stored path. Any class that has the code will do, whether or not it has the declaration.
+"""
+
+import functools
+from collections.abc import Iterator, Sequence
+from datetime import tzinfo
+from typing import Any, NamedTuple
+
+from google.cloud import ndb
+
+from .._ndb import models, wire
+from .._ndb.wire import Entity
+from .fields import Field, classes_of
+from .properties import ModelProperty, properties_of
+from .zones import Zone, ZoneRules
+
+Path = Sequence[str]
+"""The stored name of a property, after those of the structured properties around it."""
+
+
+class MissingCode(Exception):
+    """This process cannot count an entity by some declaration."""
+
+
+# How each need is named. The catalog stores these texts and compares them between processes.
+
+
+def computed_need(model: str, path: Path) -> str:
+    return f"the computed property {model}.{'.'.join(path)}"
+
+
+def slug_need(model: str, path: Path) -> str:
+    return f"the slug function of {model}.{'.'.join(path)}"
+
+
+def zone_need(model: str, zone: Zone) -> str:
+    return f"the custom tzinfo ({zone.name}) of {model}"
+
+
+def needs_met_by(cls: Any) -> list[str]:
+    """The names of all the code that a model class has."""
+    model = models.class_name(cls)
+    met = [zone_need(model, zone) for zone in _custom_zones(cls)]
+    for each in _all_properties(cls):
+        path = [step.shape.stored_name for step in each.steps]
+        if each.is_computed:
+            met.append(computed_need(model, path))
+        if callable(each.slug):
+            met.append(slug_need(model, path))
+    return met
+
+
+# Finding the code
+
+
+def find_class(kind: str, model: str) -> Any:
+    """The imported class with this name and kind, or None."""
+    cls = models.by_name.get(model)
+    return cls if cls and models.kind_of(cls) == kind else None
+
+
+def computed_property(entity: Entity, field: Field) -> ModelProperty:
+    """A field's property in the entity's own class, as a subclass may compute it differently."""
+    kind = wire.kind_of(entity.key)
+    cls = find_class(kind, kind)
+    if (cls is None or issubclass(cls, ndb.PolyModel)) and (classes := classes_of(entity)):
+        cls = find_class(kind, classes[-1] or kind)
+    found = _find_property(cls, field.path)
+    if not found.is_computed:
+        raise MissingCode
+    return found
+
+
+class Environment(NamedTuple):
+    """Where the rules of one declaration find what its data only names."""
+
+    kind: str
+    model: str
+    zone_rules: ZoneRules
+
+    def slug(self, field: Field, text: str) -> str | None:
+        """Call a field's slug function."""
+        function = _find_property(find_class(self.kind, self.model), field.path).slug
+        if not callable(function):
+            raise MissingCode
+        return function(text)
+
+    def resolve(self, zone: Zone) -> tzinfo:
+        if not zone.is_custom:
+            return self.zone_rules.resolve(zone)
+        cls = find_class(self.kind, self.model)
+        if cls is None or (found := _custom_zones(cls).get(zone)) is None:
+            raise MissingCode
+        return found
+
+
+def _find_property(cls: Any, path: Path) -> ModelProperty:
+    found = None
+    for name in path:
+        prop = cls and models.property_stored_as(cls, name)
+        if prop is None:
+            raise MissingCode
+        found = ModelProperty(cls, prop, found)
+        cls = found.shape.inner_model
+    assert found is not None
+    return found
+
+
+def _all_properties(cls: type, holder: ModelProperty | None = None) -> Iterator[ModelProperty]:
+    for each in properties_of(cls, holder).values():
+        yield each
+        inner = each.shape.inner_model
+        if inner and inner not in [step.model for step in each.steps]:
+            yield from _all_properties(inner, each)
+
+
+@functools.lru_cache(maxsize=1000)
+def _zones_of_properties(cls: type) -> dict[Zone, tzinfo]:
+    zones = {Zone.of(each.zone): each.zone for each in _all_properties(cls)}
+    return {zone: given for zone, given in zones.items() if zone.is_custom}
+
+
+def _custom_zones(cls: type) -> dict[Zone, tzinfo]:
+    """Those of a class's properties, and those that its aggregates were given as `tz`."""
+    return _zones_of_properties(cls) | getattr(cls, "_counter_zones", {})
