@@ -151,6 +151,8 @@ DAMAGE = {
     "nested without end": {"data": "[" * 100_000},
     "a later format": {"data": json.dumps({"format": 2})},
     "a bad delta": {"data": json.dumps({"format": 1, "deltas": {"geo:us": 1.5}})},
+    "half a character": {"data": json.dumps({"format": 1, "deltas": {"\ud800": 1}})},
+    "a long name": {"data": json.dumps({"format": 1, "deltas": {"é" * 501: 1}})},
     "a bad name": {"data": json.dumps({"format": 1, "deltas": {"": 1}})},
 }
 

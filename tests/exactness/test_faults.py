@@ -315,3 +315,14 @@ def test_a_time_limit_that_has_passed_sends_nothing(tap, call):
     with gcounter.time_limit(0), pytest.raises(errors, match="time_limit has run out"):
         (CALLS | READS)[call]()
     assert tap.take() == []
+
+
+@pytest.mark.parametrize(("timeout", "expected"), [(None, 30), (5, 5), (600, 30)])
+def test_no_try_of_a_counted_commit_has_over_30_seconds(tap, timeout, expected):
+    tap.intercept = on("commit", lose_request, abort)
+    RacedItem(id="a", co="us").put(timeout=timeout)
+    ndb.Key(RacedItem, "a").delete(timeout=timeout)
+    ndb.transaction(RacedItem(id="b", co="us").put)  # NDB takes no timeout here.
+    *alone, in_transaction = [call.timeout for call in tap.take() if call.name == "commit"]
+    assert alone == [expected] * 4
+    assert in_transaction == 30

@@ -1,5 +1,6 @@
 """Rows that a release has written must open in every later one. Never regenerate the fixture."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,8 @@ from google.protobuf import json_format
 
 import gcounter
 from gcounter import Child, Counter
-from gcounter._ndb import contexts, rpc, tasklets
+from gcounter._ndb import contexts, queries, rpc, tasklets
+from gcounter._ndb.snapshots import Snapshot
 from gcounter._ndb.wire import Mutation
 from tests.library.models import Town, tree
 
@@ -43,3 +45,44 @@ def test_counters_can_be_rebuilt_after_their_kind_is_deleted():
     gcounter.recount(Town, fix=True)
     assert tree() == {"loc:us": 1, "loc:us:ca": 1}
     assert (Counter.children("loc").total, Counter.children("loc").sum) == (1, 1)
+
+
+def bodies(kind):
+    """The JSON of a kind's rows. A version differs from run to run, so it is replaced."""
+    query = queries.of_kind(kind)
+    rows = Snapshot(contexts.current_partition()).query(query)
+    texts = (row.entity.properties["data"].string_value for row in rows)
+    return {re.sub(r'"follows":[1-9]\d*', '"follows":1', text) for text in texts}
+
+
+def test_rows_are_written_exactly_as_2_0_0_wrote_them(set_clock):
+    """So a rollback can read them."""
+    set_clock(1_800_000_010)
+    big = 10**40 - 1
+    Counter.apply({'é"\n': big, "gone": 1})
+    assert bodies("GCounter") == {
+        f'{{"format":1,"deltas":{{"gone":1,"é\\"\\n":{big}}},"manual":[0,1],'
+        '"opened":1800000010000,"reusable":true}'
+    }
+    gcounter.fold()
+    set_clock(1_800_000_070)
+    Counter.apply({'é"\n': big, "gone": -1})
+    gcounter.fold(turn="me")
+
+    def series(value, first, second):
+        return (
+            f'{{"value":{value},"minute":{{"30000000":{first},"30000001":{second}}},'
+            f'"hour":{{"500000":{value}}},"day":{{"20833":{value}}}}}'
+        )
+
+    assert bodies("GCounter") == {
+        f'{{"format":1,"name":"","count":{{"value":0}},"sum":{series(2 * big, big + 1, big - 1)},'
+        '"children":1,"manual":false,"turn":["me",6,1800000070000],"follows":1}',
+        f'{{"format":1,"name":"é\\"\\n","count":{series(2 * big, big, big)},"sum":{{"value":0}},'
+        '"children":0,"manual":true,"follows":1}',
+    }
+    assert bodies("GCounterHistory") == {
+        '{"format":1,"count":{"value":0,"minute":{"30000000":1,"30000001":-1}},'
+        '"sum":{"value":0},"follows":0}'
+    }
+    assert Counter.get_count('é"\n') == 2 * big

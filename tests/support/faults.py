@@ -4,6 +4,7 @@ import collections
 import contextlib
 import random
 import threading
+from copy import deepcopy
 from unittest import mock
 
 import grpc
@@ -59,6 +60,24 @@ def cut_short(name, request, send, keep=1):
         batch.end_cursor = batch.entity_results[-1].cursor if keep else request.query.start_cursor
         batch.more_results = int(types.QueryResultBatch.MoreResultsType.NOT_FINISHED)
     return reply
+
+
+class Repeats:
+    """Ends each batch of a query on `nodes` early, and gives its rows again after the cursor."""
+
+    def __init__(self):
+        self.injected, self._before_cursor = 0, {}
+
+    def __call__(self, name, request, send):
+        if 'name: "nodes"' not in str(request.query.filter):
+            return send(request)
+        reply = cut_short(name, request, send, keep=2)
+        batch = type(reply).pb(reply).batch
+        repeated = self._before_cursor.get(request.query.start_cursor, [])
+        self._before_cursor[batch.end_cursor or None] = deepcopy(list(batch.entity_results))
+        batch.entity_results.extend(repeated)
+        self.injected += len(repeated)
+        return reply
 
 
 class Late:
