@@ -18,11 +18,11 @@ def quote(value: object) -> str:
 
 
 class ModelTrackingError(Exception):
-    """The base of all the library's errors. Raised as it is for a bad declaration."""
+    """The base class of all the library's errors. A bad declaration raises it directly."""
 
 
 class ModelTrackingNotSaved(ModelTrackingError):
-    """Actions were asked of an entity that is new or has unsaved edits."""
+    """`get_counter_actions` was called on an entity that is new or has unsaved edits."""
 
 
 class InvalidArgument(ModelTrackingError, ValueError, TypeError):
@@ -41,11 +41,11 @@ class NotReady(ModelTrackingError):
 
 
 class SnapshotExpired(ModelTrackingError):
-    """A cursor or a recount has outlived the hour for which Datastore keeps a snapshot."""
+    """A cursor or a recount is older than the hour for which Datastore keeps a snapshot."""
 
 
 class StoreUnavailable(ModelTrackingError, RetryError):
-    """Datastore kept failing. It is a `RetryError` too, as NDB's error would have been."""
+    """Datastore kept failing. This is also a `RetryError`, which is what NDB itself raises."""
 
     def __init__(self, message: str, cause: Exception) -> None:
         RetryError.__init__(self, message, cause)
@@ -68,4 +68,4 @@ class UnreadableRow(ModelTrackingError):
 
 
 class DamagedRow(UnreadableRow):
-    """No release can read it, so a repair may remove it."""
+    """A row that no release can read, and that a repair may therefore remove."""

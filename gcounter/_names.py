@@ -1,4 +1,4 @@
-"""Counter names, the tree that their colons make, and actions on them."""
+"""Counter names, which form a tree by their colons, and the checks of names and deltas."""
 
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from ._errors import InvalidArgument
 
 Actions = dict[str, int]
+"""A change to some counters: the delta for each name."""
 
 ROOT = ""
 MAX_NAME_BYTES = 1000
 MAX_DELTA_DIGITS = 40
 AGGREGATES = "%Aggregates"
-"""The top name that aggregates keep their counters under. No template or slug can spell it."""
+"""The top-level name above all aggregates' counters. No template or slug can produce it."""
 
 
 def parent_of(name: str) -> str:
@@ -32,7 +33,7 @@ def is_within(name: str, top: str) -> bool:
 
 
 def common_ancestor(names: Sequence[str]) -> str:
-    """The deepest name that they are all at or below."""
+    """The deepest name that all of these names are at or below."""
     return next(top for top in lineage(names[0]) if all(is_within(name, top) for name in names))
 
 
@@ -41,7 +42,7 @@ def without_aggregates(actions: Actions) -> Actions:
 
 
 def add(into: Actions, actions: Mapping[str, int], sign: int = 1) -> Actions:
-    """Add (or subtract) actions in place, leaving zeros out."""
+    """Add actions to `into`, or with `sign=-1` subtract them. Names that reach 0 are removed."""
     for name, delta in actions.items():
         if value := into.get(name, 0) + sign * delta:
             into[name] = value

@@ -1,16 +1,16 @@
-"""How long work tells of its progress."""
+"""Progress reports for long-running work."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 
 class Progress(NamedTuple):
-    """How far one stage of a fold or a recount has come."""
+    """How much of one stage of a fold or a job is done."""
 
     stage: str
     done: int
     total: int | None
-    """None while it is not known."""
+    """None until the size of the stage is known."""
 
     def __str__(self) -> str:
         if self.total:

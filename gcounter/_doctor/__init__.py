@@ -1,1 +1,1 @@
-"""`doctor`: trying, on the real database, each assumption that exact counts rest on."""
+"""The doctor, which tests on a real database each assumption that exact counts depend on."""

@@ -86,7 +86,7 @@ def _diagnose(error: Exception, probe: probes.Probe, where: Partition) -> tuple[
         case UnsupportedDatabase() if rpc.LEGACY_MODE in str(error):
             return _legacy_mode(where)
         case api.InvalidArgument() | api.FailedPrecondition() if probe is probes.many_entity_groups:
-            return _legacy_mode(where)  # In whatever words it was refused.
+            return _legacy_mode(where)  # Whatever the message of the refusal says.
         case UnsupportedDatabase():
             return _broken("Datastore skipped a write whose guard had failed, and stored the rest.")
         case probes.Disproved():
@@ -117,6 +117,7 @@ def _legacy_mode(where: Partition) -> tuple[str, list[str]]:
 
 
 def _broken(what_happened: str) -> tuple[str, list[str]]:
+    """The problem and the remedy for a store that breaks one of Datastore's guarantees."""
     if not ndb.get_context().client.secure:
         return (
             f"{what_happened} This emulator cannot keep counts exact: use Firestore's.",

@@ -13,7 +13,7 @@ _LEGACY_ENTITY_GROUPS = 25
 
 
 class Disproved(Exception):
-    """What Datastore did instead."""
+    """An assumption is false. The message says what Datastore did instead."""
 
 
 def _expect(is_true: object, otherwise: str) -> None:
@@ -78,7 +78,7 @@ def all_or_nothing(scratch: Scratch) -> None:
 def snapshots(scratch: Scratch) -> None:
     scratch.commit(scratch.put("snapshot", "earlier"))
     by_lookup, by_query = scratch.snapshot(), scratch.snapshot()
-    scratch.look_up("snapshot", by_lookup)  # A snapshot's first reply gives it its moment.
+    scratch.look_up("snapshot", by_lookup)  # The first reply sets a snapshot's time.
     scratch.holding("earlier", by_query)
     _expect(by_lookup.time and by_query.time, "A reply did not say at what time it was read.")
     scratch.commit(scratch.put("snapshot", "later"))
@@ -89,7 +89,7 @@ def snapshots(scratch: Scratch) -> None:
 
 
 def query_in_transaction(scratch: Scratch) -> None:
-    """Two transactions each find no row that matches, and add one. At most one may land."""
+    """Two transactions each find no matching row and add one. At most one of them may commit."""
     transactions: list[bytes] = []
     try:
         for _ in range(2):

@@ -1,4 +1,4 @@
-"""Throwaway rows for the probes, written and read by the same calls as counters are."""
+"""Throwaway rows for the probes, which are written and read by the same calls as counters."""
 
 import secrets
 
@@ -17,12 +17,12 @@ PREFIX = "gcounter-doctor-"
 
 
 class Scratch:
-    """A namespace of its own, whose rows each hold one indexed `value`."""
+    """A temporary namespace, whose rows each have one indexed property, `value`."""
 
     def __init__(self, database: Partition) -> None:
         self.partition = database._replace(namespace=PREFIX + secrets.token_hex(6))
         self.names: set[str] = set()
-        """Of the rows that may have been written."""
+        """The key names of the rows that may have been written."""
 
     def _key(self, name: str) -> Key:
         return self.partition.key(KIND, name)
@@ -30,7 +30,7 @@ class Scratch:
     # Writing
 
     def put(self, name: str, value: str) -> Mutation:
-        """The mutation, for `commit` or `lands`."""
+        """The mutation that writes a row. Pass it to `commit` or `lands`."""
         self.names.add(name)
         row = Entity(key=self._key(name))
         row.properties["value"].string_value = value
@@ -40,12 +40,12 @@ class Scratch:
         return Mutation(delete=self._key(name))
 
     def commit(self, *mutations: Mutation) -> int:
-        """Gives the first row's new version."""
+        """Commit, and return the first row's new version."""
         reply = tasklets.run(rpc.commit(self.partition, mutations))
         return reply.mutation_results[0].version
 
     def lands(self, *mutations: Mutation, transaction: bytes = b"") -> Task[bool]:
-        """Commit, and say whether Datastore has accepted it or has found a conflict."""
+        """Commit, and return True if Datastore accepts it, or False if it reports a conflict."""
         request = rpc.new_request(CommitRequest, self.partition, mutations=mutations)
         if transaction:
             request.transaction = transaction

@@ -1,4 +1,4 @@
-"""Describing the shards that wait for a fold."""
+"""The backlog: the number and age of the shards that wait for a fold."""
 
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -12,8 +12,8 @@ from .._storage import layout
 from .._storage.shards import Opening, find_shards
 from .._storage.totals import Total
 
-_DATED_PER_CALL = 25
-"""Only a shard's row tells when it was opened, and each row bills a read."""
+_OPENINGS_PER_CALL = 25
+"""Limits the shards that one call reads to learn when they were opened. Each bills a read."""
 
 
 class Backlog(NamedTuple):
@@ -21,7 +21,7 @@ class Backlog(NamedTuple):
 
     shards: int
     oldest: datetime | None
-    """When the oldest was opened. Each call reads that from up to 25 more of the shards."""
+    """When the oldest known shard was opened. Each call learns that of up to 25 more shards."""
     stamp: str
     """Changes whenever a counter at or below the name does, and with each fold that touches one."""
 
@@ -32,12 +32,12 @@ def count_shards() -> int:
 
 
 def backlog(name: str = ROOT) -> Backlog:
-    """The pending shards at or below a name. It bills two or three reads while nothing changes."""
+    """Describe the pending shards at or below a name. If none is new, it bills up to 3 reads."""
     check_name(name, shortest=0)
     snapshot = Snapshot(contexts.current_partition())
     shards = list(find_shards(snapshot, name, keys_only=True))
-    root, family = _versions(snapshot, name)
-    openings = _date(snapshot, [row.entity.key for row in shards], root)
+    root, top_level = _versions(snapshot, name)
+    openings = _openings(snapshot, [row.entity.key for row in shards], root)
 
     # Datastore promises no version for a keys-only result, and a young shard can still change.
     state = [
@@ -46,7 +46,7 @@ def backlog(name: str = ROOT) -> Backlog:
     ]
     opened = min((opening.milliseconds for opening in openings if opening), default=None)
     oldest = None if opened is None else datetime.fromtimestamp(opened / 1000, UTC)
-    return Backlog(len(shards), oldest, layout.digest(repr((state, family or root))))
+    return Backlog(len(shards), oldest, layout.digest(repr((state, top_level or root))))
 
 
 def _may_change(opening: Opening | None) -> bool:
@@ -54,15 +54,18 @@ def _may_change(opening: Opening | None) -> bool:
 
 
 def _versions(snapshot: Snapshot, name: str) -> tuple[int, int]:
-    """Those of the root's total and the name's top-level one, which a fold always rewrites."""
+    """The versions of the totals of the root and of the name's top-level ancestor.
+
+    Every fold that touches the name rewrites both.
+    """
     *below_root, _ = lineage(name)
     keys = [Total.key(snapshot.partition, node) for node in (ROOT, *below_root[-1:])]
     found = tasklets.run(snapshot.lookup(keys, lambda row: row.version))
     return found.get(identity(keys[0]), 0), found.get(identity(keys[-1]), 0)
 
 
-class _Dated:
-    """The shards that this process has read since the last fold, after which keys are reused."""
+class _KnownOpenings:
+    """The openings that this process has read since the last fold. A fold frees keys for reuse."""
 
     def __init__(self) -> None:
         self._latest: tuple[int, dict[bytes, Opening]] = 0, {}
@@ -73,8 +76,8 @@ class _Dated:
         return latest[1]
 
 
-def _date(snapshot: Snapshot, keys: list[Key], root_version: int) -> list[Opening | None]:
-    dated = process.namespace_state(_Dated, snapshot.partition).at(root_version)
-    undated = [key for key in keys if identity(key) not in dated and not Opening.in_key(key)]
-    dated.update(tasklets.run(snapshot.lookup(undated[:_DATED_PER_CALL], Opening.read)))
-    return [dated.get(identity(key)) or Opening.in_key(key) for key in keys]
+def _openings(snapshot: Snapshot, keys: list[Key], root_version: int) -> list[Opening | None]:
+    known = process.namespace_state(_KnownOpenings, snapshot.partition).at(root_version)
+    unknown = [key for key in keys if identity(key) not in known and not Opening.in_key(key)]
+    known.update(tasklets.run(snapshot.lookup(unknown[:_OPENINGS_PER_CALL], Opening.read)))
+    return [known.get(identity(key)) or Opening.in_key(key) for key in keys]

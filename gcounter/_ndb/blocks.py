@@ -1,7 +1,8 @@
-"""`with` blocks, such as `time_limit`, that belong to the tasklet which entered them.
+"""`with` blocks, such as `time_limit`, that apply only to the tasklet which entered them.
 
-The tasklets of one thread share their context variables, so on its own a variable would carry one
-tasklet's block into all the others. `patches` swaps it whenever the event loop changes tasklet.
+The tasklets of one thread share their context variables, so a plain variable would leak one
+tasklet's block into all the others. `patches.carry_blocks` therefore swaps the variable `entered`
+whenever the event loop switches to another tasklet.
 """
 
 import contextlib
@@ -21,7 +22,7 @@ T = TypeVar("T")
 
 @dataclass(eq=False, slots=True)
 class Block:
-    """What one `with` block asks of the calls inside it."""
+    """One `with` block: a deadline for the calls inside it, or a dict to record their actions."""
 
     deadline: float = math.inf
     recorded: Actions | None = None
@@ -47,7 +48,7 @@ def is_inside(kind: type[Block]) -> bool:
 
 
 def call_inside(blocks: Blocks, function: Callable[..., T], *arguments: Any) -> T:
-    """Call a function inside these blocks, in place of the present ones."""
+    """Call a function inside these blocks, instead of the current ones."""
     token = entered.set(blocks)
     try:
         return function(*arguments)
@@ -57,7 +58,7 @@ def call_inside(blocks: Blocks, function: Callable[..., T], *arguments: Any) -> 
 
 @contextlib.contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
-    """Give the Datastore calls made inside the block this long in all, NDB's own included."""
+    """Limit the total time of the Datastore calls made inside the block, including NDB's own."""
     if not isinstance(seconds, int | float) or math.isnan(seconds):
         raise InvalidArgument(f"time_limit takes a number of seconds, not {reprlib.repr(seconds)}.")
     with entering(Block(deadline=time.monotonic() + seconds)):
@@ -65,7 +66,7 @@ def time_limit(seconds: float) -> Iterator[None]:
 
 
 def seconds_left() -> float:
-    """Until the tightest `time_limit` runs out. It is infinite if there is none."""
+    """The time until the tightest `time_limit` runs out, or infinity if there is none."""
     deadline = math.inf
     for block in entered.get():
         deadline = min(deadline, block.deadline)
@@ -74,14 +75,14 @@ def seconds_left() -> float:
 
 @contextlib.contextmanager
 def record_actions() -> Iterator[Actions]:
-    """Gather, in the dict that this gives, the actions stored by the writes made in the block."""
+    """Yield a dict that collects the actions stored by the writes made inside the block."""
     actions: Actions = {}
     with entering(Block(recorded=actions)):
         yield actions
 
 
 def record(actions: Actions) -> None:
-    """Hand stored actions to each `record_actions` that is listening."""
+    """Add stored actions to the dict of each enclosing `record_actions`."""
     for block in entered.get():
         if block.recorded is not None:
             add(block.recorded, without_aggregates(actions))

@@ -1,4 +1,4 @@
-"""What NDB's models and properties keep under private names."""
+"""Access to the private attributes and methods of NDB's models and properties."""
 
 import zlib
 from collections.abc import Container, Iterator
@@ -13,7 +13,7 @@ from google.cloud.ndb import _legacy_entity_pb, _options, model
 from .wire import Entity, Key, Value, bare
 
 Values = datastore.Entity
-"""An entity between its two forms: no longer a model instance, not yet a protobuf."""
+"""An entity in NDB's intermediate form, between a model instance and a protobuf."""
 
 by_name: dict[str, Any] = ndb.Model._kind_map
 """The class that NDB loads each kind, or each `PolyModel` class name, into."""
@@ -23,7 +23,7 @@ _to_values: Any = model._entity_to_ds_entity
 
 
 class Shape(NamedTuple):
-    """What a property was declared as."""
+    """The arguments that a property was declared with."""
 
     attribute: str
     stored_name: str
@@ -130,7 +130,7 @@ def convert_for_storing(prop: Any, instance: ndb.Model) -> None:
 
 
 def held_value(prop: Any, instance: ndb.Model) -> Any:
-    """An instance's value in whichever form it has now, which cannot fail to convert."""
+    """An instance's value in its current form. Nothing is converted, so this cannot fail."""
     return prop._retrieve_value(instance)
 
 
@@ -144,7 +144,7 @@ KEY_ATTRIBUTES = ("_key", "_reference")
 
 
 def set_key(instance: Any, key: ndb.Key | None) -> None:
-    """Set an instance's key, past the model's own validation."""
+    """Set an instance's key, bypassing the model's own validation."""
     instance._entity_key = key
 
 

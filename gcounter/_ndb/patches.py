@@ -1,6 +1,6 @@
 """Every function of NDB that the library replaces. Each replacement calls the original.
 
-The import fails if NDB is not built as they expect, so that nothing runs uncounted.
+The import fails if NDB no longer calls those functions, so that no save can go uncounted.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ from .models import Values
 from .wire import bare
 
 originals: dict[tuple[Any, str], Any] = {}
-"""What NDB had, by owner and name."""
+"""NDB's own functions, by their module or class and their name."""
 
 _EMBEDDED = "_gcounter_embedded"
 
@@ -36,7 +36,7 @@ def _replace(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
 
 
 def _check() -> None:
-    """Make sure that NDB still goes through the functions that we replace."""
+    """Make sure that NDB still calls the functions that this module replaces."""
     callers: list[tuple[Any, str]] = [
         (_datastore_api._datastore_commit, "make_call"),
         (_datastore_api._datastore_lookup, "make_call"),
@@ -107,7 +107,7 @@ def around_calls(handle: Callable[[Call[Any]], ndb.Future]) -> None:
 
 
 def call_as_ndb_would(call: Call[Any]) -> ndb.Future:
-    """Make an RPC past `around_calls`. The future gives the reply in its proto-plus wrapper."""
+    """Make an RPC that `around_calls` does not see. The reply comes in a proto-plus wrapper."""
     request, retries, timeout = call
     name = _RPC_NAMES[type(request)]
     metadata = _routing(request.project_id, request.database_id)
@@ -127,7 +127,7 @@ def retry_as_ndb_would(attempt: Callable[[], ndb.Future], retries: int | None) -
 
 
 def before_failed_request_ends(finish: Callable[[], None]) -> None:
-    """Call `finish` when an error leaves `client.context()`, which then runs no event loop."""
+    """Call `finish` when an error ends `client.context()`, where NDB skips its event loop."""
     original = ndb.Client.context
 
     @_replace(ndb.Client, "context")
@@ -145,7 +145,7 @@ def before_failed_request_ends(finish: Callable[[], None]) -> None:
 
 
 def carry_blocks() -> None:
-    """Keep each tasklet, each batch and each pause before a retry inside the blocks it began in."""
+    """Keep each tasklet, batch and pause before a retry inside the blocks where it began."""
     advance: Any = tasklets._TaskletFuture._advance_tasklet
     get_batch: Any = _batch.get_batch
     entered = blocks.entered
@@ -191,7 +191,7 @@ def blocks_of(tasklet: object) -> blocks.Blocks:
 
 
 def after_load(base: type, loaded: Callable[[Any, Values], None]) -> None:
-    """Report what each instance of `base` was loaded from. NDB's own hook misses queries."""
+    """Call `loaded` with each loaded instance and its values. NDB's own hook misses queries."""
     original: Any = model._entity_from_ds_entity
 
     @_replace(model, "_entity_from_ds_entity")
@@ -207,7 +207,7 @@ Send = Callable[[Values], ndb.Future]
 
 
 def around_puts(base: type, handle: Callable[[Any, Values, Send], ndb.Future]) -> None:
-    """Have `handle` send what NDB's put has made of an instance of `base`, after every hook."""
+    """Have `handle` send the values of each `base` instance that is put, after all its hooks."""
     to_values: Any = model._entity_to_ds_entity
     put: Callable[..., ndb.Future] = _datastore_api.put
 

@@ -1,4 +1,4 @@
-"""Tasks, which are the library's tasklets, and the event loop that runs them."""
+"""Running the library's generators as NDB tasklets."""
 
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar
@@ -8,9 +8,9 @@ from google.cloud.ndb import _batch
 
 T = TypeVar("T")
 Task = Generator[ndb.Future, Any, T]
-"""The steps of a tasklet. Tasks call each other with `yield from`, which costs no future.
+"""The generator of a tasklet. Tasks call each other with `yield from`, which needs no future.
 
-It has nothing to do with the tasks of a queue, which are in `gcounter.tasks`.
+This is unrelated to the queued tasks of `gcounter.tasks`.
 """
 
 
@@ -32,13 +32,14 @@ def run(task: Task[T]) -> T:
 
 
 def finished(result: object = None) -> ndb.Future:
+    """A future that already has its result."""
     future = ndb.Future()
     future.set_result(result)
     return future
 
 
 def together(*tasks: Task[T]) -> Task[list[T]]:
-    """Run tasks side by side, and give their results in order."""
+    """Run tasks concurrently, and return their results in order."""
     results = []
     for future in [start(task) for task in tasks]:
         results.append((yield future))
@@ -46,13 +47,13 @@ def together(*tasks: Task[T]) -> Task[list[T]]:
 
 
 def open_batch(batch_class: Callable[[Any], T], **options: object) -> T:
-    """The batch that NDB will send when its event loop is next idle, as it does with puts."""
+    """Get or create a batch that NDB will send when its event loop is next idle, as for puts."""
     batch: T = _batch.get_batch(batch_class, options)
     return batch
 
 
 def run_only(wanted: Callable[[object], bool], *, until: Callable[[], bool]) -> None:
-    """Run the event loop for the tasklets that are `wanted`. All its other work is dropped."""
+    """Run the event loop for the `wanted` tasklets only, and drop all of its other work."""
     loop = ndb.get_context().eventloop
     loop.idlers.clear()
     while not until():

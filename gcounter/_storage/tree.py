@@ -1,4 +1,4 @@
-"""Adding pending deltas to totals. The fold stores the result; a read only looks at it."""
+"""Adding pending deltas to totals in memory. A fold stores the result, and a read returns it."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -12,7 +12,7 @@ Pending = dict[str, dict[int, int]]
 
 
 def gather(shards: Iterable[Shard], top: str = ROOT) -> Pending:
-    """The deltas of these shards at or below `top`."""
+    """Add up the deltas that these shards have for names at or below `top`."""
     minutes: dict[int, dict[str, int]] = {}
     for shard in shards:
         add(minutes.setdefault(shard.opening.minute, {}), shard.deltas)
@@ -38,7 +38,7 @@ def nodes_of(names: Iterable[str], top: str = ROOT) -> set[str]:
 def absorb(totals: Mapping[str, Total], pending: Pending, top: str = ROOT) -> set[str]:
     """Add the deltas to `totals`, which must hold their names and ancestors up to `top`.
 
-    Gives the names whose totals have changed.
+    Returns the names whose totals have changed.
     """
     was_listed = {name: total.is_listed for name, total in totals.items() if name != top}
     changed, sums = set(pending), Counter[tuple[str, int]]()
@@ -62,7 +62,7 @@ def absorb(totals: Mapping[str, Total], pending: Pending, top: str = ROOT) -> se
 
 
 def mark_manual(totals: Mapping[str, Total], shards: Iterable[Shard]) -> set[str]:
-    """Carry the shards' `manual` into their totals, and give the names whose mark has changed."""
+    """Copy the shards' `manual` marks to their totals. Returns the names whose mark changed."""
     changed = set()
     for shard in shards:
         mark = None if shard.manual is None else True

@@ -47,7 +47,7 @@ class _PendingChanges:
         batch = Batch(self._partition, [], self._waiting.values())
         commit: Task[object] = commits.commit(batch)
         footprint = ordering.Footprint.of_writes(batch.keys.values())
-        ordering.join_line(footprint, commit).add_done_callback(self._resolve_futures)
+        ordering.enqueue(footprint, commit).add_done_callback(self._resolve_futures)
 
     def _resolve_futures(self, commit: ndb.Future) -> None:
         for future in self._waiting:

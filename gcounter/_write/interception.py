@@ -148,7 +148,7 @@ def _commit(call: Call[CommitRequest]) -> ndb.Future:
         if tracked or transaction.changes:
             return tasklets.start(_commit_transaction(call, transaction))
     elif tracked:
-        return ordering.join_line(Footprint.of(request), _commit_outside_transaction(call))
+        return ordering.enqueue(Footprint.of(request), _commit_outside_transaction(call))
     return _pass_on(call)
 
 

@@ -21,7 +21,7 @@ def save():
     ndb.transaction(lambda: RacedItem(confirmed=True).put())
 
 
-def look():
+def poll():
     aftercare.request_poll(current_partition()).result()
 
 
@@ -47,7 +47,7 @@ def test_the_lowest_free_key_comes_first(tap):
         save()
     first = opened(tap)
     gcounter.fold()
-    look()
+    poll()
     for _ in range(4):
         save()
     again = opened(tap)
@@ -59,7 +59,7 @@ def test_the_key_of_a_refused_commit_is_not_lost(tap):
     tap.intercept = on("commit", abort)
     save()
     refused, _ = opened(tap)
-    look()
+    poll()
     save()
     assert opened(tap) == [refused]
 
@@ -71,7 +71,7 @@ def test_a_key_whose_commit_may_yet_land_is_never_used_again(tap):
     unknown, _ = opened(tap)
     for _ in range(2):
         gcounter.fold()
-        look()
+        poll()
         save()
         late.arrive()
     assert unknown not in opened(tap)
@@ -85,7 +85,7 @@ def test_a_key_that_lands_during_a_look_is_not_taken_for_free(tap, elsewhere):
         return reply
 
     tap.intercept = on("run_query", save_before_the_reply)
-    look()
+    poll()
     save()
     assert len(opened(tap)) == 1  # No try has failed.
     assert Counter.get_count("confirmed") == 2
@@ -93,7 +93,7 @@ def test_a_key_that_lands_during_a_look_is_not_taken_for_free(tap, elsewhere):
 
 def test_a_fold_that_read_an_earlier_shard_leaves_the_next_of_that_key(tap, elsewhere):
     save()
-    rivals = gcounter.fold, look, lambda: Counter.change_counter("confirmed", 10)
+    rivals = gcounter.fold, poll, lambda: Counter.change_counter("confirmed", 10)
     tap.intercept = on("commit", after(lambda: [elsewhere(rival) for rival in rivals]))
     assert gcounter.fold() == 0
     assert Counter.get_count("confirmed") == 11
@@ -103,7 +103,7 @@ def test_a_writer_does_not_rewrite_the_next_shard_of_its_key(tap, clock):
     Counter.incr("a")
     with mock.patch.dict(vars(process), vars(Process())):  # Another process's fold.
         gcounter.fold()
-    look()
+    poll()
     save()
     assert len(set(opened(tap))) == 1
     Counter.incr("a")
@@ -136,7 +136,7 @@ def test_a_key_that_is_used_again_has_its_own_date(tap, clock):
         assert gcounter.backlog().oldest.timestamp() == clock.now
         clock.now += 180
         gcounter.fold()
-        look()
+        poll()
     assert len(set(opened(tap))) == 1
     values = [point.value for point in Counter.history("confirmed", "minute")]
     assert values[-8:] == [0, 1, 1, 1, 2, 2, 2, 2]

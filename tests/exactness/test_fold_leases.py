@@ -1,4 +1,4 @@
-"""Folds that name themselves take turns, so that instances do not read the same shards."""
+"""Folds that name themselves hold a lease, so that instances do not read the same shards."""
 
 import pytest
 from google.cloud import ndb
