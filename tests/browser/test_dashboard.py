@@ -134,7 +134,7 @@ def test_polling_pauses_stops_when_hidden_and_slows_when_quiet(page):
 def test_a_sign_in_page_in_place_of_an_update_is_not_taken_for_live(page):
     page.goto("/")
     page.route("**/?since=*", lambda route: route.fulfill(body="<h1>Sign in</h1>"))
-    expect(page.locator("#live")).to_have_text("Offline")
+    expect(page.locator("#live")).to_have_text("Stopped")
     expect(page.get_by_role("alert")).to_contain_text("unexpected answer")
 
 
