@@ -80,9 +80,8 @@ def read_listing(view: ListView) -> Listing:
 def last_change(kind: Kind) -> object:
     """Differs after each save or delete, even one that moves no counter."""
     model = kind.model
-    latest = model.query(projection=[model.changed]).order(-model.changed).get_async()
+    saved = model.query(projection=[model.changed]).order(-model.changed).get()
     deleted = ndb.Key(LastDelete, kind.plural).get()
-    saved = latest.result()
     return saved and saved.changed, deleted and deleted.time
 
 

@@ -1,6 +1,7 @@
 """The dashboard inside a small app of someone else's."""
 
 import sys
+from importlib.util import find_spec
 
 import pytest
 import webtest
@@ -166,9 +167,12 @@ def test_any_code_of_the_host_may_open_a_context(host, client, monkeypatch):
     assert web.get(f"{PREFIX}/", status=500).text == "Sorry"
 
 
+@pytest.mark.skipif(not find_spec("flask_wtf"), reason="This needs Flask-WTF.")
 def test_one_argument_exempts_the_dashboard_from_flask_wtf(shop, client):
+    from flask_wtf import CSRFProtect
+
     shop.secret_key = "for the tokens"
-    csrf = pytest.importorskip("flask_wtf").CSRFProtect(shop)
+    csrf = CSRFProtect(shop)
     web = mounted(shop, client, csrf_exempt=csrf.exempt)
     web.post(f"{PREFIX}/check", headers=STAFF, status=303)
     web.post(f"{PREFIX}/tasks/counter-actions", headers=STAFF, status=[200, 204])
