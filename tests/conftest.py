@@ -15,7 +15,7 @@ import webtest
 from gcounter._process import process
 from tests.support import PROJECT, connect, emulator, require
 
-RELEASE = "798976d"
+RELEASES = {"1.0.0": "798976d", "2.0.0": "8bbe38f"}
 
 
 def pytest_addoption(parser):
@@ -138,10 +138,20 @@ def web(app):
 
 @pytest.fixture
 def released(pytestconfig, tmp_path):
-    """A folder with the library as it was released."""
-    command = ["git", "archive", "--format=zip", RELEASE, "gcounter"]
+    """A folder with the library as 1.0.0 released it."""
+    return _unpack_release("1.0.0", pytestconfig, tmp_path)
+
+
+@pytest.fixture
+def released_2_0(pytestconfig, tmp_path):
+    """A folder with the library as 2.0.0 released it."""
+    return _unpack_release("2.0.0", pytestconfig, tmp_path / "2.0.0")
+
+
+def _unpack_release(version, pytestconfig, folder):
+    command = ["git", "archive", "--format=zip", RELEASES[version], "gcounter"]
     archive = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True)
     if archive.returncode:
         pytest.skip("This needs the repository's history.")
-    zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(tmp_path)
-    return tmp_path
+    zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(folder)
+    return folder

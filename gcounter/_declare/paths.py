@@ -11,7 +11,7 @@ from .._rules.properties import ModelProperty, properties_of
 from .._rules.zones import Zone
 
 _OPAQUE = (ndb.JsonProperty, ndb.PickleProperty, ndb.UserProperty)
-_EXPRESSION = re.compile(r"\w\s*[+*%]|\w\s+[-/]\s|[(\[]")
+_EXPRESSION = re.compile(r"[-+*/%(\[]")
 
 
 class Unworkable(ModelTrackingError):
@@ -30,7 +30,7 @@ class Paths:
         """The property at a path. With `types`, it must be of one of them, or of no fixed type."""
         if not isinstance(path, str):
             raise Unworkable(f"name a property with a str, such as 'price', in place of {path!r}")
-        if _EXPRESSION.search(path):
+        if _EXPRESSION.search(path) and path not in properties_of(self._model):
             raise Unworkable(
                 f"{path!r} is an expression, not the name of a property. "
                 "Name an ndb.ComputedProperty that works it out"

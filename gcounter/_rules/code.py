@@ -5,7 +5,7 @@ stored path. Any class that has the code will do, whether or not it has the decl
 """
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import tzinfo
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from .fields import Field, classes_of
 from .properties import ModelProperty, properties_of
 from .zones import Zone, ZoneRules
 
-Path = Sequence[str]
+Path = tuple[str, ...]
 """The stored name of a property, after those of the structured properties around it."""
 
 
@@ -45,7 +45,7 @@ def needs_met_by(cls: Any) -> list[str]:
     model = models.class_name(cls)
     met = [zone_need(model, zone) for zone in _custom_zones(cls)]
     for each in _all_properties(cls):
-        path = [step.shape.stored_name for step in each.steps]
+        path = tuple(step.shape.stored_name for step in each.steps)
         if each.is_computed:
             met.append(computed_need(model, path))
         if callable(each.slug):
@@ -97,6 +97,7 @@ class Environment(NamedTuple):
         return found
 
 
+@functools.lru_cache(maxsize=1000)
 def _find_property(cls: Any, path: Path) -> ModelProperty:
     found = None
     for name in path:

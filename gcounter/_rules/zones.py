@@ -41,7 +41,7 @@ class Zone(Data, frozen=True):
     @classmethod
     def of(cls, zone: tzinfo) -> Self:
         name = getattr(zone, "key", None) or getattr(zone, "zone", None)  # ZoneInfo, or pytz.
-        if name in _installed_names() and name != "UTC":
+        if name and name != "UTC" and name in _installed_names():
             return cls(str(name))
         offsets = (f"UTC{datetime(2020, month, 1, tzinfo=zone):%z}" for month in (1, 7))
         name = name or "/".join(dict.fromkeys(offsets)).replace("+0000", "")

@@ -30,6 +30,7 @@ def declare(aggregate, base=gcounter.CountedModel, **changed):
         "qty": ndb.IntegerProperty(),
         "at": ndb.DateTimeProperty(),
         "on": ndb.DateProperty(),
+        "product": ndb.KeyProperty(),
         "meta": ndb.JsonProperty(),
         "items": ndb.LocalStructuredProperty(Item, repeated=True),
     }
@@ -45,6 +46,10 @@ def declare(aggregate, base=gcounter.CountedModel, **changed):
         (Count("n", by="items.parts.code"), "a list inside a list"),
         (Count("n", by="meta"), "ComputedProperty"),
         (Count("n", by="at.year"), "not structured"),
+        (Count("n", by="product.category"), "Copy that value into a property of Sale.*go stale"),
+        (Sum("n", of="qty * price", places=2), "is an expression.*ndb.ComputedProperty"),
+        (Sum("n", of="price*1.2", places=2), "is an expression.*ndb.ComputedProperty"),
+        (Sum("n", of="price-qty", places=2), "is an expression.*ndb.ComputedProperty"),
         (Count("n", by=len), "For a function, name an ndb.ComputedProperty"),
         (Count("n", by={"status"}), "or a list of those"),
         (Count("n", by=["status", "status"]), "twice"),
