@@ -11,12 +11,13 @@ from .views import View
 
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
-_NOWHERE = Partition("", "", "")
+NOWHERE = Partition("", "", "")
+"""A home for `segments.spell` that no key is in."""
 
 
 def sort_key(stored: Any) -> str:
     """Values compare as their segments do, except that 5 equals 5.0."""
-    return segments.span(segments.spell(stored, _NOWHERE))[0]
+    return segments.span(segments.spell(stored, NOWHERE))[0]
 
 
 class Condition(Data, frozen=True):

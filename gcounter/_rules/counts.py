@@ -2,7 +2,7 @@
 
 import functools
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from .._names import Actions
@@ -172,17 +172,18 @@ class _Memo:
 
     def weights(
         self, entity: Entity, missed: set[str], problems: list[Problem]
-    ) -> Sequence[tuple[str, int]]:
-        stored, missing = entity.properties, self._if_missing
-        values = tuple(
-            [stored[n].SerializeToString() if n in stored else missing for n in self._names]
-        )
+    ) -> Iterable[tuple[str, int]]:
+        if not self._is_by_value:
+            return _weigh(self._declarations, entity, missed, problems).items()
+        stored, missing = map(entity.properties.get, self._names), self._if_missing
+        values = tuple([missing if each is None else each.SerializeToString() for each in stored])
         if (weights := self._known.get(values)) is not None:
             return weights
-        earlier, lacking = len(problems), set[str]()
+        earlier = len(problems)
+        lacking: set[str] = set()
         weights = tuple(_weigh(self._declarations, entity, lacking, problems).items())
         missed |= lacking
-        if self._is_by_value and None not in values and not lacking and len(problems) == earlier:
+        if None not in values and not lacking and len(problems) == earlier:
             if self._room < 0:
                 self._known, self._room = {}, _MEMO_BYTES
             self._known[values] = weights

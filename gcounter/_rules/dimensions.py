@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from .._ndb.wire import Key
 from . import segments
 from .code import Environment
+from .conditions import NOWHERE
 from .fields import Data, Field
 from .levels import Level, Role, band_of
 from .rules import Grouping, Segments
@@ -71,7 +72,8 @@ class ByValue(_ByField, frozen=True, tag="value"):
 
 
 def _exact_group(field: Field, value: Any, view: View) -> Segments:
-    return (segments.spell(value, view.home),)
+    home = view.home if isinstance(value, Key) else NOWHERE  # It is slow, and only a key needs it.
+    return (segments.spell(value, home),)
 
 
 class BySlug(_ByField, frozen=True, tag="slug"):
@@ -86,7 +88,7 @@ class BySlug(_ByField, frozen=True, tag="slug"):
 
 
 def _slug_group(field: Field, value: Any, view: View) -> Segments:
-    return (segments.spell(slugify(value) or None, view.home),)
+    return (segments.spell(slugify(value) or None, NOWHERE),)
 
 
 class ByBand(_ByField, frozen=True, tag="band"):

@@ -135,13 +135,14 @@ class Rule:
 
     def shares(self, entity: View) -> Shares:
         shares: Shares = {}
-        ways_left = self.max_groups * _WAYS_PER_GROUP if self.max_groups else math.inf
+        ways_left = (self.max_groups or 0) * _WAYS_PER_GROUP
         for view in self._views(entity) if self._lists else (entity,):
             share = self._share(view)
             choices = [grouping.groups(view) for grouping in self.groupings] if share else ()
-            ways_left -= math.prod(map(len, choices)) or 1
-            if ways_left < 0:
-                return self._too_many_groups(entity)
+            if self.max_groups:
+                ways_left -= math.prod(map(len, choices)) or 1
+                if ways_left < 0:
+                    return self._too_many_groups(entity)
             if share:
                 source, amount = share
                 for groups in product(*choices):

@@ -63,7 +63,8 @@ class Speller:
         if not isinstance(value, date):
             raise TypeError("it is not a date")
         day = value.astimezone(self.zone()) if isinstance(value, datetime) else value
-        return f"{day.year:04}", f"{day.month:02}", f"{day.day:02}"
+        text = date.isoformat(day)  # Faster than padding three numbers.
+        return text[:4], text[5:7], text[8:]
 
     def text(self, field: Field, text: str) -> str:
         if self.slug is True:
