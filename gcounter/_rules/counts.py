@@ -175,8 +175,10 @@ class _Memo:
     ) -> Iterable[tuple[str, int]]:
         if not self._is_by_value:
             return _weigh(self._declarations, entity, missed, problems).items()
-        stored, missing = map(entity.properties.get, self._names), self._if_missing
-        values = tuple([missing if each is None else each.SerializeToString() for each in stored])
+        stored = entity.properties
+        values: tuple[bytes | None, ...] = ()
+        for name in self._names:  # For so few, a loop is faster than a comprehension.
+            values += (stored[name].SerializeToString() if name in stored else self._if_missing,)
         if (weights := self._known.get(values)) is not None:
             return weights
         earlier = len(problems)
