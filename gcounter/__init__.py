@@ -1,11 +1,12 @@
 """Exact, live counts for Google Cloud Datastore, declared on NDB models."""
 
+from ._aggregates.dimensions import Dimension
 from ._aggregates.directory import aggregate, aggregates
 from ._aggregates.groups import Group, GroupItem, GroupPage
 from ._counter import Counter
 from ._declare import models as _base_classes
 from ._declare.aggregates import Average, Count, Sum
-from ._declare.dimensions import Ancestor, Bands, Day, Slug
+from ._declare.dimensions import Ancestor, Bands, Day, Hour, Month, Slug, Week
 from ._declare.models import CountedModel, Model
 from ._declare.properties import (
     BooleanProperty,
@@ -37,13 +38,15 @@ from ._names import lineage, parent_of
 from ._ndb.blocks import record_actions, time_limit
 from ._ndb.wire import Partition
 from ._progress import Progress
+from ._read.branches import Child
 from ._read.children import Children
 from ._read.locations import Location
-from ._read.pages import Child, Order, Page
+from ._read.pages import Order, Page
 from ._ready.watch import read_only
 from ._repair.namespaces import has_data, namespaces
 from ._repair.recount import Recount, recount
 from ._repair.status import Status, status
+from ._rules.dates import DateRange
 from ._rules.definitions import Definition
 from ._rules.held import tracked_models
 from ._rules.levels import Level
@@ -60,9 +63,10 @@ __all__ = [  # noqa: RUF022
     "CountedModel", "Model", "slugify", "tracked_models",
     "BooleanProperty", "IntegerProperty", "SumProperty", "StringProperty", "KeyProperty",
     "DateProperty", "DateTimeProperty", "ComputedProperty",
-    "Count", "Sum", "Average", "Day", "Bands", "Slug", "Ancestor",
+    "Count", "Sum", "Average", "Month", "Week", "Day", "Hour", "Bands", "Slug", "Ancestor",
     # Reading and changing
     "aggregate", "aggregates", "Group", "GroupPage", "GroupItem", "Definition", "Level",
+    "Dimension", "DateRange",
     "Counter", "Page", "Child", "Children", "Location", "Order", "Point", "parent_of", "lineage",
     "record_actions", "time_limit",
     # Upkeep

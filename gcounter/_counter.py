@@ -233,7 +233,8 @@ def _read_below(parent: str, question: Callable[[Snapshot], Task[Any]]) -> ndb.F
 def _at_cursor(
     read: Callable[..., Task[Any]], listing: Listing, limit: int, cursor: str | None
 ) -> Task[Any]:
-    time, last = pages.decode_cursor(cursor, listing) if cursor else (None, None)
+    after = pages.Cursor.decode(cursor) if cursor else None
+    time, last = (after.time, after.last_in(listing)) if after else (None, None)
     wanted = gate.branch(listing.parent)
     return (yield from gate.read(wanted, lambda at: read(at, listing, limit, last), time))
 

@@ -15,8 +15,8 @@ from .._rules.declarations import decode
 from .._rules.definitions import Definition
 from .._rules.held import held_definitions
 from .._rules.slugs import slugify
+from .group_paths import GroupPath
 from .groups import Group
-from .places import Place
 
 
 def known_definitions() -> dict[str, Definition]:
@@ -39,7 +39,7 @@ def _in_catalog() -> dict[str, Definition]:
 
 def aggregates() -> list[Group[Any]]:
     """The top group of each known aggregate, in order of name."""
-    return [Group(Place.top(each)) for _, each in sorted(known_definitions().items())]
+    return [Group(GroupPath.top(each)) for _, each in sorted(known_definitions().items())]
 
 
 def aggregate(name: str) -> Group[Any]:
@@ -48,7 +48,7 @@ def aggregate(name: str) -> Group[Any]:
     known = known_definitions()
     alike = [name] if name in known else [each for each in known if slugify(each) == slugify(name)]
     if len(alike) == 1:
-        return Group(Place.top(known[alike[0]]))
+        return Group(GroupPath.top(known[alike[0]]))
     close = alike or difflib.get_close_matches(name, known) or sorted(known)[:10]
     advice = f"Write {' or '.join(map(repr, close))}" if close else "Import its model first"
     raise InvalidArgument(f"No aggregate is named {reprlib.repr(name)}. {advice}.")

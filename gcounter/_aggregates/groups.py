@@ -1,30 +1,32 @@
 """`Group`: one group of an aggregate, and every read that a user can ask of it."""
 
 import functools
-import reprlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
-from typing import Any, Generic, Literal, TypeVar, cast
+from typing import Any, Generic, Literal, TypeVar, cast, overload
 
 from google.cloud import ndb
 
-from .._errors import InvalidArgument, ModelTrackingError
-from .._names import check_choice
+from .._errors import InvalidArgument, ModelTrackingError, quote
+from .._names import check_choice, check_str
 from .._ndb import tasklets
 from .._ndb.tasklets import Task
-from .._read import pages
 from .._rules import words
+from .._rules.conditions import NOWHERE
+from .._rules.dates import DateRange, Period, WeekStart
 from .._rules.definitions import Definition
-from .._rules.levels import Level
-from . import dates, questions
-from .places import Place
+from .._rules.levels import CALENDAR_NUMBERS, Level
+from . import queries
+from .dimensions import Dimension
+from .group_paths import GroupPath
 
 Result = TypeVar("Result")
 Value = TypeVar("Value")
 Order = Literal["result", "value"]
-Period = Literal["day", "month", "year"]
+Percent = float | Decimal
+Bound = date | DateRange
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,11 +36,15 @@ class GroupItem(Generic[Result]):
     value: Any
     result: Result
     group: "Group[Result]" = field(compare=False)
+    count: int | None = field(default=None, compare=False)
+    """How many values an `Average` is of, or the result of a `Count`. A `Sum` has None."""
+    text: str = field(default="", compare=False, repr=False)
+    """The value as text, for a URL or a command."""
 
 
 @dataclass(frozen=True, slots=True)
 class GroupPage(Generic[Result]):
-    """Some of the groups one level below another."""
+    """Some of the groups below another."""
 
     items: list[GroupItem[Result]]
     cursor: str | None
@@ -46,11 +52,11 @@ class GroupPage(Generic[Result]):
     bookmark: str | None
     """A cursor for the same position that never expires, and reads the results of its own time."""
     total: int
-    """How many groups there are on all pages: a distinct count."""
+    """How many groups there are on all pages."""
 
 
 class Group(Generic[Result]):
-    """The entities that share the values of an aggregate's leading dimensions.
+    """The entities that share the values of an aggregate's leading dimensions, and pass a filter.
 
     `group[value]` is a group below. Each read is exact, at one snapshot, and has an `_async` twin
     that takes the same arguments and returns an NDB future.
@@ -58,60 +64,98 @@ class Group(Generic[Result]):
 
     __iter__ = None  # Or Python would try group[0], group[1] and so on, for ever.
 
-    def __init__(self, place: Place | None) -> None:
-        self._known_place = place
+    def __init__(self, path: GroupPath | None) -> None:
+        self._known_path = path
 
     def __getitem__(self, value: object) -> "Group[Result]":
-        return Group(self._place.below(value))
+        return Group(self._path.below(value))
+
+    def filter(self, conditions: Mapping[str, object]) -> "Group[Result]":
+        """The entities of this group that pass conditions on the dimensions below it.
+
+        A condition is written as in `where`: `{"product in": ["cap"], "at >=": date(2026, 3, 2)}`.
+        """
+        return Group(self._path.filtered(conditions))
 
     def __repr__(self) -> str:
-        return self._place.label
+        return str(self._path)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Group) and self._known_path and other._known_path:
+            return self._known_path.identity() == other._known_path.identity()
+        return NotImplemented
+
+    def __hash__(self) -> int:
+        # An aggregate has no path until its class is defined, and its hash must not change then.
+        return hash(self._known_path.suffix(NOWHERE) if self._known_path else "")
 
     # Where it is
 
     @property
     def definition(self) -> Definition:
         """What its aggregate counts, and by what."""
-        return self._place.definition
+        return self._path.definition
 
     @property
     def values(self) -> list[Any]:
         """The values that lead here from the top group."""
-        return self._place.values
-
-    @property
-    def path(self) -> list[str]:
-        """Those values as text, for a URL or a command. `at` is the way back."""
-        return [words.word_of(level, stored) for level, stored in self._place.steps]
+        return self._path.values
 
     @property
     def parent(self) -> "Group[Result] | None":
-        """The group one level above. None for the top group."""
-        return Group(self._place.above) if self._place.steps else None
+        """The group one level above, with the same filter. None for the top group."""
+        return Group(self._path.above) if self._path.steps else None
+
+    @property
+    def dimensions(self) -> Sequence[Dimension]:
+        """The dimensions that lie below it, wholly or in part."""
+        return self._path.dimensions_below
 
     @property
     def levels(self) -> Sequence[Level]:
         """The levels that lie below it."""
-        return self._place.levels
+        return self._path.levels
 
     @property
     def next_level(self) -> Level | None:
         """What sorts it into the groups below. None if there are none."""
         return next(iter(self.levels), None)
 
-    def at(self, *path: str) -> "Group[Result]":
-        """The group below that these texts lead to. `2026-03-09` is short for three of them."""
-        return Group(functools.reduce(Place.at_word, path, self._place))
+    @property
+    def _path(self) -> GroupPath:
+        if self._known_path is None:
+            raise ModelTrackingError(f"{self!r} cannot be read, as it is in no model's class.")
+        return self._known_path
 
-    def parse(self, text: str) -> Any:
-        """The value of the next level that a text spells, to end a `between` or a `series`."""
-        return self._place.parse(text)
+    # To and from text, for a URL or a command
 
     @property
-    def _place(self) -> Place:
-        if self._known_place is None:
-            raise ModelTrackingError(f"{self!r} cannot be read, as it is in no model's class.")
-        return self._known_place
+    def path(self) -> list[str]:
+        """Its `values` as text. `at` is the way back."""
+        return [words.word_of(level, stored) for _, level, stored in self._path.steps]
+
+    @property
+    def conditions(self) -> list[str]:
+        """Its filter as text, such as `["at >= 2026-03-02"]`. `filter_text` is the way back."""
+        return [condition.text for condition in self._path.conditions]
+
+    def at(self, *path: str) -> "Group[Result]":
+        """The group below that these texts lead to. `2026-03-09` is short for three of them."""
+        return Group(functools.reduce(GroupPath.at_text, path, self._path))
+
+    def filter_text(self, *conditions: str) -> "Group[Result]":
+        """As `filter`, with each condition as one text: `"product in cap, beret"`."""
+        return Group(functools.reduce(GroupPath.filtered_by_text, conditions, self._path))
+
+    def parse(self, text: str, dimension: Dimension | None = None) -> Any:
+        """The value that a text spells in one of its `dimensions`, by default at the next level."""
+        check_str(text, "The text of a value")
+        if dimension is None:
+            level, dimension = self._path.next_level, self._path.next_dimension
+            is_number_of_period = level.role in CALENDAR_NUMBERS and text.strip().isdecimal()
+            if is_number_of_period or not dimension.periods:
+                return level.load(words.read(level, text))
+        return dimension.load(dimension.parse(text))
 
     # Results
 
@@ -120,7 +164,7 @@ class Group(Generic[Result]):
         return cast(Result, self.get_async(exact=exact).result())
 
     def get_async(self, *, exact: bool = True) -> ndb.Future:
-        return tasklets.start(questions.result(self._place, exact=exact))
+        return tasklets.start(queries.result(self._path, exact=exact))
 
     def get_many(self, values: Iterable[Value], *, exact: bool = True) -> dict[Value, Result]:
         """The results of several groups one level below, by their values."""
@@ -129,69 +173,172 @@ class Group(Generic[Result]):
     def get_many_async(self, values: Iterable[object], *, exact: bool = True) -> ndb.Future:
         if isinstance(values, str | bytes) or not isinstance(values, Iterable):
             raise InvalidArgument(
-                f"get_many takes a list of values. For one, write [{reprlib.repr(values)}].get()."
+                f"get_many takes a list of values. For one, write [{quote(values)}].get()."
             )
-        places = [(value, self._place.below(value)) for value in values]
-        return tasklets.start(questions.results(self.definition, places, exact=exact))
+        values = list(values)
+        reading = queries.results(self._path, list(map(self._path.below, values)), exact=exact)
+        return _start(reading, lambda results: dict(zip(values, results, strict=True)))
 
-    def groups(
-        self,
-        *,
-        order: Order = "result",
-        reverse: bool = False,
-        limit: int = 50,
-        cursor: str | None = None,
-    ) -> GroupPage[Result]:
-        """A page of the groups one level below: largest result first, or in the values' order."""
-        page = self.groups_async(order=order, reverse=reverse, limit=limit, cursor=cursor)
-        return cast(GroupPage[Result], page.result())
+    def between(self, first: object, last: object) -> Result:
+        """The result over the next dimension from `first` to `last`. None is an open end."""
+        return cast(Result, self.between_async(first, last).result())
 
-    def groups_async(
-        self,
-        *,
-        order: Order = "result",
-        reverse: bool = False,
-        limit: int = 50,
-        cursor: str | None = None,
-    ) -> ndb.Future:
-        check_choice("order", order, ["result", "value"])
-        pages.check_limit(limit)
-        reading = questions.page(self._place, order == "value", bool(reverse), limit, cursor)
-
-        def steps() -> Task[GroupPage[Result]]:
-            found, listed = yield from reading
-            items = [GroupItem(place.value, result, Group(place)) for place, result in found]
-            return GroupPage(items, listed.cursor, listed.bookmark, listed.total)
-
-        return tasklets.start(steps())
+    def between_async(self, first: object, last: object) -> ndb.Future:
+        return tasklets.start(queries.between(self._path, first, last))
 
     def rank(self) -> int | None:
         """1, plus the number of sibling groups with a larger result. None for an empty average."""
         return cast(int | None, self.rank_async().result())
 
     def rank_async(self) -> ndb.Future:
-        return tasklets.start(questions.rank(self._place))
+        return tasklets.start(queries.rank(self._path))
 
-    # Ranges of the next dimension
+    # Results by the dimensions below
 
-    def between(self, first: object, last: object) -> Result:
-        """The result over the values from `first` to `last`, both included. None is an open end."""
-        return cast(Result, self.between_async(first, last).result())
+    def groups(
+        self,
+        *,
+        by: str | None = None,
+        order: Order = "result",
+        reverse: bool = False,
+        limit: int = 50,
+        cursor: str | None = None,
+        min_count: int = 1,
+    ) -> GroupPage[Result]:
+        """A page of the groups of the next level, or of the dimension `by`.
 
-    def between_async(self, first: object, last: object) -> ndb.Future:
-        return tasklets.start(questions.between(self._place, first, last))
+        The largest result comes first, or with `order="value"`, the least value. `min_count`
+        leaves out the groups of an `Average` that have fewer values than that.
+        """
+        page = self.groups_async(
+            by=by, order=order, reverse=reverse, limit=limit, cursor=cursor, min_count=min_count
+        )
+        return cast(GroupPage[Result], page.result())
 
-    def series(self, first: date, last: date, period: Period = "day") -> list[tuple[date, Result]]:
-        """The result for each day, month or year from `first` to `last`, empty ones included."""
-        return cast(list[tuple[date, Result]], self.series_async(first, last, period).result())
+    def groups_async(
+        self,
+        *,
+        by: str | None = None,
+        order: Order = "result",
+        reverse: bool = False,
+        limit: int = 50,
+        cursor: str | None = None,
+        min_count: int = 1,
+    ) -> ndb.Future:
+        check_choice("order", order, ["result", "value"])
+        reading = queries.page(
+            self._path,
+            by,
+            by_value=order == "value",
+            reverse=bool(reverse),
+            limit=limit,
+            cursor=cursor,
+            min_count=min_count,
+        )
+        return _start(reading, lambda found: _page(*found))
 
-    def series_async(self, first: date, last: date, period: Period = "day") -> ndb.Future:
-        check_choice("period", period, dates.DEPTHS)
-        return tasklets.start(questions.series(self._place, first, last, period))
+    @overload
+    def series(
+        self, first: Bound, last: Bound, period: Literal["hour"], *, week_starts: None = None
+    ) -> list[tuple[datetime, Result]]: ...
 
-    def percentile(self, p: float | Decimal) -> Any:
-        """The number at the nearest rank: 0 gives the least, 50 the median, 100 the greatest."""
-        return self.percentile_async(p).result()
+    @overload
+    def series(
+        self,
+        first: Bound,
+        last: Bound,
+        period: Period | None = None,
+        *,
+        week_starts: WeekStart | None = None,
+    ) -> list[tuple[date, Result]]: ...
 
-    def percentile_async(self, p: float | Decimal) -> ndb.Future:
-        return tasklets.start(questions.percentile(self._place, p))
+    def series(
+        self,
+        first: Bound,
+        last: Bound,
+        period: Period | None = None,
+        *,
+        week_starts: WeekStart | None = None,
+    ) -> Any:
+        """The result for each period from `first` to `last`, over the first time dimension below.
+
+        Empty periods are included. The period is a day, unless the dimension's own is longer.
+        Weeks start on Monday, or under a `Week`, when its weeks do.
+        """
+        return self.series_async(first, last, period, week_starts=week_starts).result()
+
+    def series_async(
+        self,
+        first: Bound,
+        last: Bound,
+        period: Period | None = None,
+        *,
+        week_starts: WeekStart | None = None,
+    ) -> ndb.Future:
+        return tasklets.start(queries.series(self._path, first, last, period, week_starts))
+
+    def rows(self, by: str | Iterable[str] | None = None) -> Iterator[dict[str, Any]]:
+        """A dict for each combination of the dimensions `by`, in order of value.
+
+        Each holds those values and `result`. By default, `by` is all the dimensions below.
+        """
+        return cast(Iterator[dict[str, Any]], self.rows_async(by).result())
+
+    def rows_async(self, by: str | Iterable[str] | None = None) -> ndb.Future:
+        return tasklets.start(queries.rows(self._path, None if by is None else _as_list(by)))
+
+    # The values of a dimension below. Unset ones are left out.
+
+    def count_distinct(self, dimension: str) -> int:
+        """How many different values of a dimension there are."""
+        return cast(int, self.count_distinct_async(dimension).result())
+
+    def count_distinct_async(self, dimension: str) -> ndb.Future:
+        return tasklets.start(queries.count_distinct(self._path, dimension))
+
+    def min(self, dimension: str) -> Any:
+        """The least value of a dimension. None if there is none."""
+        return self.min_async(dimension).result()
+
+    def min_async(self, dimension: str) -> ndb.Future:
+        return tasklets.start(queries.extreme(self._path, dimension, greatest=False))
+
+    def max(self, dimension: str) -> Any:
+        """The greatest value of a dimension. None if there is none."""
+        return self.max_async(dimension).result()
+
+    def max_async(self, dimension: str) -> ndb.Future:
+        return tasklets.start(queries.extreme(self._path, dimension, greatest=True))
+
+    @overload
+    def percentile(self, p: Percent, by: str | None = None) -> Any: ...
+
+    @overload
+    def percentile(self, p: Iterable[Percent], by: str | None = None) -> list[Any]: ...
+
+    def percentile(self, p: Percent | Iterable[Percent], by: str | None = None) -> Any:
+        """The number at the nearest rank: 0 gives the least, 50 the median, 100 the greatest.
+
+        It is of the next dimension, or of `by`. A list for `p` gives a list, from one scan.
+        """
+        return self.percentile_async(p, by).result()
+
+    def percentile_async(self, p: Percent | Iterable[Percent], by: str | None = None) -> ndb.Future:
+        reading = queries.percentiles(self._path, _as_list(p), by)
+        return _start(reading, lambda found: found if isinstance(p, Iterable) else found[0])
+
+
+def _start(reading: Task[Value], convert: Callable[[Value], object]) -> ndb.Future:
+    def steps() -> Task[object]:
+        return convert((yield from reading))
+
+    return tasklets.start(steps())
+
+
+def _as_list(given: object) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def _page(found: list[queries.Item], listed: queries.Listed) -> GroupPage[Any]:
+    items = [GroupItem(i.value, i.result, Group(i.path), i.count, i.text) for i in found]
+    return GroupPage(items, listed.cursor, listed.bookmark, listed.total)

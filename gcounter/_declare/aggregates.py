@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, overload
 
 from google.cloud import ndb
 
+from .._aggregates.group_paths import GroupPath
 from .._aggregates.groups import Group
-from .._aggregates.places import Place
 from .._errors import InvalidArgument, ModelTrackingError, quote
 from .._names import check_text
 from .._ndb import models
@@ -19,7 +19,7 @@ from .._rules.fields import Field
 from .._rules.functions import MAX_PLACES, FunctionName
 from .._rules.slugs import escape
 from . import conditions
-from .dimensions import Ancestor, Bands, Day, Dimension, Exact, Slug
+from .dimensions import Ancestor, Bands, Day, Dimension, Exact, Hour, Month, Slug, Week
 from .paths import Paths, Unworkable
 
 MAX_DIMENSIONS = 6
@@ -68,8 +68,8 @@ class Aggregate(Group[Result], ndb.ModelAttribute):
         try:
             owner = next(c for c in model.__mro__[::-1] if any(v is self for v in vars(c).values()))
             declaration, definition = self._bind(model, owner, paths)
-            if self._known_place is None:
-                self._known_place = Place.top(definition)
+            if self._known_path is None:
+                self._known_path = GroupPath.top(definition)
             elif definition.model != self.definition.model:
                 raise Unworkable(
                     f"it belongs to {self.definition.model}. Declare it in a base class of both"
@@ -109,7 +109,7 @@ class Aggregate(Group[Result], ndb.ModelAttribute):
         ]
         return Bound(declaration, dataclasses.replace(declaration.definition, levels=levels))
 
-    def _dimensions(self) -> list[Exact | Day | Bands | Slug | Ancestor]:
+    def _dimensions(self) -> list[Exact | Month | Week | Day | Hour | Bands | Slug | Ancestor]:
         by = self._by
         listed = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
         if len(listed) > MAX_DIMENSIONS:
@@ -118,8 +118,9 @@ class Aggregate(Group[Result], ndb.ModelAttribute):
         for each in listed:
             if not isinstance(each, Dimension):
                 raise Unworkable(
-                    "by takes a property's name as a str, a Day, Bands, Slug or Ancestor, or a "
-                    f"list of those, not {each!r}. For a function, name an ndb.ComputedProperty"
+                    "by takes a property's name as a str, a Month, Week, Day, Hour, Bands, Slug or "
+                    f"Ancestor, or a list of those, not {each!r}. For a function, name an "
+                    "ndb.ComputedProperty"
                 )
             if listed.count(each) > 1:
                 raise Unworkable(f"by has {each!r} twice. Leave one out")
@@ -181,7 +182,7 @@ def bind(model: type, aggregate: Aggregate[Result]) -> tuple[Declaration, Group[
             raise Unworkable("a custom tzinfo cannot be stored. Pass a ZoneInfo as tz")
     except Unworkable as error:
         raise ModelTrackingError(f"{aggregate!r} on {model.__name__}: {error}.") from None
-    return declaration, Group(Place.top(definition))
+    return declaration, Group(GroupPath.top(definition))
 
 
 class Count(Aggregate[int]):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from datetime import tzinfo
 from itertools import pairwise
 from typing import Any
@@ -10,7 +10,8 @@ from typing import Any
 from google.cloud import ndb
 
 from .._ndb import models
-from .._rules.dimensions import ByAncestor, ByBand, ByDay, BySlug, ByValue
+from .._rules.dates import WEEK_STARTS, WeekStart
+from .._rules.dimensions import ByAncestor, ByBand, ByDay, ByHour, ByMonth, BySlug, ByValue, ByWeek
 from .._rules.fields import Field
 from .._rules.levels import is_number, plain_number
 from .._rules.zones import Zone
@@ -24,7 +25,8 @@ class Exact:
     name: str
 
     def bind(self, paths: Paths) -> ByValue:
-        return ByValue(paths.find(self.name).as_field())
+        field = paths.find(self.name).as_field()
+        return ByValue(field, floats=field.type == "float")
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,40 @@ class Day(_Period):
 
 
 @dataclass(frozen=True)
+class Month(_Period):
+    """Groups a date or time by year, then month. `tz` is as for a `Day`."""
+
+    def bind(self, paths: Paths) -> ByMonth:
+        return ByMonth(**self._time_and_zone(paths))
+
+
+@dataclass(frozen=True)
+class Week(_Period):
+    """Groups a date or time by the first day of its week. `tz` is as for a `Day`."""
+
+    _: KW_ONLY
+    starts: WeekStart = "monday"
+
+    def bind(self, paths: Paths) -> ByWeek:
+        if self.starts not in WEEK_STARTS:
+            raise Unworkable(f"a Week starts on 'monday' or 'sunday', not {self.starts!r}")
+        return ByWeek(**self._time_and_zone(paths), starts=self.starts)
+
+
+@dataclass(frozen=True)
+class Hour(_Period):
+    """Groups a time by year, month, day and local hour. `tz` is as for a `Day`.
+
+    The hour that occurs twice when the clocks go back is one group.
+    """
+
+    def bind(self, paths: Paths) -> ByHour:
+        if paths.find(self.name, "date", "datetime").type == "date":
+            raise Unworkable(f"{self.name!r} has no time of day. Write Day({self.name!r})")
+        return ByHour(**self._time_and_zone(paths))
+
+
+@dataclass(frozen=True)
 class Ancestor:
     """Groups by the nearest key of a kind above the entity's own."""
 
@@ -120,4 +156,4 @@ class Ancestor:
         return ByAncestor(kind)
 
 
-Dimension = str | Day | Bands | Slug | Ancestor
+Dimension = str | Month | Week | Day | Hour | Bands | Slug | Ancestor

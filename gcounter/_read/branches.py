@@ -1,14 +1,43 @@
-"""A node and everything below it, read at one snapshot."""
+"""Branches of the tree of counters at one snapshot: stored totals plus the pending deltas."""
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from .._names import AGGREGATES, ROOT, is_within, lineage, parent_of
+from .._names import AGGREGATES, ROOT, Actions, add, common_ancestor, parent_of
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
-from .._ndb.wire import EntityResult, Key
+from .._ndb.wire import EntityResult, Key, identity
 from .._storage import layout, tree
 from .._storage.shards import Opening, Shard
 from .._storage.totals import Total
+
+NAMES_PER_READ = 25
+"""Leaves room for the readiness counters, within Datastore's 30 values of an `IN` filter."""
+_MAX_NODE_QUERIES = 10
+"""A shard is billed again by each query that it matches. Past this, one wider query is cheaper."""
+
+
+@dataclass(frozen=True, slots=True)
+class Child:
+    """A counter one level below another name."""
+
+    name: str
+    count: int
+    has_children: bool
+
+
+class Family(NamedTuple):
+    """The exact figures of a node's children."""
+
+    size: int
+    """How many children are listed: those that have a count, or listed children of their own."""
+    sum: int
+    changed: list[Child]
+    """The listed children that have pending deltas at or below them."""
+    stale: dict[str, int]
+    """The index entries to ignore because of pending deltas, each with the count that it holds."""
 
 
 def read_totals(snapshot: Snapshot, names: Iterable[str]) -> Task[dict[str, Total]]:
@@ -36,70 +65,108 @@ def read_nodes(
     return totals, shards
 
 
-class Branch:
-    """The node `top`, with all the deltas that are pending below it. Each serves one question."""
+class Branches:
+    """Some nodes and everything below them. It answers only for names in those branches.
 
-    def __init__(
-        self, snapshot: Snapshot, top: str, totals: dict[str, Total], pending: tree.Pending
-    ) -> None:
-        self.snapshot, self.top = snapshot, top
-        self._totals, self._pending = totals, pending
-        self.indexed: dict[str, int] = {}
-        """The counts that the last fold left in the index, of the nodes that `family` has read."""
+    It holds the branches' pending deltas from the start, and looks up totals as they are needed.
+    With no shards, it gives the figures of the last fold.
+    """
+
+    def __init__(self, snapshot: Snapshot, shards: Iterable[Shard] = ()) -> None:
+        self.snapshot = snapshot
+        self.totals: dict[str, Total] = {}
+        """The stored totals that have been read so far."""
+        self.deltas: Actions = {}
+        for shard in shards:
+            add(self.deltas, shard.deltas)
 
     @classmethod
-    def read(cls, snapshot: Snapshot, top: str) -> Task["Branch"]:
-        hidden = [AGGREGATES] if top == ROOT else []  # They are stored as one child of the root.
-        totals, shards = yield from read_nodes(snapshot, [top, *hidden])
-        pending = tree.gather(shards, top)
-        for name in hidden:
-            totals[top].children -= totals.pop(name).is_listed
-            pending = {other: pending[other] for other in pending if not is_within(other, name)}
-        return cls(snapshot, top, totals, pending)
+    def read(cls, snapshot: Snapshot, tops: Iterable[str]) -> Task["Branches"]:
+        names = list(dict.fromkeys(tops))
+        if ROOT in names:
+            names.append(AGGREGATES)  # The root's family has to leave this child out.
+        # A transaction conflicts with whatever it reads, so it must never read beyond the names.
+        if len(names) > _MAX_NODE_QUERIES * NAMES_PER_READ and not snapshot.transaction:
+            names = [common_ancestor(names)]
+        parts = (names[i : i + NAMES_PER_READ] for i in range(0, len(names), NAMES_PER_READ))
+        replies = yield from snapshot.together([read_nodes(snapshot, part) for part in parts])
+        by_key = {identity(shard.key): shard for _, shards in replies for shard in shards}
+        branches = cls(snapshot, by_key.values())
+        for totals, _ in replies:
+            branches.totals |= totals
+        return branches
 
-    def counts(self, names: Sequence[str]) -> Task[dict[str, int]]:
+    def counts(self, names: Collection[str]) -> Task[Actions]:
+        """The exact count of each name."""
         yield from self._load(names)
         return {name: self._count(name) for name in names}
 
-    def pending_children(self) -> dict[str, int]:
-        """The net delta that waits for each child of the top node."""
-        return {
-            name: sum(deltas.values())
-            for name, deltas in self._pending.items()
-            if name != self.top and parent_of(name) == self.top
-        }
+    def listed(self, counts: Actions) -> Task[Actions]:
+        """Of some exact counts, those of listed nodes. A node at 0 is listed if it has children."""
+        zeros = yield from self._nodes([name for name, count in counts.items() if not count])
+        empty = {node.name for node in zeros if not node.has_children}
+        return {name: count for name, count in counts.items() if name not in empty}
 
-    def top_values(self) -> Total:
-        """The top node, with an exact count and sum. Its number of children is not exact."""
-        names = [name for name in self._pending if self.top in (name, parent_of(name))]
-        totals = {name: Total(name) for name in names} | self._totals
-        tree.absorb(totals, {name: self._pending[name] for name in names}, self.top)
-        return totals[self.top]
+    def changed_children(self, parent: str) -> Collection[str]:
+        """The children that have a pending delta at or below them."""
+        return self._changed_children.get(parent, ())
 
-    def family(self) -> Task[tuple[Total, dict[str, Total]]]:
-        """The top node, and those of its children that have deltas at or below them. All exact."""
-        names: list[str] = []
-        deeper: dict[str, list[str]] = {}
-        for name in self._pending:
-            *below, _ = lineage(name, self.top)
-            (deeper.setdefault(below[-1], []) if len(below) > 1 else names).append(name)
+    def family(self, parent: str) -> Task[Family]:
+        hidden = [AGGREGATES] if parent == ROOT else []
+        names = [name for name in self.changed_children(parent) if name not in hidden]
+        yield from self._load([parent, *hidden])
+        changed = [node for node in (yield from self._nodes(names)) if _is_listed(node)]
+        stored = [self.totals[name] for name in [*names, *hidden]]
+        stale = {total.name: total.count for total in stored if total.is_listed}
+        total = self.totals[parent]
+        return Family(
+            size=total.children - len(stale) + len(changed),
+            sum=total.below.value + sum(self.deltas.get(name, 0) for name in names),
+            changed=changed,
+            stale=stale,
+        )
 
-        # Names further down only decide whether a child has children, and any one of them that is
-        # not at zero settles that. So try one for each child before reading them all.
-        firsts = [group[0] for group in deeper.values()]
-        yield from self._load(tree.nodes_of(names + firsts, self.top))
-        for group in deeper.values():
-            names += group[:1] if self._count(group[0]) else group
-        yield from self._load(tree.nodes_of(names, self.top))
+    def _nodes(self, names: Sequence[str]) -> Task[list[Child]]:
+        """The exact count of each name, and whether it has listed children."""
+        # One descendant that is not at 0 proves that a node has children. So try one of each
+        # node's changed descendants before reading them all.
+        below = {name: self._changed_descendants(name) for name in names}
+        samples = {name: found[0] for name, found in below.items() if found}
+        yield from self._load([*names, *samples.values()])
+        proven = {name for name, sample in samples.items() if self._count(sample)}
+        unproven = [name for name in names if name not in proven]
+        yield from self._load([each for name in unproven for each in below[name]])
 
-        self.indexed = {n: total.count for n, total in self._totals.items() if total.is_listed}
-        tree.absorb(self._totals, {name: self._pending[name] for name in names}, self.top)
-        top = self._totals.pop(self.top)
-        return top, {n: total for n, total in self._totals.items() if parent_of(n) == self.top}
+        nodes = {name: Child(name, self._count(name), True) for name in proven}
+        for name in (each for top in unproven for each in [*below[top], top]):
+            children = self.totals[name].children + sum(
+                _is_listed(nodes[child]) - self.totals[child].is_listed
+                for child in self.changed_children(name)
+            )
+            nodes[name] = Child(name, self._count(name), bool(children))
+        return [nodes[name] for name in names]
+
+    def _changed_descendants(self, top: str) -> list[str]:
+        """The nodes below `top` with a pending delta at or below them, children before parents."""
+        found = list(self.changed_children(top))
+        for name in found:
+            found += self.changed_children(name)
+        return found[::-1]
+
+    @functools.cached_property
+    def _changed_children(self) -> dict[str, list[str]]:
+        children: dict[str, list[str]] = {}
+        for name in tree.nodes_of(self.deltas) - {ROOT}:
+            children.setdefault(parent_of(name), []).append(name)
+        return children
 
     def _load(self, names: Iterable[str]) -> Task[None]:
-        if missing := [name for name in names if name not in self._totals]:
-            self._totals |= yield from read_totals(self.snapshot, missing)
+        if missing := [name for name in names if name not in self.totals]:
+            self.totals.update((yield from read_totals(self.snapshot, missing)))
 
     def _count(self, name: str) -> int:
-        return self._totals[name].count + sum(self._pending.get(name, {}).values())
+        return self.totals[name].count + self.deltas.get(name, 0)
+
+
+def _is_listed(node: Child) -> bool:
+    return bool(node.count or node.has_children)

@@ -9,7 +9,8 @@ from .._ndb import tasklets
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from . import pages
-from .pages import Child, Listing, Page
+from .branches import Child
+from .pages import Listing, Page
 
 
 class Children:

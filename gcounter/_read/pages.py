@@ -1,33 +1,26 @@
-"""Pages of a node's children."""
+"""Pages of a node's children, and the cursors that lead from one page to the next."""
 
 import base64
 import heapq
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeVar, get_args
+from typing import Literal, NamedTuple, get_args
 
 from .._errors import InvalidArgument
-from .._names import AGGREGATES, check_text, parent_of
+from .._names import check_text, parent_of
 from .._ndb.snapshots import Scan, Snapshot
 from .._ndb.tasklets import Task
+from .._ndb.wire import EntityResult
 from .._storage import totals
 from .._storage.totals import PAST_ALL, Total
-from .branches import Branch
+from . import scans
+from .branches import Branches, Child
 
 Order = Literal["count", "name"]
 ORDERS: tuple[Order, ...] = get_args(Order)
 MAX_LIMIT = 1000
-
-
-@dataclass(frozen=True, slots=True)
-class Child:
-    """A counter one level below another name."""
-
-    name: str
-    count: int
-    has_children: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,9 +40,6 @@ class Page:
     """The parent's own value."""
 
 
-Node = TypeVar("Node", Child, Total)
-
-
 class Listing(NamedTuple):
     """Which children are wanted, and in what order."""
 
@@ -57,6 +47,10 @@ class Listing(NamedTuple):
     order: str
     prefix: str = ""
     reverse: bool = False
+    variant: str = ""
+    """Tells apart lists that have the same parent and order, so that cursors cannot be mixed up."""
+    counts_only: bool = False
+    """Nobody will read `has_children`, so a page by count can come from a projection."""
 
     @property
     def start(self) -> str:
@@ -68,22 +62,26 @@ class Listing(NamedTuple):
         """No index has the matches of a prefix in order of count, so all must be read."""
         return self.order == "name" or not self.prefix
 
-    def position(self, child: Child | Total) -> bytes:
+    @property
+    def order_tag(self) -> str:
+        """How a cursor records the order."""
+        return "-" * self.reverse + self.order + self.variant
+
+    def sort_key(self, child: Child) -> tuple[int, str]:
+        """Sorts children as their index does."""
+        return -child.count if self.order == "count" else 0, child.name
+
+    def position(self, child: Child) -> bytes:
+        """A child's value in the index."""
         return totals.position(self.order, child.name, child.count)
 
-    def bounds(self, after: Child | None) -> tuple[bytes, bytes]:
-        """The positions that follow a child: from the first to just before the second."""
-        if after is None:
-            return b"", PAST_ALL
-        end = self.position(after)
-        return (b"", end) if self.reverse else (end + b"\0", PAST_ALL)
-
-    def first(self, children: Iterable[Node], number: int, after: Child | None) -> list[Node]:
+    def first(self, children: Iterable[Child], number: int, after: Child | None) -> list[Child]:
         """The first few of these children that follow another, in order."""
-        low, high = self.bounds(after)
-        following = (child for child in children if low <= self.position(child) < high)
-        select = heapq.nlargest if self.reverse else heapq.nsmallest
-        return select(number, following, key=self.position)
+        key = self.sort_key
+        if after is not None:
+            follows = key(after).__gt__ if self.reverse else key(after).__lt__
+            children = (child for child in children if follows(key(child)))
+        return (heapq.nlargest if self.reverse else heapq.nsmallest)(number, children, key=key)
 
 
 def check_limit(limit: int) -> None:
@@ -95,47 +93,99 @@ def read_at(
     snapshot: Snapshot, listing: Listing, limit: int, last: Child | None = None
 ) -> Task[Page]:
     """The page that follows the child `last`."""
-    branch = yield from Branch.read(snapshot, listing.parent)
-    top, changed = yield from branch.family()
+    branches = yield from Branches.read(snapshot, [listing.parent])
+    family = yield from branches.family(listing.parent)
 
-    def best(candidates: list[Total]) -> list[Total]:
-        wanted = [
-            total
-            for total in candidates
-            if total.is_listed and total.name.startswith(listing.start) and total.name != AGGREGATES
-        ]
+    def best(candidates: list[Child]) -> list[Child]:
+        wanted = (child for child in candidates if child.name.startswith(listing.start))
         return listing.first(wanted, limit + 1, after=last)
 
-    found = best(list(changed.values()))
-    if top.children:
-        # The index may also give the changed children in their old places, and the hidden one.
-        spare = sum(bool(total.version) for total in changed.values()) + (not listing.parent)
-        scan = _scan(snapshot, listing, *listing.bounds(last), limit + 1 + spare)
+    found = best(family.changed)
+    if family.size:
+        scan, parse = _scan(snapshot, listing, last, limit + 1 + len(family.stale))
         while scan.has_more:
-            stored = map(Total.read, (yield from scan.next_batch()))
-            found = best(found + [total for total in stored if total.name not in changed])
+            stored = map(parse, (yield from scan.next_batch()))
+            found = best(found + [child for child in stored if child.name not in family.stale])
 
-    children = [Child(total.name, total.count, bool(total.children)) for total in found]
-    cursor, bookmark = cursors(snapshot, listing, children, limit)
-    return Page(
-        items=children[:limit],
-        cursor=cursor,
-        bookmark=bookmark,
-        total=top.children,
-        sum=top.below.value,
-        count=top.count,
-    )
+    cursor, bookmark = cursors(snapshot, listing, found, limit)
+    count = (yield from branches.counts([listing.parent]))[listing.parent]
+    return Page(found[:limit], cursor, bookmark, family.size, family.sum, count)
 
 
-def _scan(snapshot: Snapshot, listing: Listing, low: bytes, high: bytes, rows: int) -> Scan:
-    """The stored children between two positions, in the listing's order if an index has it."""
+def _scan(
+    snapshot: Snapshot, listing: Listing, last: Child | None, rows: float
+) -> tuple[Scan, Callable[[EntityResult], Child]]:
+    """Start the query for the stored children after `last`. Also gives the parser of its rows."""
     by_count = listing.order == "count" and listing.is_indexed
-    first = totals.first_position(listing.parent) + (b"" if by_count else listing.start.encode())
+    low = totals.first_position(listing.parent) + (b"" if by_count else listing.start.encode())
+    high = low + PAST_ALL
     if not listing.is_indexed:
-        return snapshot.query(totals.in_range("by_name", first, first + PAST_ALL), math.inf)
-    low, high = max(low, first), min(high, first + PAST_ALL)
+        rows = math.inf
+    elif last and listing.reverse:
+        high = min(high, listing.position(last))
+    elif last:
+        low = max(low, listing.position(last) + b"\0")
+    if by_count and listing.counts_only:
+        scan = scans.project(snapshot, "by_count", low, high, reverse=listing.reverse, limit=rows)
+        return scan, lambda result: Child(*scans.read_entry(result), False)
     index = "by_count" if by_count else "by_name"
-    return snapshot.query(totals.in_range(index, low, high, reverse=listing.reverse), rows)
+    return snapshot.query(totals.in_range(index, low, high, reverse=listing.reverse), rows), _child
+
+
+def _child(result: EntityResult) -> Child:
+    total = Total.read(result)
+    return Child(total.name, total.count, bool(total.children))
+
+
+def rank(snapshot: Snapshot, name: str) -> Task[int]:
+    """1, plus the number of listed siblings with a greater count."""
+    parent = parent_of(name)
+    branches = yield from Branches.read(snapshot, [parent, name])
+    own = (yield from branches.counts([name]))[name]
+    end = totals.first_position(parent, own)
+    return 1 + (yield from count_before(branches, Listing(parent, "count"), end))
+
+
+def count_before(branches: Branches, listing: Listing, end: bytes) -> Task[int]:
+    """How many listed children come before a position in their index."""
+    family = yield from branches.family(listing.parent)
+    start = totals.first_position(listing.parent)
+    indexed = yield from branches.snapshot.count(totals.in_range(f"by_{listing.order}", start, end))
+    stale = (Child(name, count, False) for name, count in family.stale.items())
+    indexed -= sum(listing.position(child) < end for child in stale)
+    return indexed + sum(listing.position(child) < end for child in family.changed)
+
+
+class Cursor(NamedTuple):
+    """Where a page ended."""
+
+    time: int | None
+    """Of the page's snapshot. A bookmark has none."""
+    order_tag: str
+    last: Child
+
+    def encode(self) -> str:
+        fields = [self.time, self.order_tag, self.last.name, self.last.count]
+        text = json.dumps(fields, ensure_ascii=False)
+        return base64.urlsafe_b64encode(text.encode()).decode().rstrip("=")
+
+    @classmethod
+    def decode(cls, text: str) -> "Cursor":
+        try:
+            time, order_tag, name, count = json.loads(base64.urlsafe_b64decode(text + "=="))
+            check_text(name, "A name")
+            is_time = time is None or (type(time) is int and 0 < time < 2**57)
+            if is_time and type(count) is int and abs(count) < 10**400:
+                return cls(time, order_tag, Child(name, count, False))
+        except (RecursionError, TypeError, ValueError):
+            pass
+        raise InvalidArgument("This cursor is damaged, or did not come from a page of children.")
+
+    def last_in(self, listing: Listing) -> Child:
+        """The child that the page ended with. It refuses a cursor from another list."""
+        if (self.order_tag, parent_of(self.last.name)) != (listing.order_tag, listing.parent):
+            raise InvalidArgument("This cursor came from a page with another parent or order.")
+        return self.last
 
 
 def cursors(
@@ -144,31 +194,6 @@ def cursors(
     """The cursor and the bookmark of a page, if more children were found than fit on it."""
     if len(found) <= limit:
         return None, None
-    last = found[limit - 1]
+    bookmark = Cursor(None, listing.order_tag, found[limit - 1])
     time = None if snapshot.unstored else snapshot.time  # By then a build may have been stored.
-    return encode_cursor(time, listing, last), encode_cursor(None, listing, last)
-
-
-def encode_cursor(time: int | None, listing: Listing, last: Child) -> str:
-    text = json.dumps([time, _order_of(listing), last.name, last.count], ensure_ascii=False)
-    return base64.urlsafe_b64encode(text.encode()).decode().rstrip("=")
-
-
-def decode_cursor(cursor: str, listing: Listing) -> tuple[int | None, Child]:
-    """The time of a cursor's snapshot, and the last child before it."""
-    try:
-        time, order, name, count = json.loads(base64.urlsafe_b64decode(cursor + "=="))
-        check_text(name, "A name")
-        plausible = type(count) is int and abs(count) < 10**400
-        plausible &= time is None or (type(time) is int and 0 < time < 2**57)
-    except (RecursionError, TypeError, ValueError):
-        plausible = False
-    if not plausible:
-        raise InvalidArgument("This cursor is damaged, or did not come from a page of children.")
-    if (order, parent_of(name)) != (_order_of(listing), listing.parent):
-        raise InvalidArgument("This cursor came from a page with another parent or order.")
-    return time, Child(name, count, False)
-
-
-def _order_of(listing: Listing) -> str:
-    return "-" * listing.reverse + listing.order
+    return bookmark._replace(time=time).encode(), bookmark.encode()

@@ -234,7 +234,12 @@ class AggregateDeclaration(Declaration, frozen=True, kw_only=True, tag="aggregat
 
     @functools.cached_property
     def definition(self) -> Definition:
-        levels = [level for dimension in self.dimensions for level in dimension.levels]
+        room = self._room_for_a_value()
+        levels = [
+            dataclasses.replace(level, room=room, overlaps=self._overlaps(dimension))
+            for dimension in self.dimensions
+            for level in dimension.levels
+        ]
         return Definition(
             name=self.name,
             function=self.function,
@@ -242,7 +247,7 @@ class AggregateDeclaration(Declaration, frozen=True, kw_only=True, tag="aggregat
             of=self.of.attribute if self.of else None,
             places=self.places,
             where=list(self.where),
-            levels=[dataclasses.replace(level, room=self._room_for_a_value()) for level in levels],
+            levels=levels,
             fingerprint=self.fingerprint,
             rows=self.rows,
         )
@@ -267,12 +272,19 @@ class AggregateDeclaration(Declaration, frozen=True, kw_only=True, tag="aggregat
                 groupings=groupings,
                 measure=measure,
                 max_groups=MAX_GROUPS,
+                marks_zeros=self.definition.aggregator.marks_zeros and bool(groupings),
             )
             for tree, measure in zip(self.definition.trees, measures, strict=True)
         ]
 
     def _zones_used(self) -> Sequence[Zone | Field]:
         return [zone for dimension in self.dimensions for zone in dimension.zones]
+
+    def _overlaps(self, dimension: AnyDimension) -> bool:
+        """A line item's own amount is in only one group of that item's values."""
+        own_lists = {each.path for each in self.of.lists} if self.of else set()
+        steps = (step for field in dimension.fields for step in field.steps)
+        return any(step.repeated and step.path not in own_lists for step in steps)
 
     def _room_for_a_value(self) -> int:
         """Divide the bytes of a counter's name among the dimensions whose values can be long."""

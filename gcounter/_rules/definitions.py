@@ -16,6 +16,8 @@ from .rules import Segments
 from .slugs import escape
 from .subtrees import Subtree
 
+_ZERO_MARK_PART = "amounts of 0 or less"
+
 
 @dataclass(frozen=True)
 class Definition:
@@ -89,7 +91,8 @@ class AggregateFamily(Subtree):
         """Such as `revenue['hats'][2026]` and 59.97. An average has a sum and a count."""
         definition, (part, steps) = self.definition, self._parse(name)
         label = definition.name + "".join(f"[{level.load(stored)!r}]" for level, stored in steps)
-        shown = definition.aggregator.show(part, value, definition.places)
+        places = None if part == _ZERO_MARK_PART else definition.places
+        shown = definition.aggregator.show(part, value, places)
         return f"{label} ({part})" if part else label, shown
 
     def group_of(self, name: str) -> list[str]:
@@ -100,8 +103,11 @@ class AggregateFamily(Subtree):
         """The part that a counter belongs to, and the level and value of each of its segments."""
         trees = zip(self.definition.aggregator.parts, self.definition.trees, strict=True)
         part, tree = next((part, tree) for part, tree in trees if is_within(name, tree))
-        home, levels, steps = contexts.current_partition(), list(self.definition.levels), []
+        home, levels = contexts.current_partition(), list(self.definition.levels)
+        steps: list[tuple[Level, Any]] = []
         for segment in name.removeprefix(tree).split(":")[1:]:
+            if not levels:  # Only a `ZERO_MARK` lies below the last level.
+                return _ZERO_MARK_PART, steps
             level = levels.pop(0)
             steps.append((level, level.read(segment, home)))
             while segment == segments.UNSET and levels and levels[0].continues_a_date:

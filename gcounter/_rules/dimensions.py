@@ -8,8 +8,9 @@ from .._ndb.wire import Key
 from . import segments
 from .code import Environment
 from .conditions import NOWHERE
+from .dates import WeekStart
 from .fields import Data, Field
-from .levels import Level, Role, band_of
+from .levels import Level, Role, band_of, one_form, week_of
 from .rules import Grouping, Segments
 from .slugs import slugify
 from .views import Converter, View
@@ -63,17 +64,25 @@ class _ByField(Dimension, frozen=True):
 class ByValue(_ByField, frozen=True, tag="value"):
     """One group for each exact value."""
 
+    floats: bool = False
+    """Whether its whole numbers are kept as floats, as they are for a `FloatProperty`."""
+
     @property
     def levels(self) -> Sequence[Level]:
         return [self._level("value", self.field.type)]
 
     def compile(self, environment: Environment) -> Grouping:
-        return self._grouping(_exact_group, can_fail=False)
+        return self._grouping(_float_group if self.floats else _exact_group, can_fail=False)
 
 
 def _exact_group(field: Field, value: Any, view: View) -> Segments:
-    home = view.home if isinstance(value, Key) else NOWHERE  # It is slow, and only a key needs it.
-    return (segments.spell(value, home),)
+    if isinstance(value, Key):  # Only a key needs `view.home`, which is slow.
+        return (segments.spell(value, view.home),)
+    return (segments.spell(one_form(value, floats=False), NOWHERE),)
+
+
+def _float_group(field: Field, value: Any, view: View) -> Segments:
+    return (segments.spell(one_form(value, floats=True), view.home),)
 
 
 class BySlug(_ByField, frozen=True, tag="slug"):
@@ -98,7 +107,8 @@ class ByBand(_ByField, frozen=True, tag="band"):
 
     @property
     def levels(self) -> Sequence[Level]:
-        return [self._level("band", "float", edges=list(self.edges))]
+        holds_integers = self.field.type == "integer"
+        return [self._level("band", "float", edges=list(self.edges), holds_integers=holds_integers)]
 
     def compile(self, environment: Environment) -> Grouping:
         def band(field: Field, value: Any, view: View) -> Segments:
@@ -127,8 +137,12 @@ class ByPeriod(_ByField, frozen=True):
 
     @property
     def levels(self) -> Sequence[Level]:
-        zone = self.zone_field.attribute if self.zone_field else self.zone.name
-        return [self._level(role, "integer", zone=zone) for role in self.roles]
+        return [self._zoned_level(role, "integer") for role in self.roles]
+
+    def _zoned_level(self, role: Role, value_type: str, **details: Any) -> Level:
+        if self.zone_field:
+            return self._level(role, value_type, zone=self.zone_field.attribute, **details)
+        return self._level(role, value_type, zone=self.zone.name, fixed_zone=self.zone, **details)
 
     def segments_of(self, local: datetime) -> Segments:
         """The group of a local time, with one segment for each level."""
@@ -158,6 +172,35 @@ class ByDay(ByPeriod, frozen=True, tag="day"):
     name_bytes = len(":n=5039999:n=50112:n=50131")
 
 
+class ByMonth(ByPeriod, frozen=True, tag="month"):
+    """Groups by year, then month."""
+
+    roles = ("year", "month")
+    name_bytes = len(":n=5039999:n=50112")
+
+
+class ByHour(ByPeriod, frozen=True, tag="hour"):
+    """Groups by year, month, day and then the hour on the local clock."""
+
+    roles = ("year", "month", "day", "hour")
+    name_bytes = len(":n=5039999:n=50112:n=50131:n=50123")
+
+
+class ByWeek(ByPeriod, frozen=True, tag="week"):
+    """One group for each week, whose value is the week's first day."""
+
+    name_bytes = len(":d99991227000000000000")
+
+    starts: WeekStart = "monday"
+
+    @property
+    def levels(self) -> Sequence[Level]:
+        return [self._zoned_level("week", "date", week_starts=self.starts)]
+
+    def segments_of(self, local: datetime) -> Segments:
+        return (segments.moment(week_of(local.date(), self.starts)),)
+
+
 class ByAncestor(Dimension, frozen=True, tag="ancestor"):
     """Groups by the nearest key of a kind above the entity's own."""
 
@@ -179,4 +222,4 @@ class ByAncestor(Dimension, frozen=True, tag="ancestor"):
         return _UNSET
 
 
-AnyDimension = ByValue | BySlug | ByBand | ByDay | ByAncestor
+AnyDimension = ByValue | BySlug | ByBand | ByMonth | ByWeek | ByDay | ByHour | ByAncestor

@@ -28,6 +28,8 @@ class Function:
 
     parts: Sequence[str] = [""]
     """The names of its trees. An only tree needs none."""
+    marks_zeros = False
+    """Whether a group that has entities could have all its counters at 0."""
 
     def measures(self, field: Field | None, places: int | None) -> Sequence[Measure | None]:
         """What an entity adds to each tree."""
@@ -48,6 +50,8 @@ class _Count(Function):
 
 
 class _Sum(Function):
+    marks_zeros = True
+
     def measures(self, field: Field | None, places: int | None) -> Sequence[Measure | None]:
         assert field is not None
         return [Measure(field, _Units(places), can_fail=field.type != "integer")]
@@ -55,6 +59,7 @@ class _Sum(Function):
 
 class _Average(_Sum):
     parts = ("sum", "count")
+    marks_zeros = False
 
     def measures(self, field: Field | None, places: int | None) -> Sequence[Measure | None]:
         assert field is not None

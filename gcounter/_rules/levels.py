@@ -6,7 +6,7 @@ import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import Any, Literal, TypeGuard
 
@@ -16,12 +16,20 @@ from .._errors import InvalidArgument, quote
 from .._ndb import models
 from .._ndb.wire import Key, Partition, kind_of
 from . import segments
+from .dates import DateRange, WeekStart
 from .properties import TYPES, ModelProperty
 from .slugs import slugify
+from .zones import Zone
 
-Role = Literal["value", "slug", "band", "ancestor", "year", "month", "day"]
+Role = Literal["value", "slug", "band", "ancestor", "year", "month", "day", "hour", "week"]
 
-LAST_OF_PERIOD = {"year": 9999, "month": 12, "day": 31}
+CALENDAR_NUMBERS = {
+    "year": range(1, 10_000),
+    "month": range(1, 13),
+    "day": range(1, 32),
+    "hour": range(24),
+}
+"""The values of each level of a `Month`, `Day` or `Hour`."""
 
 
 def is_number(value: object) -> bool:
@@ -47,6 +55,23 @@ def band_of(value: float, edges: Sequence[float]) -> float:
         raise TypeError("it is not a number")
     passed = bisect.bisect_right(edges, value)
     return edges[passed - 1] if passed else -math.inf
+
+
+def week_of(day: date, starts: WeekStart) -> datetime:
+    """The stored value of a week's group: its first day, as NDB stores a date."""
+    return datetime.combine(DateRange.around(day, "week", starts).first, time(), UTC)
+
+
+def one_form(stored: Any, *, floats: bool) -> Any:
+    """Give equal numbers the same type, so that 4 and 4.0 are one group. Other values stay.
+
+    That type is `float` for a property of floats. Elsewhere it is `int`, within 64 bits.
+    """
+    if type(stored) not in (int, float) or stored % 1 != 0:
+        return stored
+    if not floats and -(2**63) <= stored < 2**63:
+        return int(stored)
+    return float(stored) if float(stored) == stored else stored
 
 
 def compares_as_number(field: ModelProperty, value: object) -> bool:
@@ -86,8 +111,15 @@ class Level:
     """Text, integer, float, boolean, key, date, time, datetime, bytes, point or any."""
     repeated: bool = False
     zone: str = ""
-    """For a `Day`: the name of its zone, or of the property that holds one."""
+    """For a time dimension: the name of its zone, or of the property that holds one."""
     edges: Sequence[float] = dataclasses.field(default_factory=list)
+    week_starts: WeekStart = "monday"
+    fixed_zone: Zone | None = None
+    """For a time dimension, unless each entity has a zone of its own."""
+    holds_integers: bool = False
+    """For `Bands`: whether no value lies between two whole numbers."""
+    overlaps: bool = False
+    """Whether the same amount can be in several of its groups, so that they do not add up."""
     room: int = 0
     """How many bytes of a value fit in a name."""
     field: ModelProperty | None = dataclasses.field(default=None, compare=False, repr=False)
@@ -101,7 +133,7 @@ class Level:
     @property
     def continues_a_date(self) -> bool:
         """Whether it divides the level above, as a month divides a year."""
-        return self.role in ("month", "day")
+        return self.role in ("month", "day", "hour")
 
     def accept(self, value: Any) -> Any:
         """The stored value of the group that an entity with this value would be in."""
@@ -111,13 +143,16 @@ class Level:
             return value
         if value is None and not self.continues_a_date:
             return None
-        if self.role in LAST_OF_PERIOD:
-            is_whole = is_number(value) and isinstance(value, int)
-            if not (is_whole and 1 <= value <= LAST_OF_PERIOD[self.role]):
-                also = ", or a date without a time" if self.role == "year" else ""
-                wanted = f"pass the {self.role} as an int from 1 to {LAST_OF_PERIOD[self.role]}"
+        if numbers := CALENDAR_NUMBERS.get(self.role):
+            if not (is_number(value) and isinstance(value, int) and value in numbers):
+                also = ", or a date" if self.role == "year" else ""
+                wanted = f"pass the {self.role} as an int from {numbers[0]} to {numbers[-1]}"
                 raise self._refusal(value, wanted + also)
             return int(value)
+        if self.role == "week":
+            if not is_date(value):
+                raise self._refusal(value, "pass any date of the week")
+            return week_of(value, self.week_starts)
         if self.role == "band":
             return band_of(self.bound(value), self.edges)
         stored = self._as_stored(value)
@@ -140,6 +175,8 @@ class Level:
     def segment(self, stored: Any, home: Partition) -> str:
         if isinstance(stored, Incomplete):
             return stored.segment
+        if self.role == "value":
+            stored = one_form(stored, floats=self.type == "float")
         return segments.shorten(segments.spell(stored, home), self.room)
 
     def read(self, segment: str, home: Partition) -> Any:
@@ -157,6 +194,8 @@ class Level:
     def load(self, stored: Any) -> Any:
         """A stored value as the model's property would give it."""
         value = models.to_ndb_key(stored) if isinstance(stored, Key) else stored
+        if self.role == "week" and isinstance(value, datetime):
+            return value.date()
         if self.role != "value" or isinstance(value, ndb.Key | Incomplete | None):
             return value
         try:

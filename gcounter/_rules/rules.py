@@ -8,9 +8,10 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import product
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from .fields import Field
+from .segments import UNSET, ZERO_MARK
 from .views import Converter, Problem, View
 
 Segments = tuple[str, ...]
@@ -21,6 +22,9 @@ Shares = dict[tuple[str, Hashable], int]
 
 Each source adds to a counter once, however many of the entity's values lead there.
 """
+
+ListPath = tuple[str, ...] | None
+"""The stored path of a list of structured values. None stands for the entity itself."""
 
 _WAYS_PER_GROUP = 20
 """Limits the cross product of repeated fields, which is built before duplicates are removed."""
@@ -90,6 +94,16 @@ class Measure:
     can_fail: bool = False
 
 
+class _Way(NamedTuple):
+    """How an entity, or an item of one of its lists, counts."""
+
+    groups: dict[int, Sequence[Segments]]
+    """For each grouping that reads it, by the grouping's number."""
+    source: Hashable
+    amount: int | None
+    """None if the measure lies elsewhere, or there is none."""
+
+
 class Rule:
     """Puts entities in counters. With no measure, each entity counts 1."""
 
@@ -102,8 +116,13 @@ class Rule:
         groupings: Sequence[Grouping] = (),
         measure: Measure | None = None,
         max_groups: int | None = None,
+        marks_zeros: bool = False,
     ) -> None:
-        """`names` gives the counters for one group of each grouping."""
+        """`names` gives the counters for one group of each grouping, the deepest last.
+
+        With `marks_zeros`, an amount of 0 or less also counts in that one's `ZERO_MARK`.
+        """
+        self.marks_zeros = marks_zeros
         self.label, self.names, self.max_groups = label, names, max_groups
         self.tests, self.groupings, self.measure = tests, groupings, measure
         self.fields = [
@@ -112,6 +131,16 @@ class Rule:
             *([measure.field] if measure else []),
         ]
         self._lists = {each.path: each for field in self.fields for each in field.lists}
+        owners = [_list_of(each.fields[0]) if each.fields else None for each in groupings]
+        self._parts = {
+            path: (
+                [test for test in tests if _list_of(test.field) == path],
+                [(i, groupings[i]) for i, owner in enumerate(owners) if owner == path],
+                measure if measure and _list_of(measure.field) == path else None,
+            )
+            for path in [None, *self._lists]
+        }
+        """The tests, the numbered groupings and the measure that read each list."""
         self._nested_in_items = [f for f in self.fields if f.holder and f.holder.lists]
         self._fallible = [grouping for grouping in groupings if grouping.can_fail]
         multiplies = self._lists or any(field.repeated for field in self.fields)
@@ -125,8 +154,8 @@ class Rule:
             if any(_is_misaligned(entity, outer) for outer in field.steps[:-1] if outer.lists):
                 values = [value for view in self._views(entity) for value in view.values(field)]
                 entity.problems.append(Problem(field.label, values, ValueError(_MISALIGNED)))
-        if self._can_overflow and not self.shares(entity) and entity.problems:
-            return
+        if self._can_overflow:
+            self.shares(entity)
         for view in self._views(entity) if self._lists else (entity,):
             if self.measure and self.measure.can_fail:
                 view.convert(self.measure.field, self.measure.amount)
@@ -134,47 +163,108 @@ class Rule:
                 grouping.groups(view)
 
     def shares(self, entity: View) -> Shares:
-        shares: Shares = {}
-        ways_left = (self.max_groups or 0) * _WAYS_PER_GROUP
-        for view in self._views(entity) if self._lists else (entity,):
-            share = self._share(view)
-            choices = [grouping.groups(view) for grouping in self.groupings] if share else ()
-            if self.max_groups:
-                ways_left -= math.prod(map(len, choices)) or 1
-                if ways_left < 0:
-                    return self._too_many_groups(entity)
-            if share:
-                source, amount = share
-                for groups in product(*choices):
-                    for name in self.names(groups):
-                        shares[name, source] = amount
-        limit = self.max_groups
-        if limit and len(shares) > limit and len({name for name, _ in shares}) > limit:
-            return self._too_many_groups(entity)
-        return shares
+        """An entity that is in too many groups is noted as a problem, but still counts.
 
-    def _views(self, entity: View) -> Iterable[View]:
-        """One view for each way to choose an item from every list. An empty list reads as unset."""
-        positions = [range(len(entity.items(each)) or 1) for each in self._lists.values()]
-        for chosen in product(*positions):
-            yield entity.choose(dict(zip(self._lists, chosen, strict=True)))
+        Its several values then count as unset, from the last dimension up, until it fits.
+        """
+        ways = self._ways(entity)
+        for kept in range(len(self.groupings), -1, -1):
+            shares = self._spread(ways, kept)
+            if shares is not None:
+                return shares
+            if kept == len(self.groupings):
+                limit = f"an entity may be in {self.max_groups:,} groups of one aggregate"
+                entity.problems.append(Problem(self.label, None, OverflowError(limit)))
+        return {}
 
-    def _share(self, view: View) -> tuple[Hashable, int] | None:
-        """The source and the amount that a view adds to each of its groups, if it counts at all."""
-        for test in self.tests:
+    def _ways(self, entity: View) -> list[list[_Way]]:
+        """The different ways in which the entity itself counts, and each list's items do.
+
+        Lists are independent of each other, so every combination of their ways counts.
+        """
+        ways = [[way] if (way := self._way(entity, None)) else []]
+        for path, structured in self._lists.items() if ways[0] else ():
+            alike: dict[Hashable, _Way] = {}
+            for position in range(len(entity.items(structured)) or 1):  # No item reads as unset.
+                if way := self._way(entity.choose({path: position}), path):
+                    _merge(alike, way)
+            ways.append(list(alike.values()))
+        return ways
+
+    def _way(self, view: View, path: ListPath) -> _Way | None:
+        """What the fields in one list, or in none, decide. None if they rule the view out."""
+        tests, groupings, measure = self._parts[path]
+        for test in tests:
             if not test.holds(view):
                 return None
-        if self.measure is None:
-            return None, 1  # All counts share this source, so an entity is in a counter once.
-        field = self.measure.field
-        amounts = view.convert(field, self.measure.amount)
-        item = view.chosen[field.lists[0].path] if field.lists else None
-        return ((field.path, item), sum(amounts)) if amounts else None
+        source, amount = None, None
+        if measure:
+            amounts = view.convert(measure.field, measure.amount)
+            if not amounts:
+                return None
+            source, amount = (measure.field.path, *view.chosen.values()), sum(amounts)
+        return _Way({i: grouping.groups(view) for i, grouping in groupings}, source, amount)
 
-    def _too_many_groups(self, entity: View) -> Shares:
-        error = OverflowError(f"an entity may be in {self.max_groups:,} groups of one aggregate")
-        entity.problems.append(Problem(self.label, None, error))
-        return {}
+    def _spread(self, ways: list[list[_Way]], kept: int) -> Shares | None:
+        """The shares, with repeated values only in the first `kept` groupings. None if too many."""
+        if kept < len(self.groupings):
+            ways = [_without_repeats(each, kept) for each in ways]
+        shares: Shares = {}
+        marks: Shares = {}
+        work_left = self.max_groups * _WAYS_PER_GROUP if self.max_groups else math.inf
+        for combination in product(*ways):
+            groups, source, amount = combination[0]
+            for way in combination[1:]:
+                groups = groups | way.groups
+                source, amount = (source, amount) if way.amount is None else way[1:]
+            # All counts share the source None, so an entity is in a counter once.
+            amount = 1 if amount is None else amount
+            choices = [groups[index] for index in range(len(groups))]
+            if self._can_overflow:
+                choices = [list(dict.fromkeys(each)) for each in choices]
+                work_left -= math.prod(map(len, choices))
+                if work_left < 0:
+                    return None
+            for chosen in product(*choices):
+                for name in self.names(chosen):
+                    shares[name, source] = amount
+                if self.marks_zeros and amount <= 0:
+                    marks[f"{name}:{ZERO_MARK}", source] = 1
+        limit = self.max_groups
+        if limit and len(shares) > limit and len({name for name, _ in shares}) > limit:
+            return None
+        return shares | marks if marks else shares
+
+    def _views(self, entity: View) -> Iterable[View]:
+        """One view for each item of each list. An empty list reads as unset."""
+        for path, structured in self._lists.items():
+            for position in range(len(entity.items(structured)) or 1):
+                yield entity.choose({path: position})
+
+
+def _list_of(field: Field) -> ListPath:
+    return field.lists[0].path if field.lists else None
+
+
+def _merge(alike: dict[Hashable, _Way], way: _Way) -> None:
+    """Items that are in the same groups count as one, with their amounts added up."""
+    signature = tuple(map(frozenset, way.groups.values()))
+    first = alike.setdefault(signature, way)
+    if first is not way and first.amount is not None and way.amount is not None:
+        alike[signature] = first._replace(amount=first.amount + way.amount)
+
+
+def _without_repeats(ways: list[_Way], kept: int) -> list[_Way]:
+    """Put the unset group in place of several groups, in each grouping from number `kept` on."""
+    values: dict[int, set[Segments]] = {}
+    for way in ways:
+        for index, groups in way.groups.items():
+            values.setdefault(index, set()).update(groups)
+    unset = {i: [(UNSET,)] for i, found in values.items() if i >= kept and len(found) > 1}
+    alike: dict[Hashable, _Way] = {}
+    for way in ways:
+        _merge(alike, way._replace(groups=way.groups | unset))
+    return list(alike.values())
 
 
 def _is_misaligned(entity: View, nested: Field) -> bool:

@@ -20,6 +20,9 @@ UNSET = "!"
 NAN = "#"
 LEAST = "$"
 """Sorts after `UNSET` and `NAN`, which are in no range, and before every other segment."""
+ZERO_MARK = "0"
+"""A hidden child of a `Sum`'s deepest group. It counts the amounts of 0 or less that went into the
+group, and so keeps the group in the indexes even if its sum is 0."""
 NUMBERS = ("n", "o")
 """Every number's segment lies between these."""
 
@@ -45,8 +48,7 @@ def spell(value: Any, home: Partition) -> str:
         case int() | float():
             return number(value)
         case datetime():
-            moment = value.astimezone(UTC)
-            return f"d{moment.year:04}{moment:%m%d%H%M%S%f}"
+            return moment(value)
         case bytes():
             return "x" + value.hex()
         case ndb.GeoPt():
@@ -73,6 +75,11 @@ def read(segment: str, home: Partition) -> Any:
         case "k" | "l":
             return _read_key(segment, home)
     return None
+
+
+def moment(value: datetime) -> str:
+    in_utc = value.astimezone(UTC)
+    return f"d{in_utc.year:04}{in_utc:%m%d%H%M%S%f}"
 
 
 def span(segment: str) -> tuple[str, str]:

@@ -18,7 +18,7 @@ from google.cloud import ndb
 from .._errors import InvalidArgument
 from .._ndb import contexts
 from .._ndb.wire import Key
-from .levels import LAST_OF_PERIOD, Incomplete, Level
+from .levels import CALENDAR_NUMBERS, Incomplete, Level
 
 UNSET = "null"
 
@@ -44,7 +44,7 @@ def word_of(level: Level, stored: Any) -> str:
                 return word
         except InvalidArgument:
             continue
-    return f"~stored:{_quoted(segment)}"
+    return f"~stored:{quoted(segment)}"
 
 
 def group_of(level: Level, word: str) -> Any:
@@ -65,7 +65,7 @@ def read(level: Level, word: str) -> Any:
         level.segment(stored, contexts.current_partition())  # It refuses what cannot be stored.
     except (ArithmeticError, LookupError, TypeError, ValueError, ndb.exceptions.Error):
         wanted = _READERS[kind][1] if kind in _READERS else "a value that a page of groups gave"
-        wanted = f"the {level.role} as a number" if level.role in LAST_OF_PERIOD else wanted
+        wanted = f"the {level.role} as a number" if level.role in CALENDAR_NUMBERS else wanted
         raise InvalidArgument(
             f"{level.name} has no group for {reprlib.repr(word)}: write {wanted}."
         ) from None
@@ -101,7 +101,7 @@ def _candidates(level: Level, stored: Any) -> Iterator[str]:
         yield UNSET
     elif isinstance(stored, str):
         yield from [] if isinstance(stored, Incomplete) else [stored]
-        yield from [_quoted(stored), f"~text:{_quoted(stored)}"]
+        yield from [quoted(stored), f"~text:{quoted(stored)}"]
     else:
         if isinstance(stored, datetime) and level.type in ("date", "time"):
             yield (stored.date() if level.type == "date" else stored.time()).isoformat()
@@ -127,7 +127,7 @@ def _written(stored: Any) -> tuple[str, str]:
 
 def _key_part(part: str | int) -> str:
     is_plain = isinstance(part, int) or (_is_plain(part) and _key_parts(part) == [part])
-    return str(part) if is_plain else _quoted(str(part))
+    return str(part) if is_plain else quoted(str(part))
 
 
 def _is_plain(word: str) -> bool:
@@ -135,7 +135,7 @@ def _is_plain(word: str) -> bool:
     return bool(word) and word == word.strip() and word.isprintable()
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=not text.isprintable())
 
 

@@ -105,6 +105,11 @@ def pack(declaration: _HasZones) -> bytes:
     return _pack(declaration.zones)
 
 
+def installed(zone: Zone) -> tzinfo:
+    """A zone that is not custom, by the rules of this process's `tzdata`."""
+    return unpack(_pack((zone.name,) * zone.needs_rules)).resolve(zone)
+
+
 @functools.lru_cache(maxsize=100)
 def _pack(names: tuple[str, ...]) -> bytes:
     if not names:

@@ -17,6 +17,7 @@ PAST_ALL = b"\xff"
 """Sorts after any text, since UTF-8 never has this byte."""
 
 _NINES_COMPLEMENT = str.maketrans("0123456789", "9876543210")
+_DIGEST_LENGTH = len(digest(ROOT))
 
 
 class FoldLease(NamedTuple):
@@ -157,6 +158,21 @@ def first_position(parent: str, count: int | None = None) -> bytes:
         rank = f"{len(digits):03}{digits}"
         rank = "-" + rank if count < 0 else "+" + rank.translate(_NINES_COMPLEMENT)
     return (digest(parent) + rank).encode()
+
+
+def name_at(position: str) -> str:
+    """The name in a value of `by_name`."""
+    return position[_DIGEST_LENGTH:]
+
+
+def name_and_count_at(position: str) -> tuple[str, int]:
+    """The name and the count in a value of `by_count`."""
+    sign, rest = position[_DIGEST_LENGTH], position[_DIGEST_LENGTH + 1 :]
+    if sign == "-":
+        end = 3 + int(rest[:3])
+        return rest[end:], -int(rest[3:end])
+    end = 3 + 999 - int(rest[:3])
+    return rest[end:], int(rest[3:end].translate(_NINES_COMPLEMENT))
 
 
 def in_range(index: str, low: bytes, high: bytes, *, reverse: bool = False) -> Query:

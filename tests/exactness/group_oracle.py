@@ -84,10 +84,7 @@ class Truth:
     def children(self, path):
         """The groups that a page lists, in the order of their values."""
         below = [other for other in self.members if other and other[:-1] == path]
-        listed = [
-            each for each in below if self.is_average or self.result(each) or self.children(each)
-        ]
-        return sorted(listed, key=lambda each: _place(each[-1]))
+        return sorted(below, key=lambda each: _place(each[-1]))
 
     def groups(self, path, order="value", reverse=False):
         found = [(each[-1], self.result(each)) for each in self.children(path)]

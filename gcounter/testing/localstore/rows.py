@@ -4,6 +4,7 @@ Datastore answers a query from an index with a column for each of its orders. An
 there for each combination of its values, so none if a property is absent, and several for a list.
 """
 
+import contextlib
 import itertools
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from .encoding import KEY, encode_key, encode_value, indexed_values
 from .messages import EntityResult, Message
 from .plans import Plan, Span
 
-FROM_INDEX = 18  # The `meaning` of a timestamp that a projection gives as microseconds.
+FROM_INDEX = 18  # The `meaning` of every value that a projection gives.
 
 Position = tuple[bytes, ...]  # An encoded value for each of the plan's orders.
 
@@ -73,6 +74,9 @@ def project(plan: Plan, position: Position, entity: Message) -> None:
         if (name, encode_value(value)) in wanted:
             if value.HasField("timestamp_value"):
                 value.integer_value = value.timestamp_value.ToMicroseconds()
-                value.meaning = FROM_INDEX
+            elif value.HasField("blob_value"):  # An index does not tell bytes from text.
+                with contextlib.suppress(UnicodeDecodeError):
+                    value.string_value = value.blob_value.decode()
+            value.meaning = FROM_INDEX
             projected.properties[name].CopyFrom(value)
     entity.CopyFrom(projected)

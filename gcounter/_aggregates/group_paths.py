@@ -1,0 +1,250 @@
+"""`GroupPath`: which group of which aggregate is meant, and under which filter."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, NamedTuple
+
+from .._errors import InvalidArgument, quote
+from .._names import check_str
+from .._ndb.wire import Partition
+from .._rules import words
+from .._rules.conditions import NOWHERE
+from .._rules.definitions import Definition
+from .._rules.levels import Level
+from .dimensions import Dimension, TimeDimension, dimensions_of
+from .selections import EVERYTHING, Selection
+
+_TEST = r"\s*(!=|<=|>=|<|>|=|(?<=\s)(?:not\s+)?in\b)"
+_CONDITION_KEY = re.compile(rf"\s*([^<>!=]+?)(?:{_TEST})?\s*", re.IGNORECASE)
+_CONDITION_TEXT = re.compile(rf"\s*([^<>!=]+?){_TEST}(.*)", re.IGNORECASE | re.DOTALL)
+_LIST_ITEM = re.compile(r'(?:"(?:[^"\\]|\\.)*+"|[^,])++')
+_PERIOD_TEXT = re.compile(r"\s*(?P<year>\d{4})[-/](?P<month>\d\d?)(?P<day>[-/].*)?\s*")
+
+
+class Condition(NamedTuple):
+    """One condition of a filter."""
+
+    dimension: Dimension
+    test: str
+    operands: Sequence[Any]
+
+    def select(self, home: Partition) -> Selection:
+        return self.dimension.select(self.test, self.operands, home)
+
+    @property
+    def text(self) -> str:
+        """Such as `at >= 2026-03-02`."""
+        texts = [self.dimension.text(operand) for operand in self.operands]
+        if self.test.endswith("in"):
+            texts = [_as_list_item(text) for text in texts]
+        return f"{self.dimension.name} {self.test} {', '.join(texts)}".rstrip()
+
+    @property
+    def source(self) -> str:
+        """As an entry of the dict that `filter` takes."""
+        values = [self.dimension.load(operand) for operand in self.operands]
+        key = f"{self.dimension.name} {self.test}".removesuffix(" =")
+        return f"{key!r}: {values if self.test.endswith('in') else values[0]!r}"
+
+
+def _as_list_item(text: str) -> str:
+    """Quote a value's text if a comma would split it, or if its own quote could hide a comma."""
+    return text if _LIST_ITEM.findall(f'{text},"') == [text, '"'] else words.quoted(text)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupPath:
+    """The stored values that lead to a group. It is the same path in every namespace."""
+
+    definition: Definition
+    dimensions: Sequence[Dimension]
+    """All of the aggregate's."""
+    steps: tuple[tuple[Dimension, Level, Any], ...] = ()
+    conditions: tuple[Condition, ...] = ()
+
+    @classmethod
+    def top(cls, definition: Definition) -> "GroupPath":
+        return cls(definition, dimensions_of(definition.levels))
+
+    # Where it is
+
+    @functools.cached_property
+    def dimensions_below(self) -> Sequence[Dimension]:
+        """Below a year or a month, the first of them is the time dimension that it is part of."""
+        if not self.steps:
+            return self.dimensions
+        dimension, level, stored = self.steps[-1]
+        is_passed = stored is None or level is dimension.levels[-1]  # No date, so no month or day.
+        return self.dimensions[self.dimensions.index(dimension) + is_passed :]
+
+    @functools.cached_property
+    def levels(self) -> Sequence[Level]:
+        """Those that lie below."""
+        below = self.dimensions_below
+        passed = sum(dimension in below for dimension, _, _ in self.steps)
+        return [level for dimension in below for level in dimension.levels][passed:]
+
+    @property
+    def next_dimension(self) -> Dimension:
+        level = self.next_level
+        return next(each for each in self.dimensions_below if level in each.levels)
+
+    @property
+    def next_level(self) -> Level:
+        if not self.levels:
+            raise InvalidArgument(f"{self} has no groups below it: by has no more dimensions.")
+        return self.levels[0]
+
+    @property
+    def values(self) -> list[Any]:
+        return [level.load(stored) for _, level, stored in self.steps]
+
+    def suffix(self, home: Partition) -> str:
+        """What follows the top of a tree in the name of this group's counter."""
+        return "".join(":" + level.segment(stored, home) for _, level, stored in self.steps)
+
+    def key_in(self, dimension: Dimension, home: Partition) -> str:
+        """The key that the path has reached in a dimension."""
+        steps = (step for step in self.steps if step[0] is dimension)
+        return " ".join(level.segment(stored, home) for _, level, stored in steps)
+
+    def selections(self, home: Partition) -> dict[Dimension, Selection]:
+        """What the filter leaves of each dimension that it has a condition on."""
+        found: dict[Dimension, Selection] = {}
+        for each in self.conditions:
+            found[each.dimension] = found.get(each.dimension, EVERYTHING) & each.select(home)
+        return found
+
+    def identity(self) -> tuple[object, ...]:
+        """Equal for two paths that mean the same entities of the same aggregate."""
+        selections = self.selections(NOWHERE)
+        filters = [selections.get(dimension, EVERYTHING) for dimension in self.dimensions]
+        return self.definition.name, self.definition.fingerprint, self.suffix(NOWHERE), *filters
+
+    def __str__(self) -> str:
+        """Such as `revenue['hats'][2026]`."""
+        text = self.definition.name + "".join(f"[{value!r}]" for value in self.values)
+        conditions = ", ".join(condition.source for condition in self.conditions)
+        return f"{text}.filter({{{conditions}}})" if conditions else text
+
+    def find(self, name: object) -> Dimension:
+        """The dimension below that a reader means by a name."""
+        found = [dimension for dimension in self.dimensions_below if dimension.name == name]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            others = [dimension for dimension in self.dimensions if dimension not in found[1:]]
+            raise InvalidArgument(
+                f"{name!r} fits two dimensions of {self}: {found[0]!r} and {found[1]!r}. "
+                f"To name it, declare an aggregate with one of them: {self.declaration(others)}."
+            )
+        names = " or ".join(repr(dimension.name) for dimension in self.dimensions_below)
+        advice = f"Write {names}" if names else "It has none"
+        if any(dimension.name == name for dimension in self.dimensions):
+            advice += ", or start from a group further up"
+        elif isinstance(name, str):
+            advice += f", or declare {self.declaration([*self.dimensions, name])}"
+        raise InvalidArgument(f"{quote(name)} is no dimension below {self}. {advice}.")
+
+    def declaration(self, by: Iterable[Dimension | str]) -> str:
+        """The source of an aggregate like this one with other dimensions, to advise one."""
+        definition = self.definition
+        of = f", of={definition.of!r}" if definition.of else ""
+        return f"{definition.function.capitalize()}(...{of}, by={list(by)})"
+
+    # The paths around it
+
+    @property
+    def above(self) -> "GroupPath":
+        return dataclasses.replace(self, steps=self.steps[:-1])
+
+    def below(self, value: object) -> "GroupPath":
+        """The path of a reader's value. A date or an hour is short for each level of it."""
+        dimension = self.next_dimension
+        is_first_level = self.next_level is dimension.levels[0]
+        if isinstance(dimension, TimeDimension) and is_first_level and isinstance(value, date):
+            return self.at_key(dimension, dimension.key_around(value), NOWHERE)
+        return self.at_stored(self.next_level.accept(value))
+
+    def at_text(self, text: str) -> "GroupPath":
+        check_str(text, "Each part of a path")
+        if self.next_level.role in ("year", "week") and (parts := _PERIOD_TEXT.fullmatch(text)):
+            if parts["day"]:
+                return self.below(self.next_dimension.parse(text).first)
+            if self.next_level.role == "year":
+                return self.at_text(parts["year"]).at_text(parts["month"])
+        return self.at_stored(words.group_of(self.next_level, text))
+
+    def at_stored(self, stored: object) -> "GroupPath":
+        step = self.next_dimension, self.next_level, stored
+        return GroupPath(self.definition, self.dimensions, (*self.steps, step), self.conditions)
+
+    def at_key(self, dimension: Dimension, key: str, home: Partition) -> "GroupPath":
+        """The path of one group of a dimension below. One further down is reached by a filter."""
+        if dimension is not self.next_dimension:
+            tests = dimension.conditions_for(key, home)
+            added = (Condition(dimension, test, [operand]) for test, operand in tests)
+            return dataclasses.replace(self, conditions=(*self.conditions, *added))
+        passed = dimension.levels.index(self.next_level)
+        values = dimension.stored_values(key, home)[passed:]
+        return functools.reduce(GroupPath.at_stored, values, self)
+
+    # Filters
+
+    def filtered(self, conditions: Mapping[str, object]) -> "GroupPath":
+        if not isinstance(conditions, Mapping):
+            raise InvalidArgument(
+                "filter takes a dict, such as {'status': 'paid', 'price >': 0}, "
+                f"not {quote(conditions)}."
+            )
+        path = self
+        for key, given in conditions.items():
+            dimension, test, _ = self._parse_condition(_CONDITION_KEY, key)
+            is_list = isinstance(given, Collection) and not isinstance(given, str | bytes | Mapping)
+            if test.endswith("in") and not is_list:
+                raise InvalidArgument(f"{key!r} takes a list of values, such as [{given!r}].")
+            if isinstance(given, list | tuple | set | frozenset) and not test.endswith("in"):
+                raise InvalidArgument(f"{key!r} takes one value. For several, write 'in'.")
+            values: Any = given if test.endswith("in") else [given]
+            path = path._with(Condition(dimension, test, [dimension.operand(v) for v in values]))
+        return path
+
+    def filtered_by_text(self, text: str) -> "GroupPath":
+        dimension, test, rest = self._parse_condition(_CONDITION_TEXT, text)
+        texts = _LIST_ITEM.findall(rest.strip()) if test.endswith("in") else [rest]
+        operands = [dimension.parse(each.strip()) for each in texts]
+        return self._with(Condition(dimension, test, operands))
+
+    def _parse_condition(self, form: re.Pattern[str], text: object) -> tuple[Dimension, str, str]:
+        parts = form.fullmatch(text) if isinstance(text, str) else None
+        if parts is None:
+            example = "'price >'" if form is _CONDITION_KEY else "'price > 0'"
+            raise InvalidArgument(
+                f"{quote(text)} is not a condition such as {example}. After the name of a "
+                "dimension, write =, !=, <, <=, >, >=, in or not in."
+            )
+        test = " ".join((parts[2] or "=").lower().split())
+        return self.find(parts[1]), test, parts.groups()[-1]
+
+    def _with(self, condition: Condition) -> "GroupPath":
+        """Add a condition, unless the groups cannot say which entities pass it."""
+        dimension, selection = condition.dimension, condition.select(NOWHERE)
+        problem = None
+        if dimension.repeated and condition.test in ("!=", "not in"):
+            problem = "an entity in one of its other groups may have that value too"
+        for other in self.conditions if dimension.repeated else ():
+            if other.dimension is dimension and {other.test, condition.test} <= {"=", "in"}:
+                both = selection, other.select(NOWHERE)
+                if both[0] & both[1] not in both:
+                    problem = "its groups do not say which entities have two of its values"
+        if problem:
+            others = [each for each in self.dimensions if each is not dimension]
+            raise InvalidArgument(
+                f"{dimension.name} is repeated, so {problem}. Declare {self.declaration(others)} "
+                f"with {{{condition.source}}} in its where."
+            )
+        return dataclasses.replace(self, conditions=(*self.conditions, condition))
