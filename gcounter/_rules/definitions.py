@@ -11,7 +11,7 @@ from .._names import AGGREGATES, is_within
 from .._ndb import contexts
 from . import segments, words
 from .functions import FUNCTIONS, Function, FunctionName
-from .levels import Level
+from .levels import Level, one_form
 from .rules import Segments
 from .slugs import escape
 from .subtrees import Subtree
@@ -98,6 +98,18 @@ class AggregateFamily(Subtree):
     def group_of(self, name: str) -> list[str]:
         _, steps = self._parse(name)
         return [self.definition.name, *(words.word_of(*step) for step in steps)]
+
+    def has_other_number_form(self, name: str) -> bool:
+        """Whether a counter spells a number as only 2.0.0 did, which kept 4 and 4.0 apart.
+
+        No read finds such a counter by its value, so the aggregate has to be counted again.
+        """
+        _, steps = self._parse(name)
+        return any(
+            type(one_form(stored, floats=level.type == "float")) is not type(stored)
+            for level, stored in steps
+            if level.role == "value"
+        )
 
     def _parse(self, name: str) -> tuple[str, list[tuple[Level, Any]]]:
         """The part that a counter belongs to, and the level and value of each of its segments."""

@@ -114,7 +114,7 @@ def test_a_page_does_not_read_all_that_waits_deep_below_it(context, tap):
     Counter.apply({f"p:q:{i}": 1 for i in range(1000)})
     tap.take()
     assert Counter.children().items == [gcounter.Child("p", 0, True)]
-    assert sum(len(call.request.keys) for call in tap.take() if call.name == "lookup") == 3
+    assert sum(len(call.request.keys) for call in tap.take() if call.name == "lookup") == 2
 
 
 def test_what_a_context_remembers_is_bounded(client, tap, timings):
