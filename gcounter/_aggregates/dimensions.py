@@ -285,9 +285,8 @@ class TimeDimension(RangeDimension):
     def _local(self, value: object) -> date:
         by_hour = "hour" in self.periods
         if not isinstance(value, date) or (isinstance(value, datetime) and not by_hour):
-            shown = f"the datetime {value}" if isinstance(value, datetime) else quote(value)
             raise InvalidArgument(
-                f"{self!r} takes dates, such as date(2026, 3, 9), not {shown}."
+                f"{self!r} takes dates, such as date(2026, 3, 9), not {quote(value)}."
                 + f" For times, declare Hour({self.name!r})." * isinstance(value, datetime)
             )
         if not isinstance(value, datetime):

@@ -181,7 +181,7 @@ def test_each_read_has_an_async_twin(sales):
     [
         (lambda S: S.units[5], "Sale.shop cannot hold this value"),
         (lambda S: S.units["a"]["2026"], "pass the year as an int"),
-        (lambda S: S.units["a"][datetime(2026, 1, 1)], "not the datetime 2026-01-01"),
+        (lambda S: S.units["a"][datetime(2026, 1, 1)], "not datetime.datetime.2026, 1, 1"),
         (lambda S: S.units["a"][2026][13], "from 1 to 12"),
         (lambda S: S.sizes[1][1], "no more dimensions"),
         (lambda S: S.units.get_many("ab"), "a list of values"),
