@@ -8,6 +8,8 @@ entrypoint: >-
 
 automatic_scaling:
   max_concurrent_requests: 8
+  # A ceiling on the bill. A job takes 8 of these 80 request slots, unless GCOUNTER_WORKERS is set.
+  max_instances: 10
 
 # `login` needs this.
 app_engine_apis: true

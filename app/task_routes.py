@@ -3,7 +3,7 @@
 from flask import Blueprint, abort, request
 from flask.typing import ResponseReturnValue
 
-from gcounter.tasks import CHECK_TASK, FOLD_TASK, JOB_TASK, ROUND_TASK, Task
+from gcounter.tasks import CHECK_TASK, DELIVERY_TASK, FOLD_TASK, JOB_TASK, Task
 
 from .dashboard.live import no_content
 from .settings import SettingError, clean, on_app_engine
@@ -24,9 +24,9 @@ def recount() -> ResponseReturnValue:
     return _run(JOB_TASK)
 
 
-@blueprint.post(f"/{ROUND_TASK}")
-def end_round() -> ResponseReturnValue:
-    return _run(ROUND_TASK)
+@blueprint.post(f"/{DELIVERY_TASK}")
+def confirm_delivery() -> ResponseReturnValue:
+    return _run(DELIVERY_TASK)
 
 
 @blueprint.post(f"/{CHECK_TASK}")

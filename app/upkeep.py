@@ -6,7 +6,7 @@ from urllib.parse import quote
 from flask import Flask, current_app, has_app_context, request, request_started
 
 import gcounter
-from gcounter.tasks import CloudQueue, Upkeep
+from gcounter.tasks import CloudTasks, Upkeep
 
 from .namespaces import Namespaces
 from .settings import on_app_engine
@@ -36,7 +36,7 @@ def attach_upkeep(
     upkeep = Upkeep(
         gcounter.Partition(store.project, store.database, namespaces.home),
         lambda partition: store.context(partition.namespace, partition.database),
-        make_queue=(lambda: CloudQueue(queue, path_of)) if on_app_engine() else None,
+        service=CloudTasks(queue, path_of) if on_app_engine() else None,
         is_own_save=lambda: all_saves or (has_app_context() and current_app == weak_app()),
         may_check=namespaces.may_check,
     )

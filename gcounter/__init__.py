@@ -35,6 +35,7 @@ from ._jobs.findings import Drift, Findings, Sample
 from ._maintenance.backlog import Backlog, backlog, count_shards
 from ._maintenance.folding import fold
 from ._names import lineage, parent_of
+from ._namespaces import has_data, namespaces
 from ._ndb.blocks import record_actions, time_limit
 from ._ndb.wire import Partition
 from ._progress import Progress
@@ -43,7 +44,6 @@ from ._read.children import Children
 from ._read.locations import Location
 from ._read.pages import Order, Page
 from ._ready.watch import read_only
-from ._repair.namespaces import has_data, namespaces
 from ._repair.recount import Recount, recount
 from ._repair.status import Status, status
 from ._rules.dates import DateRange

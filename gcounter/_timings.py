@@ -51,6 +51,32 @@ class Timings:
     writer_fold_lease: int = 1
     """The same for a writer's own fold. It is short because the writer may never save again."""
 
+    # Upkeep and its tasks
+    fold_delay: float = 2.25
+    """From a new shard to its fold task. It is a little more than `shard_reuse`."""
+    fold_task_timeout: float = MINUTE
+    """The time limit of a fold task, and of a poll of the backlog."""
+    shard_overdue: float = 5.0
+    """A shard of this age has missed the fold that its writer would have scheduled."""
+    backlog_poll: float = MINUTE
+    """How often upkeep lists the pending shards of its home namespace."""
+    job_task: float = 20.0
+    """How long one task works on a job before it leaves the rest to a new task."""
+    task_retry_pause: float = 1.0
+    """The pause before a task that failed on a thread is tried again. Each failure doubles it."""
+    longest_task_retry_pause: float = 15.0
+    """The cap on that pause, and the pause before a job that met a passing error goes on."""
+    task_merge_window: float = 2.0
+    """A task in Cloud Tasks stands in for an equal one that would be due within this of it."""
+    push_timeout: float = 2.0
+    """The deadline of a call to Cloud Tasks or to the metadata server."""
+    push_wait: float = 0.2
+    """How long a save or a read waits for its push to Cloud Tasks."""
+    push_pause: float = 30.0
+    """After a push has failed, nothing is pushed for this long."""
+    delivery_poll: float = 0.1
+    """How often the doctor checks whether its test task has been delivered."""
+
     # The sweep of old rows
     sweep_poll: float = HOUR
     """How often a process checks whether a sweep is due in a namespace that it folds."""
@@ -72,5 +98,7 @@ class Timings:
     """How much of the entities that a request has read is kept, to save them without a lookup."""
     writer_folds_from: int = 50
     """A writer that finds this many pending shards folds them itself."""
+    namespaces_per_step: int = 50
+    """How many namespaces one task of the nightly check hands out."""
     sweep_step_rows: int = 1000
     """The most rows that one step of a sweep reads."""

@@ -24,8 +24,8 @@ def show() -> str:
 @doctor_routes.post("/doctor")
 def run() -> str:
     findings = gcounter.doctor()
-    if findings[0].passed:  # The round needs a row too.
-        findings.append(site.upkeep.send_round())
+    if findings[0].passed:  # The queue's test needs a row too.
+        findings.append(site.upkeep.check_delivery())
     else:
         findings.append(gcounter.Finding("The queue delivers a task", "Not tried.", skipped=True))
     return render("doctor.html", findings=findings)

@@ -83,6 +83,12 @@ def wait(future: Future[Any], seconds: float) -> Task[bool]:
     return future.done()
 
 
+def is_due_within(key: Hashable, seconds: float) -> bool:
+    """Whether a request with this key is waiting, and will fall due in the next `seconds`."""
+    due = process.state(_Scheduler).due_time(key)
+    return due is not None and 0 < due - process.monotonic() <= seconds
+
+
 def drain(seconds: float | None = None) -> bool:
     """Block until no work is running or due. Returns False if `seconds` pass first."""
     return process.state(_Scheduler).drain(seconds)
@@ -151,26 +157,33 @@ class _Scheduler:
         self._waiting: dict[Hashable, _Request] = {}
         self._running: set[Hashable] = set()
         self._pools = {lane: _Pool() for lane in Lane}
+        self._has_cancelled = False
 
     def submit(self, key: Hashable, work: Callable[[], T], lane: Lane, due: float) -> Future[T]:
         with self.changed:
+            self._remove_cancelled()
             request = self._waiting.get(key)
             if request is None:
                 request = self._waiting[key] = _Request(key, work, lane, due)
+                request.future.add_done_callback(self._note_if_cancelled)
                 if key not in self._running:
                     self._enqueue(request)
             elif due < request.due:
                 request.due = due
                 heapq.heapify(self._pools[request.lane].heap)
                 self._staff(request.lane)
-            if request.future.cancelled():  # An earlier caller gave up, but this one has not.
-                request.future = Future()
             return request.future
+
+    def due_time(self, key: Hashable) -> float | None:
+        with self.changed:
+            request = self._waiting.get(key)
+            return request.due if request and not request.future.cancelled() else None
 
     def cancel(self, is_unwanted: Callable[[Hashable], bool]) -> None:
         with self.changed:
-            for request in self._remove(lambda request: is_unwanted(request.key)):
-                request.future.cancel()
+            for request in list(self._waiting.values()):
+                if is_unwanted(request.key):
+                    request.future.cancel()
 
     def drain(self, seconds: float | None) -> bool:
         def is_idle() -> bool:
@@ -190,6 +203,18 @@ class _Scheduler:
     def _enqueue(self, request: _Request) -> None:
         heapq.heappush(self._pools[request.lane].heap, request)
         self._staff(request.lane)
+
+    def _note_if_cancelled(self, future: Future[Any]) -> None:
+        """It only sets a flag, because a finalizer may cancel in the middle of another method."""
+        if future.cancelled():
+            with self.changed:
+                self._has_cancelled = True
+                self.changed.notify_all()
+
+    def _remove_cancelled(self) -> None:
+        if self._has_cancelled:
+            self._has_cancelled = False
+            self._remove(lambda request: request.future.cancelled())
 
     def _remove(self, is_removed: Callable[[_Request], bool]) -> list[_Request]:
         removed = list(filter(is_removed, self._waiting.values()))
@@ -223,27 +248,29 @@ class _Scheduler:
         """The life of a thread. It starts as its pool's free thread."""
         pool = self._pools[lane]
         with self.changed:
-            while request := self._take_next(pool):
-                self._staff(lane)
-                self._run_unlocked(request)
-                if pool.has_free_thread:
-                    break
+            while self._run_next(lane) and not pool.has_free_thread:
                 pool.has_free_thread = True
             pool.threads -= 1
 
     def _take_next(self, pool: _Pool) -> _Request | None:
         """Wait until a request is due. None if there is no request to wait for."""
+        self._remove_cancelled()
         request = None
         while not request and pool.heap and process.state(_Scheduler) is self:
             if (pause := pool.heap[0].due - process.monotonic()) > 0:
                 self.changed.wait(min(pause, threading.TIMEOUT_MAX))
+                self._remove_cancelled()
             else:
                 request = self._waiting.pop(heapq.heappop(pool.heap).key)
                 self._running.add(request.key)
         pool.has_free_thread = False
         return request
 
-    def _run_unlocked(self, request: _Request) -> None:
+    def _run_next(self, lane: Lane) -> bool:
+        """Run one request, with the lock released. False if the lane has none left."""
+        if (request := self._take_next(self._pools[lane])) is None:
+            return False
+        self._staff(lane)
         self.changed.release()
         try:
             request.run()
@@ -253,6 +280,7 @@ class _Scheduler:
         self.changed.notify_all()
         if following := self._waiting.get(request.key):
             self._enqueue(following)
+        return True
 
 
 # Daemon threads die with the process, so a script's last fold gets a moment to end.

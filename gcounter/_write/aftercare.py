@@ -27,11 +27,16 @@ log = logging.getLogger("gcounter.fold")
 _RECEIPTS_PER_SHARD = 10
 """This many receipts bring a poll as near as one shard does, so that their sweep keeps up."""
 
-_shard_hooks: Hooks[Callable[[Partition], object]] = Hooks()
+shard_hooks: Hooks[Callable[[Partition], Future[None] | None]] = Hooks()
+"""A hook may return the future of a push to a queue, which the save then waits for briefly."""
 
 
-class _PollsDue(set[Partition]):
-    """The partitions to poll once an event loop's unfinished commits have landed."""
+class _Pending:
+    """What an event loop's landed commits have left to do."""
+
+    def __init__(self) -> None:
+        self.pushes: list[Future[None]] = []
+        self.polls: set[Partition] = set()
 
 
 def on_shard(hook: Callable[[Partition], object]) -> Callable[[], None]:
@@ -40,7 +45,11 @@ def on_shard(hook: Callable[[Partition], object]) -> Callable[[], None]:
     It runs in the writer's thread, outside any transaction, and cannot make the save fail.
     Returns a function that removes it.
     """
-    return _shard_hooks.add(hook)
+
+    def call(partition: Partition) -> None:
+        hook(partition)
+
+    return shard_hooks.add(call)
 
 
 def announce(opened: list[Partition], receipts: list[Partition]) -> None:
@@ -48,16 +57,18 @@ def announce(opened: list[Partition], receipts: list[Partition]) -> None:
     for partition in {*opened, *receipts}:
         rows = opened.count(partition) + receipts.count(partition) / _RECEIPTS_PER_SHARD
         if process.writers_fold and KeyPool.of(partition).is_poll_due(rows):
-            contexts.per_event_loop(_PollsDue).add(partition)
+            contexts.per_event_loop(_Pending).polls.add(partition)
         if partition in opened:
             _run_hooks(partition)
 
 
 def _run_hooks(partition: Partition) -> None:
-    for hook in _shard_hooks:
+    for hook in shard_hooks:
         try:
             with contexts.separate_context(partition.namespace):
-                blocks.call_inside((), hook, partition)
+                push = blocks.call_inside((), hook, partition)
+            if push:
+                contexts.per_event_loop(_Pending).pushes.append(push)
         except Exception:
             log.exception("The save has landed, but its fold could not be arranged.")
 
@@ -65,15 +76,19 @@ def _run_hooks(partition: Partition) -> None:
 def poll_if_due(timeout: float | None) -> Task[None]:
     """Request the polls that are due, if this is the last commit of the caller's batch.
 
-    App Engine may starve a thread once its request has been answered, so a caller that has set no
-    deadline waits briefly for them.
+    App Engine may starve a thread once its request has been answered. So the caller waits briefly
+    for the hooks' pushes, and for the polls too unless it has set a deadline.
     """
-    if (due := contexts.per_event_loop(_PollsDue)) and ordering.is_last_commit():
-        polls = [request_poll(partition) for partition in due]
-        due.clear()
+    pending, timings = contexts.per_event_loop(_Pending), process.timings
+    waits = [scheduler.wait(push, timings.push_wait) for push in pending.pushes]
+    pending.pushes.clear()
+    if pending.polls and ordering.is_last_commit():
+        polls = [request_poll(partition) for partition in pending.polls]
+        pending.polls.clear()
         if timeout is None and blocks.seconds_left() == math.inf:
-            seconds = process.timings.brief_wait
-            yield from tasklets.together(*(scheduler.wait(poll, seconds) for poll in polls))
+            waits += [scheduler.wait(poll, timings.brief_wait) for poll in polls]
+    if waits:
+        yield from tasklets.together(*waits)
 
 
 def request_poll(partition: Partition) -> Future[None]:

@@ -1,32 +1,23 @@
 """Upkeep in the background: when folds and jobs run, on threads or through Cloud Tasks.
 
-A program calls `start_upkeep`, and a reader starts at `Upkeep`. This package needs no web
+A program calls `start_upkeep`. To read the code, start at `Upkeep`. This package needs no web
 framework.
 """
 
-from .._repair.checks import Check
-from ._checks import CHECK_TASK
-from ._cloud_queue import CloudQueue
-from ._contexts import new_context
-from ._folds import FOLD_TASK
-from ._jobs import JOB_TASK
-from ._queue import Queue, QueueStatus, Task
-from ._rounds import ROUND_TASK
-from ._start import start_upkeep
-from ._thread_queue import ThreadQueue
-from ._upkeep import Upkeep
+from ._cloud_tasks import CloudTasks
+from ._jobs import Check
+from ._queue import CHECK_TASK, DELIVERY_TASK, FOLD_TASK, JOB_TASK, QueueStatus, Task
+from ._upkeep import Upkeep, new_context, start_upkeep
 
 __all__ = [
     "CHECK_TASK",
+    "DELIVERY_TASK",
     "FOLD_TASK",
     "JOB_TASK",
-    "ROUND_TASK",
     "Check",
-    "CloudQueue",
-    "Queue",
+    "CloudTasks",
     "QueueStatus",
     "Task",
-    "ThreadQueue",
     "Upkeep",
     "new_context",
     "start_upkeep",

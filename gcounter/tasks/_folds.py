@@ -1,71 +1,76 @@
-"""The fold task, and when to push one. It only tidies: counts are exact without it."""
+"""The fold task, and when a backlog needs one. Folds keep reads cheap: no count depends on them."""
 
 import logging
-import secrets
-import threading
-import time
+from datetime import UTC, datetime
 
 import gcounter
 
-from ._queue import Queue, Task
+from .._process import process
+from ._queue import FOLD_TASK, IDLE, Queue, Task
 
-FOLD_TASK = "counter-actions"
-FOLD_SECONDS = 60
-WINDOW_SECONDS = 2.0
-# By then every shard that was opened in the window is too old for its writer to reuse.
-DELAY_SECONDS = WINDOW_SECONDS + gcounter.REUSE_SECONDS + 0.25
-# After so many tasks in a row have folded nothing, the shards that remain are another instance's
-# to fold, or are damaged. More tasks would only cost money.
-IDLE_TASKS = 3
+MOST_IDLE_TASKS = 3
+"""After this many tasks in a row have folded nothing, the shards that remain are damaged, or are
+another instance's to fold. More tasks would only cost money."""
 
 log = logging.getLogger("gcounter.tasks")
 
 
-class FoldScheduler:
-    """Pushes fold tasks. One task covers all that a namespace asks for in a short window."""
-
-    def __init__(self, queue: Queue) -> None:
-        self.name = secrets.token_hex(8)
-        """Its tasks take turns with those of other instances under this name."""
-        self._queue = queue
-        self._window_ends: dict[gcounter.Partition, float] = {}
-        self._lock = threading.Lock()
-
-    def schedule(self, partition: gcounter.Partition, idle: int = 0) -> None:
-        """`idle` is how many tasks in a row have folded nothing before this one."""
-        if self._open_window(partition):
-            arguments = {"idle": str(idle)} if idle else {}
-            self._queue.push_later(Task(FOLD_TASK, partition, arguments), DELAY_SECONDS)
-
-    def _open_window(self, partition: gcounter.Partition) -> bool:
-        """False if the partition has an open window already."""
-        with self._lock:
-            now = time.monotonic()
-            self._window_ends = {each: end for each, end in self._window_ends.items() if end > now}
-            if partition in self._window_ends:
-                return False
-            self._window_ends[partition] = now + WINDOW_SECONDS
-            return True
-
-
-def run_fold(task: Task, scheduler: FoldScheduler) -> dict[str, int]:
+def run_fold(task: Task, queue: Queue) -> dict[str, int]:
     """Fold the context's namespace, and schedule another fold for the shards that remain."""
-    started = time.monotonic()
-    with gcounter.time_limit(FOLD_SECONDS):
-        folded = gcounter.fold(spare_young=True, turn=scheduler.name)
+    started = process.monotonic()
+    with gcounter.time_limit(process.timings.fold_task_timeout):
+        # A task's lease is longer than a writer's, so the two must not share a holder's name.
+        folded = gcounter.fold(spare_young=True, turn=f"{process.name}-task")
         pending = gcounter.count_shards()
     result = {"folded": folded, "pending": pending}
     fields = {
         **result,
         "database": task.partition.database,
         "namespace": task.partition.namespace,
-        "milliseconds": round((time.monotonic() - started) * 1000),
+        "milliseconds": round((process.monotonic() - started) * 1000),
     }
     message = "Fold in namespace %(namespace)r: shards folded %(folded)d, pending %(pending)d"
     log.info(message, fields, extra={"json_fields": fields})
 
-    earlier = task.arguments.get("idle", "")
-    idle = 0 if folded else 1 + (int(earlier) if earlier in map(str, range(IDLE_TASKS)) else 0)
-    if pending and idle < IDLE_TASKS:
-        scheduler.schedule(task.partition, idle)
+    idle = 0 if folded else _idle_before(task) + 1
+    if pending and idle < MOST_IDLE_TASKS:
+        following = Task(FOLD_TASK, task.partition, {IDLE: str(idle)} if idle else {})
+        queue.schedule(following, process.timings.fold_delay)
     return result
+
+
+def _idle_before(task: Task) -> int:
+    """The argument comes from an HTTP form, so any value that no task would send counts as 0."""
+    text = task.arguments.get(IDLE, "")
+    return int(text) if text in map(str, range(MOST_IDLE_TASKS)) else 0
+
+
+def fold_if_overdue(partition: gcounter.Partition, backlog: gcounter.Backlog, queue: Queue) -> None:
+    """Schedule a fold for shards that none is coming for, such as those of a process that died."""
+    if backlog.oldest is None:
+        return
+    age = (datetime.now(UTC) - backlog.oldest).total_seconds()
+    back_off = process.namespace_state(_BackOff, partition)
+    if age >= process.timings.shard_overdue and back_off.allows(backlog.stamp):
+        queue.schedule(Task(FOLD_TASK, partition), process.timings.fold_delay)
+
+
+class _BackOff:
+    """Doubles the pause between folds of a namespace for as long as its backlog stays the same.
+
+    No fold can take a damaged shard, and a task a minute would keep an idle instance running.
+    """
+
+    def __init__(self) -> None:
+        self._stamp = ""
+        self._until = self._pause = 0.0
+
+    def allows(self, stamp: str) -> bool:
+        now = process.monotonic()
+        if stamp != self._stamp:
+            self._stamp, self._pause = stamp, process.timings.backlog_poll / 2
+        elif now < self._until:
+            return False
+        self._until = now + self._pause
+        self._pause *= 2
+        return True

@@ -1,99 +1,102 @@
-"""The job task, and when to push one. With a job's id it takes steps; without, it finds work."""
+"""The tasks that start jobs and work on them. Only this module of the package knows about jobs.
+
+A job task that names a job is a *worker*: it works on that job for a while. One that names none is
+a *poll*: it starts the jobs that are due, pushes their workers, and schedules the next poll. Polls
+go on while a job is running, so they replace any worker that is lost.
+"""
 
 import logging
-import math
-import threading
-import time
 from collections.abc import Callable
+from itertools import islice
 
 import gcounter
 
-from .._jobs import agenda
-from .._jobs.state import LEASE_SECONDS
-from .._jobs.steps import Outcome, Worker, may_pass
-from ._queue import Queue, Task
-from ._thread_queue import ThreadQueue
+from .._jobs.agenda import tend as start_due_jobs
+from .._jobs.automatic import upkeep_hooks
+from .._jobs.runner import Outcome, Runner, may_pass
+from .._process import process
+from .._repair import checks
+from .._repair.checks import Check
+from ._queue import CHECK_TASK, JOB_TASK, Queue, Task
 
-JOB_TASK = "recount"
-TASK_SECONDS = 20.0
-"""After this a task leaves the rest to a new one, so that no thread is taken for long."""
-WINDOW_SECONDS = 2.0
-"""One task that finds work stands in for all that would come within this of it."""
-_RANGES_AT_ONCE = 2
+__all__ = ["Check", "Jobs", "upkeep_hooks"]
 
 log = logging.getLogger("gcounter.tasks")
 
 
-class JobRunner:
-    """Spreads jobs' steps over a queue, or over threads of its own while that does not work."""
+class Jobs:
+    """Spreads jobs over a queue. All methods but `request_poll` need the namespace's context."""
 
-    def __init__(self, queue: Queue, run: Callable[[Task], object]) -> None:
-        self._queue, self._threads = queue, ThreadQueue(run)
-        self._looks: dict[gcounter.Partition, float] = {}
-        """When the next task that finds work is due."""
-        self._lock = threading.Lock()
+    def __init__(self, queue: Queue, may_check: Callable[[str], bool]) -> None:
+        self._queue, self._may_check = queue, may_check
 
-    def look_in(self, partition: gcounter.Partition, seconds: float) -> None:
-        """Have a task look for work, unless one will sooner."""
-        with self._lock:
-            now = time.monotonic()
-            self._looks = {p: due for p, due in self._looks.items() if due + WINDOW_SECONDS > now}
-            if self._looks.get(partition, math.inf) <= now + seconds + WINDOW_SECONDS:
-                return
-            self._looks[partition] = now + seconds
-        task = _task(partition)
-        self._queue.push_later(task, seconds, lambda: self._threads.push_later(task, seconds))
+    def request_poll(self, partition: gcounter.Partition, delay: float) -> None:
+        self._queue.schedule(Task(JOB_TASK, partition), delay)
 
-    def push_step(self, partition: gcounter.Partition, job_id: str, *, here: bool = False) -> None:
-        self.push(_task(partition, job=job_id), here=here)
+    def start_check(self, partition: gcounter.Partition, *, fix: bool, refresh: bool) -> None:
+        if job_id := checks.start_check(fix=fix, refresh=refresh):
+            self._push(_worker(partition, job_id))
 
-    def run(self, task: Task) -> None:
+    def latest_check(self, partition: gcounter.Partition) -> Check | None:
+        check = checks.latest_check()
+        if check and check.is_abandoned:  # The queue has lost its tasks, and might lose another.
+            self._queue.run_here(_worker(partition, check.job_id))
+        return check
+
+    def run_job_task(self, task: Task) -> None:
         if job_id := task.arguments.get("job"):
-            self.take_steps(task.partition, job_id)
+            self._work(task.partition, job_id)
         else:
-            self._look(task.partition)
+            self._poll(task.partition)
 
-    def close(self) -> None:
-        self._threads.close()
+    def run_check_task(self, task: Task) -> None:
+        """Check the task's namespace. With the argument `first`, push a task for each namespace."""
+        if "first" in task.arguments:
+            self._fan_out(task.partition, task.arguments["first"])
+        elif self._may_check(task.partition.namespace) and gcounter.has_data():
+            if job_id := checks.start_routine_check():
+                self._work(task.partition, job_id)
+            self.request_poll(task.partition, 0)  # For what is still to build, or was left running.
 
-    def push(self, task: Task, *, here: bool = False) -> None:
-        if here or not self._queue.push(task):
-            self._threads.push(task)
+    def _poll(self, partition: gcounter.Partition) -> None:
+        schedule = start_due_jobs(partition)
+        for job_id, wanted in schedule.workers.items():
+            for _ in range(wanted):
+                self._push(_worker(partition, job_id))
+        if schedule.again_in is not None:
+            self.request_poll(partition, max(schedule.again_in, process.timings.task_merge_window))
 
-    def take_steps(self, partition: gcounter.Partition, job_id: str) -> None:
-        worker = Worker(partition, job_id, ranges_at_once=_RANGES_AT_ONCE)
-        deadline = time.monotonic() + TASK_SECONDS
+    def _work(self, partition: gcounter.Partition, job_id: str) -> None:
+        """It never raises. Polls replace failed workers, so retries would make them pile up."""
         try:
-            while (outcome := worker.step()) is Outcome.WORKED and time.monotonic() < deadline:
-                pass
+            outcome = Runner(partition, job_id).run(process.timings.job_task)
         except Exception as error:
             if may_pass(error):
-                # A look replaces the step. If the queue also tried it again, they would pile up.
                 log.warning("A job in namespace %r is held up: %s", partition.namespace, error)
-                self.look_in(partition, LEASE_SECONDS)
-                return
-            fields = {"event": "failed", **partition._asdict()}
-            message = "A job in namespace %(namespace)r has failed."
-            log.exception(message, fields, extra={"json_fields": fields})
+                self.request_poll(partition, process.timings.longest_task_retry_pause)
+            else:
+                fields = {"event": "failed", **partition._asdict()}
+                message = "A job in namespace %(namespace)r has failed."
+                log.exception(message, fields, extra={"json_fields": fields})
             return
-        if outcome is not Outcome.ENDED:
-            worker.release()
         if outcome is Outcome.WORKED:
-            self.push_step(partition, job_id)
-        elif outcome is not Outcome.BUSY:  # There are new parts to share out, or a job was waiting.
-            self.push(_task(partition))
+            self._push(_worker(partition, job_id))
+        elif outcome is not Outcome.BUSY:  # There are new parts, or another job may start now.
+            self._push(Task(JOB_TASK, partition))
 
-    def _look(self, partition: gcounter.Partition) -> None:
-        with self._lock:  # The queue's clock is not ours, so the task may have come a little early.
-            if self._looks.get(partition, math.inf) <= time.monotonic() + WINDOW_SECONDS:
-                del self._looks[partition]
-        work = agenda.tend(partition)
-        for job_id, wanted in work.workers.items():
-            for _ in range(wanted):
-                self.push_step(partition, job_id)
-        if work.again_in is not None:
-            self.look_in(partition, max(work.again_in, WINDOW_SECONDS))
+    def _fan_out(self, home: gcounter.Partition, first: str) -> None:
+        """Push the check tasks of some namespaces, and one more task for all the rest."""
+        step = process.timings.namespaces_per_step
+        names = list(islice(gcounter.namespaces(first), step + 1))
+        for name in filter(self._may_check, names[:step]):
+            self._push(Task(CHECK_TASK, home._replace(namespace=name)))
+        for following in names[step:]:
+            self._push(Task(CHECK_TASK, home, {"first": following}))
+
+    def _push(self, task: Task) -> None:
+        if not self._queue.push(task):
+            self._queue.run_here(task)
 
 
-def _task(partition: gcounter.Partition, **arguments: str) -> Task:
-    return Task(JOB_TASK, partition, arguments, needs_this_version=True)
+def _worker(partition: gcounter.Partition, job_id: str) -> Task:
+    return Task(JOB_TASK, partition, {"job": job_id})

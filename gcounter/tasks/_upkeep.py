@@ -1,21 +1,26 @@
 """`Upkeep`: what a process keeps in order to have its counters folded, built and checked."""
 
+import contextlib
 import functools
-import os
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+
+from google.auth.credentials import AnonymousCredentials
+from google.cloud import ndb
 
 import gcounter
 
-from .._jobs import automatic
-from .._repair import checks
-from ._checks import CHECK_TASK, check_task, run_check
-from ._folds import FOLD_SECONDS, FOLD_TASK, FoldScheduler, run_fold
-from ._jobs import JOB_TASK, JobRunner
-from ._lookout import Lookout
-from ._queue import Queue, Task
-from ._rounds import ROUND_TASK, end_round, send_round
-from ._thread_queue import ThreadQueue
+from .._process import Hooks, process
+from .._write import aftercare
+from . import _delivery, _folds
+from ._jobs import Check, Jobs, upkeep_hooks
+from ._queue import CHECK_TASK, DELIVERY_TASK, FOLD_TASK, JOB_TASK, Queue, Task, TaskService
+
+log = logging.getLogger("gcounter.tasks")
+
+_open_upkeeps: Hooks["Upkeep"] = Hooks()
 
 
 class Upkeep:
@@ -27,7 +32,7 @@ class Upkeep:
     Args:
         home: The namespace whose saves are always folded, and which `watch` looks after.
         open_context: Gives a new NDB context in a partition of home's project, on any thread.
-        make_queue: Makes each process's queue. By default, tasks run on threads.
+        service: Carries the tasks, as `CloudTasks` does. By default they run on threads.
         is_own_save: Asked, in the caller's thread, about a save or read elsewhere in home's
             project. True has that namespace looked after too.
         may_check: Whether `check_all_namespaces` may judge a namespace by this process's models.
@@ -36,59 +41,57 @@ class Upkeep:
     def __init__(
         self,
         home: gcounter.Partition,
-        open_context: Callable[[gcounter.Partition], AbstractContextManager[object]],
+        open_context: Callable[[gcounter.Partition], contextlib.AbstractContextManager[object]],
         *,
-        make_queue: Callable[[], Queue] | None = None,
+        service: TaskService | None = None,
         is_own_save: Callable[[], bool] = lambda: True,
         may_check: Callable[[str], bool] = lambda _: True,
     ) -> None:
         self.home = home
+        self.queue = Queue(self.run, service)
         self._open_context = open_context
-        self._make_queue = make_queue or (lambda: ThreadQueue(self.run))
         self._is_own_save = is_own_save
-        self._may_check = may_check
-        self._make_parts()
+        self._jobs = Jobs(self.queue, may_check)
         self._remove_hooks = [
-            gcounter.on_shard(self._after_new_shard),
-            automatic.upkeep_hooks.add(self._runner_for),
+            aftercare.shard_hooks.add(self._request_fold),
+            upkeep_hooks.add(self._job_requester),
+            _open_upkeeps.add(self),
         ]
-        _open_upkeeps.add(self)
 
     def run(self, task: Task) -> dict[str, int] | None:
         """Do a task now, in an NDB context of its own. Returns its figures, if it has any."""
-        handlers: dict[str, Callable[[], dict[str, int] | None]] = {
-            ROUND_TASK: lambda: end_round(task),
-            FOLD_TASK: lambda: run_fold(task, self._folds),
-            JOB_TASK: lambda: self._jobs.run(task),
-            CHECK_TASK: lambda: run_check(task, self._jobs, self._may_check),
+        handlers: dict[str, Callable[[Task], dict[str, int] | None]] = {
+            FOLD_TASK: lambda task: _folds.run_fold(task, self.queue),
+            JOB_TASK: self._jobs.run_job_task,
+            CHECK_TASK: self._jobs.run_check_task,
+            DELIVERY_TASK: _delivery.confirm_delivery,
         }
         if task.name not in handlers:
             raise gcounter.InvalidArgument(f"There is no task named {task.name!r}.")
+        self.queue.note_delivery(task)
         with self._open_context(task.partition):
-            return handlers[task.name]()
+            return handlers[task.name](task)
 
     def watch(self) -> None:
         """From now on, also fold the shards that other processes leave in the home namespace.
 
-        It starts a thread, once in each process, so it may be called for every request.
+        Calling it again changes nothing, so a server may call it for every request.
         """
-        self._home_lookout.start()
+        first, every = process.timings.shard_overdue, process.timings.backlog_poll
+        self.queue.repeat("backlog", self._poll_backlog, first, every)
 
     def notice(
         self, backlog: gcounter.Backlog, partition: gcounter.Partition | None = None
     ) -> None:
         """Act on a backlog that the caller has just read, by default home's, as `watch` would."""
-        is_home = partition in (None, self.home)
-        (self._home_lookout if is_home else self._lookout_for(partition)).notice(backlog)
+        _folds.fold_if_overdue(partition or self.home, backlog, self.queue)
 
     def start_check(
         self, *, fix: bool, refresh: bool = False, partition: gcounter.Partition | None = None
     ) -> None:
-        """Begin a recount, by default of home, unless the one that is running has to do."""
-        partition = partition or self.home
-        with self._open_context(partition):
-            if job_id := checks.start_check(fix=fix, refresh=refresh):
-                self._jobs.push_step(partition, job_id)
+        """Begin a recount, by default of home, unless a running one already covers it."""
+        with self._open_context(partition or self.home):
+            self._jobs.start_check(partition or self.home, fix=fix, refresh=refresh)
 
     def check_all_namespaces(self) -> None:
         """Begin a check, in a task of its own, of each namespace of home's database that has data.
@@ -97,68 +100,90 @@ class Upkeep:
         """
         if not gcounter.tracked_models():
             raise gcounter.ModelTrackingError("No imported model declares a counter to check.")
-        self.run(check_task(self.home, first=""))
+        self.run(Task(CHECK_TASK, self.home, {"first": ""}))
 
-    def latest_check(self, partition: gcounter.Partition | None = None) -> checks.Check | None:
-        """How the latest one is going. If its tasks have been lost, threads here take it up."""
-        partition = partition or self.home
-        with self._open_context(partition):
-            check = checks.latest_check()
-        if check and check.is_abandoned:
-            self._jobs.push_step(partition, check.job_id, here=True)
-        return check
+    def latest_check(self, partition: gcounter.Partition | None = None) -> Check | None:
+        """The latest check's state. If its tasks have been lost, this process resumes it."""
+        with self._open_context(partition or self.home):
+            return self._jobs.latest_check(partition or self.home)
 
-    def send_round(self) -> gcounter.Finding:
+    def check_delivery(self) -> gcounter.Finding:
         """Push a task that does nothing, and wait a few seconds to see whether it is delivered."""
         with self._open_context(self.home):
-            return send_round(self.queue, self.home)
+            return _delivery.check_delivery(self.queue, self.home)
 
     def close(self) -> None:
-        """Push no more tasks, and let the threads end."""
-        _open_upkeeps.discard(self)
+        """Push no more tasks, and cancel those that are waiting in this process."""
         for remove in self._remove_hooks:
             remove()
-        self._jobs.close()
-        self._home_lookout.close()
         self.queue.close()
 
-    def _make_parts(self) -> None:
-        """All that has a thread, a lock or a connection, none of which survives a fork."""
-        self.queue = self._make_queue()
-        self._folds = FoldScheduler(self.queue)
-        self._jobs = JobRunner(self.queue, self.run)
-        self._home_lookout = self._new_lookout(self.home)
-        self._lookout_for = functools.lru_cache(maxsize=1000)(self._new_lookout)
-
-    def _new_lookout(self, partition: gcounter.Partition) -> Lookout:
-        def read_backlog() -> gcounter.Backlog:
-            with self._open_context(partition), gcounter.time_limit(FOLD_SECONDS):
-                return gcounter.backlog()
-
-        return Lookout(read_backlog, lambda: self._folds.schedule(partition))
+    def _poll_backlog(self) -> None:
+        timeout = process.timings.fold_task_timeout
+        try:
+            with self._open_context(self.home), gcounter.time_limit(timeout):
+                backlog = gcounter.backlog()
+        except Exception as error:
+            log.warning("Could not list the pending shards, and will try again: %s", error)
+        else:
+            self.notice(backlog)
 
     def _looks_after(self, partition: gcounter.Partition) -> bool:
         in_project = partition.project == self.home.project
         return partition == self.home or (in_project and self._is_own_save())
 
-    def _after_new_shard(self, partition: gcounter.Partition) -> None:
+    def _request_fold(self, partition: gcounter.Partition) -> Future[None] | None:
         if self._looks_after(partition):
-            self._folds.schedule(partition)
+            return self.queue.push_later(Task(FOLD_TASK, partition), process.timings.fold_delay)
+        return None
 
-    def _runner_for(self, partition: gcounter.Partition) -> automatic.Runner | None:
+    def _job_requester(self, partition: gcounter.Partition) -> Callable[[float], None] | None:
         if self._looks_after(partition):
-            return functools.partial(self._jobs.look_in, partition)
+            return functools.partial(self._jobs.request_poll, partition)
         return None
 
 
-_open_upkeeps: set[Upkeep] = set()
+class _Starting:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
 
 
-def _start_afresh() -> None:
-    """The tasks that were waiting at a fork stay the parent's to run."""
-    for upkeep in list(_open_upkeeps):
-        upkeep._make_parts()
+def start_upkeep(client: ndb.Client) -> Upkeep:
+    """Look after this process's counters on background threads, until the result is closed.
+
+    Its saves anywhere in the client's project are folded, and so is what other processes leave in
+    the client's namespace. If an earlier call or a mounted dashboard has given that namespace its
+    upkeep, that one is used.
+    """
+    home = gcounter.Partition(client.project, client.database or "", client.namespace or "")
+    with process.state(_Starting).lock:
+        upkeep = next((each for each in _open_upkeeps if each.home == home), None)
+        upkeep = upkeep or Upkeep(home, lambda at: new_context(client, at.database, at.namespace))
+    upkeep.watch()
+    return upkeep
 
 
-if hasattr(os, "register_at_fork"):  # Windows has no fork.
-    os.register_at_fork(after_in_child=_start_afresh)
+@contextlib.contextmanager
+def new_context(client: ndb.Client, database: str, namespace: str) -> Iterator[None]:
+    """A new context anywhere in the client's project. An open one is set aside, untouched."""
+    if database != (client.database or ""):
+        client = _client_for_database(client, database)
+    with ndb.Context(client, namespace=namespace or None).use() as context:
+        try:
+            yield
+            context.eventloop.run()
+        finally:
+            context.clear_cache()  # Or NDB would copy its entities into the outer cache.
+
+
+@functools.lru_cache(maxsize=100)
+def _client_for_database(client: ndb.Client, database: str) -> ndb.Client:
+    """A client that shares another's connection, which is what holds the credentials."""
+    other = ndb.Client(
+        project=client.project,
+        database=database or None,
+        credentials=AnonymousCredentials(),
+        client_options={"api_endpoint": client.host},
+    )
+    other.stub = client.stub
+    return other

@@ -133,8 +133,8 @@ def die_if_asked(correct):
 
 def start(stack):
     from gcounter._jobs import agenda, ranges, steps
-    from gcounter.tasks import _jobs, start_upkeep
-    from gcounter.testing import fresh_process
+    from gcounter.tasks import start_upkeep
+    from gcounter.testing import Timings, fresh_process
 
     def clock():
         return time.time() + float(Path(folder, "clock").read_text())
@@ -144,10 +144,10 @@ def start(stack):
             print(release, file=scans)
         return sizes(*arguments)
 
-    stack.enter_context(fresh_process(clock=clock))
+    stack.enter_context(fresh_process(clock=clock, timings=Timings(task_merge_window=0.2)))
     ranges.sizes = note_scan
     # Upkeep's own timers know nothing of the test's clock.
-    agenda.LEASE_SECONDS = _jobs.WINDOW_SECONDS = 0.2
+    agenda.LEASE_SECONDS = 0.2
     if limits == "tiny":
         ranges.SMALL, ranges.ROWS_PER_PART = 10, 20
     steps._Step._correct = die_if_asked(steps._Step._correct)

@@ -5,7 +5,6 @@ import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from types import SimpleNamespace
 
 import pytest
 import webtest
@@ -14,10 +13,11 @@ from google.api_core import exceptions as api
 from grpc import StatusCode
 
 from app import mount
-from gcounter import Counter, NotReady, Partition
+from gcounter import Counter, NotReady
 from gcounter._jobs import steps
 from gcounter._jobs.state import MOST_WORKERS
-from gcounter.tasks import FOLD_TASK, JOB_TASK, Task, ThreadQueue
+from gcounter._process import process
+from gcounter.tasks import FOLD_TASK, JOB_TASK
 from tests.building.helpers import revenue, rows, states, status_of, store_old, use, version
 from tests.platform import fake_cloud
 from tests.platform.processes import eventually
@@ -65,12 +65,10 @@ class Queue:
 
 
 @pytest.fixture
-def queue(clock, monkeypatch):
+def queue(clock, monkeypatch, timings):
     """A task takes one step, and its pushes have arrived when it ends."""
-    monkeypatch.setattr("gcounter.tasks._jobs.TASK_SECONDS", 0)
-    monkeypatch.setattr("gcounter.tasks._jobs.time", SimpleNamespace(monotonic=lambda: clock.now))
-    monkeypatch.setattr("gcounter.tasks._cloud_queue.WAIT_SECONDS", 60)
-    monkeypatch.setattr("gcounter.tasks._cloud_queue.TIMEOUT_SECONDS", 60)
+    timings(job_task=0, push_wait=60, push_timeout=60)
+    monkeypatch.setattr(process, "monotonic", lambda: clock.now)
     with fake_cloud.running() as cloud:
         for name, value in cloud.environment.items():
             monkeypatch.setenv(name, value)
@@ -103,7 +101,7 @@ def assert_built(Member, entities):
     assert rows("GCounterJob") == rows("GCounterTally") == []
 
 
-def test_a_build_and_its_check_run_on_their_own_version_and_then_the_tasks_stop(instance, queue):
+def test_a_build_and_its_check_run_on_the_serving_version_and_then_the_tasks_stop(instance, queue):
     with instance("v2", NEW) as (Member, send):
         store_old(45)
         use()
@@ -114,7 +112,7 @@ def test_a_build_and_its_check_run_on_their_own_version_and_then_the_tasks_stop(
         queue.drain(send)
         assert_built(Member, 47)
     routes = [task.app_engine_http_request.app_engine_routing for task in queue.cloud.tasks]
-    assert {(route.service, route.version) for route in routes} == {("counters", "v2")}
+    assert {(route.service, route.version) for route in routes} == {("counters", "")}
     assert built_by == 1
 
 
@@ -243,17 +241,3 @@ def test_a_build_happens_though_the_queue_refuses(instance, queue):
         eventually(lambda: states()["revenue"] == "ready", seconds=30)
         assert_built(Member, 46)
         assert queue.cloud.tasks == []
-
-
-def test_threads_keep_one_of_equal_tasks_that_are_due():
-    """Each look for work adds steps for the free parts, though earlier ones still wait in line."""
-    ran, may_end = [], threading.Event()
-    step, last = (Task(JOB_TASK, Partition("p", "", ""), {"job": job}) for job in "ab")
-    with contextlib.closing(ThreadQueue(lambda t: (ran.append(t), may_end.wait(60)))) as threads:
-        threads.push(step)
-        eventually(lambda: ran)
-        for task in [step] * 8 + [last]:
-            threads.push(task)
-        may_end.set()
-        eventually(lambda: last in ran)
-    assert ran == [step, step, last]

@@ -1,5 +1,6 @@
 """Work on every namespace: by a command, and by App Engine's cron."""
 
+import itertools
 import json
 import logging
 import uuid
@@ -10,13 +11,12 @@ import webtest
 
 import app as gcounter_app
 import gcounter
-from gcounter._repair import namespaces
-from gcounter.tasks import _checks
 from tests.building.helpers import rows, states, store_old, version
 from tests.exactness.models import put_raw
 from tests.platform import fake_cloud
 from tests.platform.processes import eventually
 from tests.support import connect
+from tests.support.tap import Tap
 
 CRON = {"X-Appengine-Cron": "true"}
 SPARED = "gcounter-demo", "gcounter-demo-acme", "gcounter-doctor", "gcounter-doctor-0a1b"
@@ -33,12 +33,11 @@ def inside(database):
 
 
 @pytest.fixture
-def tenants(store_name, release, inside, monkeypatch):
+def tenants(store_name, release, inside, timings):
     """The default namespace and acme are right, bolt has drift, and other has no counted kind."""
     if store_name == "emulator":
         pytest.skip("Google's emulator lists no namespaces.")
-    monkeypatch.setattr(namespaces, "_NAMES_PER_QUERY", 2)
-    monkeypatch.setattr(_checks, "NAMESPACES_PER_TASK", 2)
+    timings(namespaces_per_step=2)
     for namespace in "", "acme", "bolt":
         with inside(namespace), release(version()) as Member:
             Member(plan="pro").put()
@@ -61,6 +60,13 @@ def test_namespaces_are_listed_in_order(tenants, inside):
     with inside("bolt"):
         assert list(gcounter.namespaces()) == ["", "acme", "bolt", *SPARED[:2], "other"]
         assert list(gcounter.namespaces("h")) == ["other"]
+
+
+def test_a_step_lists_only_the_namespaces_that_it_uses(tenants, database):
+    tap = Tap(client := connect(database=database))
+    with client.context():
+        assert list(itertools.islice(gcounter.namespaces(), 3)) == ["", "acme", "bolt"]
+    assert [len(call.reply.batch.entity_results) for call in tap.take()] == [3]
 
 
 def test_a_recount_covers_each_tenant_and_no_one_else(tenants, release, run, inside):
@@ -184,7 +190,7 @@ def test_cron_checks_each_tenant_through_the_queue(
             web.get("/gcounter/tasks/check-all", headers=stranger, status=403)
         web.get("/gcounter/tasks/check-all", headers=CRON, status=204)
         routes = [task.app_engine_http_request.app_engine_routing for task in cloud.tasks]
-        assert [route.version for route in routes] == ["v7"] * 3
+        assert [route.version for route in routes] == [""] * 3
         deliver_all(cloud, web, times=2)
     assert results() == {"": "checked", "acme": "checked", "bolt": "drift"}
     assert {r.json_fields["namespace"] for r in caplog.records if r.levelname == "ERROR"} == {

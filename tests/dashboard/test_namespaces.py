@@ -121,10 +121,8 @@ def test_a_tenant_checks_and_folds_only_its_own_counters(host, tenants, client):
     host.post("/admin/tasks/counter-actions", {"namespace": tenants[1]}, a, status=403)
 
 
-def test_a_visit_has_a_tenants_overdue_shards_folded(host, tenants, client, monkeypatch):
-    monkeypatch.setattr("gcounter.tasks._lookout.OVERDUE_SECONDS", 0)
-    monkeypatch.setattr("gcounter.tasks._folds.WINDOW_SECONDS", 0)
-    monkeypatch.setattr("gcounter.tasks._folds.DELAY_SECONDS", gcounter.REUSE_SECONDS)
+def test_a_visit_has_a_tenants_overdue_shards_folded(host, tenants, client, timings):
+    timings(shard_overdue=0)
     host.get("/admin/", headers={"X-Tenant": tenants[0]})
     with client.context(namespace=tenants[0]):
         eventually(lambda: gcounter.backlog().shards == 0)

@@ -36,9 +36,8 @@ def visit(namespace):
 
 
 @pytest.fixture
-def no_waiting(monkeypatch):
+def no_waiting(monkeypatch, timings):
     """Each shard pushes a task at once, which folds it however young it is."""
     fold = gcounter.fold
-    monkeypatch.setattr("gcounter.tasks._folds.WINDOW_SECONDS", 0)
-    monkeypatch.setattr("gcounter.tasks._folds.DELAY_SECONDS", 0)
+    timings(fold_delay=0, task_merge_window=0)
     monkeypatch.setattr("gcounter.fold", lambda **options: fold())

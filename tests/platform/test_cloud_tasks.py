@@ -7,10 +7,12 @@ from datetime import UTC, datetime, timedelta
 from urllib.parse import parse_qs
 
 import pytest
+from google.cloud import ndb
 from grpc import StatusCode
 
 import gcounter
 from app.logs import CloudFormatter
+from gcounter._maintenance import scheduler
 from gcounter.tasks import JOB_TASK, Task
 from tests.platform.fake_cloud import ACCOUNT, ADMIN, deliver
 from tests.platform.processes import PLACE, eventually
@@ -20,11 +22,8 @@ TASK = Task(JOB_TASK, gcounter.Partition(PROJECT, "", ""))
 QUEUE = f"gcounter --location=europe-west1 --project={PROJECT}"
 ENABLE = f"gcloud services enable cloudtasks.googleapis.com --project={PROJECT}"
 CREATE = f"gcloud tasks queues create {QUEUE}"
-GRANT = [
-    f"gcloud projects add-iam-policy-binding {PROJECT} --member=serviceAccount:{ACCOUNT} "
-    f"--role=roles/{role}"
-    for role in ["cloudtasks.enqueuer", "appengine.appViewer"]
-]
+BIND = f"gcloud projects add-iam-policy-binding {PROJECT} --member=serviceAccount:{ACCOUNT}"
+GRANT = [f"{BIND} --role=roles/cloudtasks.enqueuer"]
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +60,7 @@ def test_a_save_pushes_a_delayed_task_to_this_service(web, cloud, namespace):
     assert http.app_engine_routing.service == "counters"
     assert http.relative_uri == "/tasks/counter-actions"
     assert parse_qs(http.body.decode()) == {"namespace": [namespace]}
-    assert request.task.schedule_time > before + timedelta(seconds=4)
+    assert request.task.schedule_time > before + timedelta(seconds=gcounter.REUSE_SECONDS)
 
 
 def test_a_check_goes_through_the_queue(web, cloud):
@@ -114,14 +113,60 @@ def test_the_status_line_gives_the_cause_and_the_remedy(
     assert all(text in page for text in [problem, *remedy])
 
 
+def test_a_database_in_another_project_needs_one_more_role(cloud, queue):
+    cloud.refuse(StatusCode.PERMISSION_DENIED)
+    queue.push(Task(JOB_TASK, gcounter.Partition("another-project", "", "")))
+    assert queue.status().remedy == [*GRANT, f"{BIND} --role=roles/appengine.appViewer", CREATE]
+
+
+def test_a_task_names_no_version(app_engine, visit, monkeypatch):
+    monkeypatch.setenv("GAE_VERSION", "soon-retired")
+    visit().app.extensions["gcounter"].upkeep.queue.push_later(TASK, 600).result()
+    [task] = app_engine.tasks
+    assert task.app_engine_http_request.app_engine_routing.version == ""
+
+
+def test_a_pushed_task_stands_in_for_later_ones_until_it_arrives(web, cloud, queue):
+    def pushes(*delays):
+        for delay in delays:
+            queue.push_later(TASK, delay)
+            scheduler.drain()
+        return len(cloud.tasks)
+
+    assert pushes(600, 599, 900) == 1
+    assert pushes(100, 600) == 2
+    deliver(cloud.tasks[-1], web.post)
+    assert pushes(100) == 3
+
+
+def test_a_refused_fold_runs_on_a_thread(web, cloud, client, no_waiting):
+    cloud.refuse(StatusCode.NOT_FOUND)
+    save(web)
+    eventually(lambda: counts(client) == [1, 1])
+
+
+def test_other_tasklets_run_while_a_save_waits_for_its_push(web, cloud, context, timings):
+    @ndb.tasklet
+    def answer_the_push():
+        while not cloud.requests:
+            yield ndb.sleep(0.005)
+        cloud.answering.set()
+
+    timings(push_wait=30, push_timeout=30)
+    cloud.answering.clear()
+    answer_the_push()
+    gcounter.Counter.incr("a")
+    assert len(cloud.tasks) == 1
+
+
 def test_a_failing_queue_is_left_alone_for_a_while(cloud, queue):
     cloud.refuse(StatusCode.NOT_FOUND)
     assert [queue.push(TASK) for _ in range(3)] == [False] * 3
     assert len(cloud.requests) == 1
 
 
-def test_a_mended_queue_is_used_again(cloud, queue, monkeypatch):
-    monkeypatch.setattr("gcounter.tasks._cloud_queue.PAUSE_SECONDS", 0)
+def test_a_mended_queue_is_used_again(cloud, queue, timings):
+    timings(push_pause=0)
     cloud.refuse(StatusCode.NOT_FOUND)
     assert not queue.push(TASK)
     cloud.accept()
@@ -129,8 +174,8 @@ def test_a_mended_queue_is_used_again(cloud, queue, monkeypatch):
     assert queue.status().working
 
 
-def test_a_save_does_not_wait_for_a_queue_that_hangs(web, cloud, client, queue, monkeypatch):
-    monkeypatch.setattr("gcounter.tasks._cloud_queue.TIMEOUT_SECONDS", 600)
+def test_a_save_does_not_wait_for_a_queue_that_hangs(web, cloud, client, queue, timings):
+    timings(push_timeout=600)
     cloud.answering.clear()
     save(web)
     eventually(lambda: cloud.requests)

@@ -1,15 +1,16 @@
-"""The doctor's command and page, and the task that the page sends round."""
+"""The doctor's command and page, and the page's test of the queue."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from click.testing import CliRunner
+from google.cloud import ndb
 from grpc import StatusCode
 
 import gcounter
 from app.cli import main
-from gcounter.tasks._rounds import NAMESPACE, GCounterRound
+from gcounter.tasks._delivery import NAMESPACE
 from gcounter.testing import localstore
 from tests.platform.fake_cloud import ADMIN, QUEUE, deliver
 from tests.platform.processes import eventually
@@ -98,10 +99,10 @@ def test_the_public_cannot_reach_it(visit):
 @pytest.fixture
 def deployed(app_engine, visit, findings, context):
     yield visit()
-    assert GCounterRound.query(namespace=NAMESPACE).fetch() == []
+    assert ndb.Query(namespace=NAMESPACE).fetch(keys_only=True) == []
 
 
-def test_a_task_goes_round_through_cloud_tasks(deployed, cloud):
+def test_a_task_is_delivered_through_cloud_tasks(deployed, cloud):
     with ThreadPoolExecutor(1) as thread:
         page = thread.submit(deployed.post, "/doctor", headers=ADMIN)
         [task] = eventually(lambda: cloud.tasks)
@@ -117,11 +118,12 @@ def test_a_queue_that_is_missing(deployed, cloud):
     )
 
 
-def test_a_task_that_comes_too_late_fails_and_leaves_nothing(deployed, cloud, monkeypatch):
-    monkeypatch.setattr("gcounter.tasks._rounds.WAIT_SECONDS", 0)
+def test_a_task_that_comes_too_late_fails_and_leaves_nothing(deployed, cloud, timings):
+    timings(doctor_timeout=0)
     line = lines(deployed.post("/doctor", headers=ADMIN))[-1]
     assert line.startswith("Fail")
     assert "gcloud tasks queues resume gcounter --location=europe-west1" in line
+    assert "dispatch.yaml" in line and "redirect it to HTTPS" in line
     assert deliver(cloud.tasks[0], deployed.post).status_int == 204
 
 

@@ -33,8 +33,8 @@ def test_saves_anywhere_in_the_project_are_folded(client, namespace, no_waiting)
             eventually(functools.partial(folded, writer, namespace=namespace + suffix))
 
 
-def test_what_an_earlier_process_left_is_folded(client, no_waiting, monkeypatch):
-    monkeypatch.setattr("gcounter.tasks._lookout.OVERDUE_SECONDS", 0)
+def test_what_an_earlier_process_left_is_folded(client, no_waiting, timings):
+    timings(shard_overdue=0)
     add_one(client)
     with contextlib.closing(start_upkeep(client)):
         eventually(lambda: folded(client))

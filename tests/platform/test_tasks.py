@@ -48,7 +48,6 @@ def test_a_quiet_app_ends_with_no_shards(web, client):
 def test_a_task_that_leaves_shards_pushes_another_until_three_have_folded_nothing(
     web, pushes, monkeypatch
 ):
-    monkeypatch.setattr("gcounter.tasks._folds.WINDOW_SECONDS", 0)
     monkeypatch.setattr("gcounter.fold", lambda **options: 0)
     web.post("/demo/places", PLACE)
     for task, _ in itertools.islice(pushes, 10):
@@ -77,10 +76,9 @@ def test_the_task_route_never_answers_503(web, monkeypatch):
 
 
 def test_after_an_outage_the_fold_lands_and_the_error_goes_with_no_further_save(
-    app, web, client, no_waiting, monkeypatch
+    app, web, client, no_waiting, timings
 ):
-    monkeypatch.setattr("gcounter.tasks._thread_queue.FIRST_RETRY_SECONDS", 0.001)
-    monkeypatch.setattr("gcounter.tasks._thread_queue.LONGEST_RETRY_SECONDS", 0.001)
+    timings(task_retry_pause=0.001, longest_task_retry_pause=0.001)
     with app.extensions["gcounter"].context():
         tap = Tap(ndb.get_context().client)
     refused = []
@@ -100,9 +98,9 @@ def test_after_an_outage_the_fold_lands_and_the_error_goes_with_no_further_save(
 
 
 def test_a_page_that_shows_overdue_shards_has_them_folded(
-    namespace, client, visit, no_waiting, monkeypatch
+    namespace, client, visit, no_waiting, monkeypatch, timings
 ):
-    monkeypatch.setattr("gcounter.tasks._lookout.OVERDUE_SECONDS", 0)
+    timings(shard_overdue=0)
     monkeypatch.setattr("gcounter.tasks.Upkeep.watch", lambda self: None)
     with client.context():
         gcounter.Counter.incr("left")

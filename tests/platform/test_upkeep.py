@@ -7,9 +7,14 @@ from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
+from google.cloud import ndb
 
 import gcounter
-from gcounter.tasks import FOLD_TASK, Task, ThreadQueue, Upkeep, _folds, _lookout
+from gcounter._maintenance import scheduler
+from gcounter._process import process
+from gcounter.tasks import CHECK_TASK, FOLD_TASK, JOB_TASK, Task, Upkeep
+from gcounter.tasks._queue import Queue
+from gcounter.testing import fresh_process
 from tests.platform.processes import ROOT, eventually, run
 from tests.support import PROJECT, faults
 from tests.support.tap import Tap
@@ -47,6 +52,20 @@ def pushes(upkeep, monkeypatch):
     pushes = []
     monkeypatch.setattr(upkeep.queue, "push_later", lambda *push: pushes.append(push))
     return pushes
+
+
+@pytest.fixture
+def wait():
+    """Stops the scheduler's clock. `wait(seconds)` moves it on, and runs the work that is due."""
+    clock = SimpleNamespace(now=0.0)
+
+    def wait(seconds):
+        clock.now += seconds
+        scheduler.drain()
+
+    with fresh_process(writers_fold=False):
+        process.monotonic = lambda: clock.now
+        yield wait
 
 
 def save(client, **options):
@@ -90,50 +109,70 @@ def test_an_unknown_task_is_named(upkeep, home):
         upkeep.run(Task("sweep", home))
 
 
-def test_one_task_covers_a_window_and_comes_after_it(pushes, client, home, monkeypatch):
-    monkeypatch.setattr(_folds, "WINDOW_SECONDS", 600)
-    other = home._replace(namespace=f"{home.namespace}-2")
-    for partition in [home, other] * 3:
-        with client.context(namespace=partition.namespace):
+def test_one_task_covers_a_namespaces_saves_until_it_is_due(wait, upkeep, client, home, caplog):
+    def folds():
+        return sorted(r.json_fields["namespace"] for r in caplog.records if "Fold in" in r.msg)
+
+    caplog.set_level("INFO", "gcounter.tasks")
+    namespaces = [home.namespace, f"{home.namespace}-2"]
+    for namespace in namespaces * 3:
+        with client.context(namespace=namespace):
             gcounter.Counter.incr("a")
             gcounter.fold()  # So that the next change opens a shard too.
-    assert [task for task, _ in pushes] == [Task(FOLD_TASK, home), Task(FOLD_TASK, other)]
-    assert all(delay > 2 + gcounter.REUSE_SECONDS for _, delay in pushes)
+    wait(gcounter.REUSE_SECONDS)
+    assert folds() == []
+    wait(1)
+    wait(30)
+    assert folds() == namespaces
+
+
+def test_a_save_in_many_namespaces_starts_few_threads(upkeep, client, namespace, no_waiting):
+    def library_threads():
+        return sum(
+            each.name.startswith("gcounter-") for each in set(threading.enumerate()) - others
+        )
+
+    others, counts = set(threading.enumerate()), []
+    with client.context():
+        parcels = [Parcel(depot="Lodz", namespace=f"{namespace}-{n}") for n in range(40)]
+        remove = gcounter.on_shard(lambda _: counts.append(library_threads()))
+        ndb.put_multi(parcels)
+        remove()
+    scheduler.drain()
+    assert len(counts) == 40
+    assert 0 < max(counts) <= sum(lane.value for lane in scheduler.Lane)
 
 
 def test_watching_takes_up_what_others_left_even_after_an_outage(
-    make_upkeep, client, no_waiting, monkeypatch
+    make_upkeep, client, no_waiting, timings
 ):
-    monkeypatch.setattr(_lookout, "OVERDUE_SECONDS", 0)
-    monkeypatch.setattr(_lookout, "LOOK_EVERY_SECONDS", 0.05)
+    timings(shard_overdue=0, backlog_poll=0.05)
     save(client)
     tap = Tap(client)
     tap.intercept = faults.lose_request
     make_upkeep().watch()
-    eventually(lambda: len(tap.calls) > 4)  # More than one look's retries.
+    eventually(lambda: len(tap.calls) > 4)  # More than one poll's retries.
     tap.intercept = faults.deliver
     eventually(lambda: folded(client) == 1)
 
 
-def test_watching_an_idle_namespace_is_two_reads_a_look(upkeep, pushes, client, monkeypatch):
-    monkeypatch.setattr(_lookout, "OVERDUE_SECONDS", 0)
-    tap, others = Tap(client), set(threading.enumerate())
-    for _ in range(3):
+def test_watching_an_idle_namespace_is_two_reads_a_minute(wait, upkeep, pushes, client):
+    tap, reads = Tap(client), []
+    for seconds in 5, 59, 1:
         upkeep.watch()
-    [thread] = [t for t in set(threading.enumerate()) - others if t.name == "gcounter-lookout"]
-    eventually(lambda: len(tap.calls) >= 2)
+        wait(seconds)
+        reads.append(sorted(tap.names()))
     upkeep.close()
-    thread.join()
-    assert (sorted(tap.names()), pushes) == (["lookup", "run_query"], [])
+    wait(600)
+    assert reads == [["lookup", "run_query"], [], ["lookup", "run_query"]]
+    assert (tap.names(), pushes) == ([], [])
 
 
-def test_a_shard_that_no_fold_can_take_gets_ever_fewer_tasks(upkeep, pushes, monkeypatch):
-    monkeypatch.setattr(_folds, "WINDOW_SECONDS", 0)
-    clock = SimpleNamespace(monotonic=lambda: minute * 60)
-    monkeypatch.setattr(_lookout, "time", clock)
+def test_a_shard_that_no_fold_can_take_gets_ever_fewer_tasks(wait, upkeep, pushes):
     stuck = gcounter.Backlog(1, datetime.now(UTC) - timedelta(hours=1), "unchanged")
-    for minute in range(24 * 60):  # noqa: B007
+    for _ in range(24 * 60):
         upkeep.notice(stuck)
+        wait(60)
     assert len(pushes) == 12
     upkeep.notice(stuck._replace(stamp="changed"))
     assert len(pushes) == 13
@@ -144,36 +183,44 @@ def test_a_young_shard_is_left_to_its_writer(upkeep, pushes):
     assert pushes == []
 
 
-def test_a_long_task_holds_up_none_of_another_name(home):
-    finish, done = threading.Event(), []
+def test_long_jobs_hold_up_no_fold(home):
+    folded = threading.Event()
+    queue = Queue(lambda task: folded.set() if task.name == FOLD_TASK else folded.wait(30))
+    for number in range(10):
+        queue.push(Task(JOB_TASK, home, {"job": str(number)}))
+        queue.push(Task(CHECK_TASK, home._replace(namespace=str(number))))
+    queue.push(Task(FOLD_TASK, home))
+    assert folded.wait(20)
+
+
+@pytest.fixture
+def outage(wait):
+    """A queue whose tasks fail until `is_over` is set."""
 
     def work(task):
-        if task.name == "long":
-            finish.wait()
-        done.append(task.name)
-
-    queue = ThreadQueue(work)
-    queue.push(Task("long", home))
-    queue.push(Task("short", home))
-    eventually(lambda: done == ["short"])
-    finish.set()
-    eventually(lambda: done == ["short", "long"])
-
-
-def test_equal_tasks_do_not_pile_up_during_an_outage(home, monkeypatch):
-    monkeypatch.setattr("gcounter.tasks._thread_queue.FIRST_RETRY_SECONDS", 0)
-    pushed, attempts = threading.Event(), []
-
-    def work(task):
-        pushed.wait()
-        attempts.append(task.name)
-        if len(attempts) == 1:
+        outage.attempts += 1
+        if not outage.is_over:
             raise OSError("The store is down.")
 
-    queue = ThreadQueue(work)
+    outage = SimpleNamespace(queue=Queue(work), attempts=0, is_over=False)
+    return outage
+
+
+def test_equal_tasks_do_not_pile_up_during_an_outage(outage, wait, home):
     for _ in range(50):
-        queue.push(Task("piling", home))
-    [thread] = [each for each in threading.enumerate() if each.name == "gcounter-piling"]
-    pushed.set()
-    thread.join()
-    assert (len(attempts), queue.status().working) == (2, True)
+        outage.queue.push_later(Task(JOB_TASK, home), 1)
+    for _ in range(60):
+        wait(1)
+    assert outage.attempts == 7  # At 1, 2, 4, 8, 16, 31 and 46 seconds.
+
+
+def test_a_retry_does_not_wait_for_a_later_task_that_is_equal(outage, wait, home):
+    task = Task(JOB_TASK, home)
+    outage.queue.push(task)
+    wait(0)
+    outage.queue.push_later(task, 600)  # The next scheduled check.
+    wait(1)
+    assert "The store is down." in outage.queue.status().problem
+    outage.is_over = True
+    wait(2)
+    assert (outage.attempts, outage.queue.status().working) == (3, True)
