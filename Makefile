@@ -16,12 +16,14 @@ test: $(DEV_READY)  ## Run the suite on the local store, then on Google's emulat
 	$(BIN)/pytest -n $(WORKERS) --store=local
 	$(BIN)/pytest -n $(WORKERS) --store=emulator
 
-test-oldest: $(DEV_READY)  ## Test the library with the oldest NDB, and oldest of all else, that it accepts
+test-oldest: $(DEV_READY)  ## Test the library and the app with the oldest of each dependency that they accept
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
 	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --requirement pyproject.toml \
 		$(OLDEST_NDB)
 	$(BIN)/uv pip install --quiet --python $(OLDEST) --group test
-	$(OLDEST)/bin/pytest -n $(WORKERS) --store=local tests/aggregates tests/library tests/parity
+	$(OLDEST)/bin/pytest -n $(WORKERS) --store=local tests/aggregates tests/library tests/parity \
+		tests/dashboard tests/platform/test_cloud_tasks.py tests/platform/test_commands.py \
+		tests/platform/test_mount.py
 
 lint: $(DEV_READY)
 	$(BIN)/ruff check .

@@ -128,9 +128,9 @@ class Queue:
             futures.wait([future], process.timings.push_wait)
 
     def note_delivery(self, task: Task) -> None:
-        """A task that has arrived, perhaps early by our clock, stands in for no other."""
-        if self.service:
-            marker = _Key("marker", self, task.identity)
+        """Remove a task's marker if it is nearly due. The service's clock may be ahead of ours."""
+        marker = _Key("marker", self, task.identity)
+        if scheduler.is_due_within(marker, process.timings.task_merge_window):
             scheduler.cancel(lambda key: key == marker)
 
     def run_here(self, task: Task, delay: float = 0) -> None:

@@ -126,7 +126,9 @@ def test_a_task_names_no_version(app_engine, visit, monkeypatch):
     assert task.app_engine_http_request.app_engine_routing.version == ""
 
 
-def test_a_pushed_task_stands_in_for_later_ones_until_it_arrives(web, cloud, queue):
+def test_a_pushed_task_stands_in_for_later_ones_until_it_arrives(web, cloud, queue, timings):
+    timings(task_merge_window=50)
+
     def pushes(*delays):
         for delay in delays:
             queue.push_later(TASK, delay)
@@ -134,9 +136,11 @@ def test_a_pushed_task_stands_in_for_later_ones_until_it_arrives(web, cloud, que
         return len(cloud.tasks)
 
     assert pushes(600, 599, 900) == 1
-    assert pushes(100, 600) == 2
+    deliver(cloud.tasks[-1], web.post)  # So early that it must be another task.
+    assert pushes(600) == 1
+    assert pushes(40, 600) == 2
     deliver(cloud.tasks[-1], web.post)
-    assert pushes(100) == 3
+    assert pushes(40) == 3
 
 
 def test_a_refused_fold_runs_on_a_thread(web, cloud, client, no_waiting):
