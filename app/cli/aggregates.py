@@ -1,7 +1,9 @@
 """`gcounter aggregate`: list the aggregates, and each read of one of their groups."""
 
 import functools
+import sys
 from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import click
@@ -10,9 +12,10 @@ import gcounter
 
 from .. import answers
 from ..answers import Answer, Group
+from ..spreadsheets import write_csv
 from .base import Command, Target, json_option
 from .counters import READ_SECONDS
-from .output import echo_json, printable
+from .output import columns, echo_json, echo_lines, printable
 
 aggregate = click.Group(
     "aggregate",
@@ -20,35 +23,57 @@ aggregate = click.Group(
 )
 
 
+def _takes_a_group(run: Callable[..., None], command_name: str | None = None) -> click.Command:
+    """Make a command of a function whose first argument is the group that its arguments name."""
+
+    @aggregate.command(command_name, cls=Command)
+    @click.argument("name")
+    @click.argument("path", nargs=-1)
+    @click.option(
+        "--filter",
+        "conditions",
+        multiple=True,
+        metavar="CONDITION",
+        help="Such as 'at >= 2026-03-02' or 'product in cap, beret'. It can be repeated.",
+    )
+    @json_option
+    @functools.wraps(run)
+    def command(
+        target: Target, name: str, path: Sequence[str], conditions: Sequence[str], **options: Any
+    ) -> None:
+        target.import_models()
+        with target.read():
+            with gcounter.time_limit(READ_SECONDS):
+                top = gcounter.aggregate(name)
+            run(answers.find_group(top, path, conditions), **options)
+
+    return command
+
+
 def _reads_a_group(
-    show: Callable[[Answer], str],
+    show: Callable[[Answer], str], name: str | None = None
 ) -> Callable[[Callable[..., Answer]], click.Command]:
     """Make a command of a read. `show` gives the text of its answer, unless JSON is wanted."""
 
     def make_command(read: Callable[..., Answer]) -> click.Command:
-        @aggregate.command(cls=Command)
-        @click.argument("name")
-        @click.argument("path", nargs=-1)
-        @json_option
         @functools.wraps(read)
-        def command(
-            target: Target, name: str, path: tuple[str, ...], as_json: bool, **options: Any
-        ) -> None:
-            target.import_models()
-            with target.read(), gcounter.time_limit(READ_SECONDS):
-                answer = read(gcounter.aggregate(name).at(*path), **options)
+        def run(group: Group, as_json: bool, **options: Any) -> None:
+            with gcounter.time_limit(READ_SECONDS):
+                answer = read(group, **options)
             if as_json:
                 echo_json(answer)
             else:
                 click.echo(show(answer))
 
-        return command
+        return _takes_a_group(run, name)
 
     return make_command
 
 
 def _text(value: object) -> str:
-    return "null" if value is None else str(value)
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    return "null" if value is None else printable(str(value))
 
 
 def _table(rows: Iterable[Sequence[object]]) -> str:
@@ -59,7 +84,7 @@ def _table(rows: Iterable[Sequence[object]]) -> str:
 
 
 def _show_groups(answer: Answer) -> str:
-    rows = [(item["result"], item["path"][-1]) for item in answer["groups"]]
+    rows = [(item["result"], item.get("text") or item["path"][-1]) for item in answer["groups"]]
     if answer["cursor"]:
         rows.append(("", f"... of {answer['total']:,} groups"))
     return _table(rows) or "No groups yet."
@@ -67,6 +92,13 @@ def _show_groups(answer: Answer) -> str:
 
 def _show_series(answer: Answer) -> str:
     return _table((point["result"], point["date"]) for point in answer["series"])
+
+
+def _show_values(answer: Answer) -> str:
+    return "\n".join(map(_text, answer.get("values") or [answer["value"]]))
+
+
+_dimension_option = click.option("--dimension", metavar="NAME", required=True)
 
 
 @aggregate.command("list", cls=Command)
@@ -93,6 +125,8 @@ def get(group: Group) -> Answer:
 
 
 @_reads_a_group(_show_groups)
+@click.option("--by", metavar="NAME", help="A dimension below, in place of the next level.")
+@click.option("--min-count", type=int, default=1, help="For an Average: the fewest values.")
 @click.option("--order", type=click.Choice(answers.ORDERS), default="result", show_default=True)
 @click.option("--reverse", is_flag=True, help="Start from the other end.")
 @click.option("--limit", type=int, default=20, show_default=True, help="Up to 1,000.")
@@ -119,14 +153,57 @@ def between(group: Group, first: str | None, last: str | None) -> Answer:
 @_reads_a_group(_show_series)
 @click.option("--first", metavar="DATE", required=True, help="Such as 2026-03-09.")
 @click.option("--last", metavar="DATE", required=True, help="It is included.")
-@click.option("--period", type=click.Choice(answers.PERIODS), default="day", show_default=True)
-def series(group: Group, first: str, last: str, period: str) -> Answer:
-    """Print the result of each day, month or year in a range."""
-    return answers.series(group, first, last, period)
+@click.option("--period", type=click.Choice(answers.PERIODS), help="By default a day.")
+@click.option("--week-starts", type=click.Choice(answers.WEEK_STARTS), help="By default Monday.")
+def series(group: Group, **options: Any) -> Answer:
+    """Print the result of each hour, day, week, month or year in a range."""
+    return answers.series(group, **options)
 
 
-@_reads_a_group(lambda answer: _text(answer["value"]))
-@click.option("-p", metavar="NUMBER", required=True, help="From 0 to 100. 50 is the median.")
-def percentile(group: Group, p: str) -> Answer:
-    """Print a percentile of a Count's next dimension."""
-    return answers.percentile(group, p)
+@_reads_a_group(_show_values)
+@click.option(
+    "-p", metavar="NUMBER", required=True, multiple=True, help="From 0 to 100. It can be repeated."
+)
+@click.option("--by", metavar="NAME", help="A dimension other than the next.")
+def percentile(group: Group, p: Sequence[str], by: str | None) -> Answer:
+    """Print percentiles of a Count's dimension. 50 is the median."""
+    return answers.percentile(group, p, by)
+
+
+@_reads_a_group(lambda answer: _text(answer["count"]))
+@_dimension_option
+def count_distinct(group: Group, dimension: str) -> Answer:
+    """Print how many different values a dimension has."""
+    return answers.count_distinct(group, dimension)
+
+
+@_reads_a_group(_show_values, "min")
+@_dimension_option
+def least(group: Group, dimension: str) -> Answer:
+    """Print the least value of a dimension."""
+    return answers.least(group, dimension)
+
+
+@_reads_a_group(_show_values, "max")
+@_dimension_option
+def greatest(group: Group, dimension: str) -> Answer:
+    """Print the greatest value of a dimension."""
+    return answers.greatest(group, dimension)
+
+
+@_takes_a_group
+@click.option("--by", metavar="NAME", multiple=True, help="By default all dimensions below.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+def rows(group: Group, by: Sequence[str], as_json: bool, as_csv: bool) -> None:
+    """Print a row for each combination of the dimensions' values."""
+    if as_json and as_csv:
+        raise click.UsageError("Choose one of --json and --csv.")
+    table = answers.table(group, by)
+    if as_json:
+        echo_json(answers.rows(group, table))
+    elif as_csv:
+        # A file gets the exact text, and a terminal gets nothing that it would obey.
+        safe = ([printable(c) if isinstance(c, str) else c for c in row] for row in table.rows)
+        write_csv(sys.stdout, table.columns, safe if sys.stdout.isatty() else table.rows)
+    else:
+        echo_lines(columns([table.columns, *([*map(_text, row)] for row in table.rows)]))

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple
 
-from gcounter import Child, Counter
+from gcounter import Child, Counter, DateRange
 
 from .tables import Figure
-from .timelines import ALL_TIME, STEPS, Interval, Step
+from .timelines import ALL_TIME, STEPS, Step
 
 MOST_CHILDREN = 10_000
 
@@ -21,7 +21,7 @@ class DatedName(NamedTuple):
     """A name that ends in a year, a month or a day."""
 
     step: Step
-    dates: Interval
+    dates: DateRange
     head: str
     spelling: str  # A format string for the date that follows the head.
 
@@ -37,7 +37,7 @@ class DatedName(NamedTuple):
             first = date(int(year), int(month or 1), int(day or 1))
         except ValueError:
             return None
-        return cls(step, Interval.around(first, step), head, spelling)
+        return cls(step, DateRange.around(first, step), head, spelling)
 
     def on(self, day: date) -> str:
         """The name of the same form for another date."""
@@ -55,8 +55,8 @@ def are_dates(children: Sequence[Child]) -> bool:
 class DatedCounters:
     """The counters below a name, as a `timelines.Dated`."""
 
-    extent: Interval
-    limits: Interval
+    extent: DateRange
+    limits: DateRange
     steps: Sequence[Step]
     counted: dict[Step, DatedName]  # The levels that have counts, with one name from each.
     zone: str = ""  # Only the model knows it.
@@ -73,26 +73,26 @@ class DatedCounters:
             return None
         within = None if earliest[0][0].head == f"{parent}:" else DatedName.parse(parent)
         steps = STEPS[min(map(STEPS.index, counted)) : STEPS.index(within.step) if within else None]
-        extent = Interval(earliest[-1][0].dates.first, latest[-1][0].dates.last)
+        extent = DateRange(earliest[-1][0].dates.first, latest[-1][0].dates.last)
         return cls(extent, within.dates if within else ALL_TIME, steps, counted)
 
     def grain(self, step: Step) -> Step:
         return self.steps[0]
 
-    def read(self, parts: Sequence[Interval], step: Step) -> tuple[list[Figure], Figure]:
+    def read(self, parts: Sequence[DateRange], step: Step) -> tuple[list[Figure], Figure]:
         names = [self._names(part, step) for part in parts]
         counts = Counter.get_counts(name for some in names for name in some)
         sums = [sum(counts[name] for name in some) for some in names]
         return list(sums), sum(sums)
 
-    def _names(self, part: Interval, step: Step) -> list[str]:
+    def _names(self, part: DateRange, step: Step) -> list[str]:
         """The counters that add up to a part: its own if it has one, or else the shortest."""
         inside = part & self.extent
         if inside is None:
             return []
         if step not in self.counted or inside != part.widened(step) & self.extent:
             step = self.steps[0]
-        return [self.counted[step].on(each.first) for each in inside.parts(step)]
+        return [self.counted[step].on(each.first) for each in inside.split(step)]
 
 
 def _dated_children(parent: str) -> list[Child]:

@@ -1,6 +1,5 @@
 """Rows as JSON or CSV, whatever they list."""
 
-import csv
 import io
 import json
 from collections.abc import Iterable, Sequence
@@ -10,6 +9,7 @@ from urllib.parse import quote
 from flask import Response
 from werkzeug.utils import secure_filename
 
+from ..spreadsheets import write_csv
 from .addresses import choice
 from .timelines import Timeline
 
@@ -31,9 +31,7 @@ def csv_response(
     """Excel takes a file for UTF-8 only if it starts with a byte order mark."""
     text = io.StringIO()
     text.write("\N{BYTE ORDER MARK}" * for_excel)
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(columns)
-    writer.writerows(map(_cell, row) for row in rows)
+    write_csv(text, columns, rows)
     return Response(text.getvalue(), mimetype="text/csv")
 
 
@@ -66,9 +64,3 @@ def as_attachment(response: Response, title: str, extension: str) -> Response:
         names["filename*"] = f"UTF-8''{quote(title)}.{extension}"
     response.headers.set("Content-Disposition", "attachment", **names)
     return response
-
-
-def _cell(value: object) -> object:
-    """Keep a spreadsheet from running text as a formula."""
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value

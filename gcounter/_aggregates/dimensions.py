@@ -169,6 +169,13 @@ class Dimension:
     def text_of_group(self, key: str, home: Partition) -> str:
         return words.word_of(self._level, self._level.read(key, home))
 
+    def text_of_value(self, value: object) -> str:
+        """The text of a value that a read has given."""
+        try:
+            return self.text(self.operand(value))
+        except InvalidArgument:  # An old value, of another type than the property's.
+            return str(value)
+
 
 class RangeDimension(Dimension):
     """A dimension whose every group holds a range of values, which a condition must not cut."""

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from datetime import date
+from datetime import date, datetime
 
 import pytest
 from click.testing import CliRunner
@@ -10,6 +10,7 @@ from google.cloud import ndb
 
 import gcounter
 from app import cli, demo
+from app.dashboard import files
 from gcounter import Average, Bands, Count, Day, Sum
 from gcounter.testing import fresh_process
 from tests.support.console import edit_in_the_console
@@ -72,6 +73,22 @@ def command(namespace, monkeypatch):
             ["0.70  2026-03-01", "0.00  2026-03-02"],
         ),
         ("percentile prices -p 50", ["0.7"]),
+        ("percentile prices -p 0 -p 50,100", ["0.1", "0.7", "20.0"]),
+        ("get revenue --filter on>=2026-03-02 --filter shop!=Shop:7", ["0.10"]),
+        ("groups revenue --by on", ["20.10  2026-03-03", " 0.70  2026-03-01"]),
+        ("groups a/basket --min-count 2", ["0.40  a/b"]),
+        ("count-distinct revenue --dimension on", ["2"]),
+        ("min revenue --dimension shop", ["Shop:7"]),
+        ("max a/basket --dimension note --filter note<a", [r"\x1b[2J"]),
+        (
+            "series revenue --first 2026-03-01 --last 2026-03-03 --period week",
+            [" 0.70  2026-02-23", "20.10  2026-03-02"],
+        ),
+        ("rows revenue --by shop", ["shop       result", "Shop:7     20.00", "Shop:hats  0.80"]),
+        (
+            "rows revenue Shop:hats --csv",
+            ['"on","result"', '"2026-03-01",0.70', '"2026-03-03",0.10'],
+        ),
     ],
 )
 def test_what_a_command_prints(command, line, lines):
@@ -90,6 +107,9 @@ def test_the_list_says_what_each_counts(command):
         ("get revenue hats", "such as Shop:7"),
         ("get prices 1 1", "no more dimensions"),
         ("series revenue Shop:7 --first today --last today", "such as 2026-03-09"),
+        ("get revenue --filter on", "is not a condition"),
+        ("get revenue --filter price>1", "Write 'shop' or 'on'"),
+        ("rows revenue --csv --json", "Choose one"),
         ("percentile prices -p half", "from 0 to 100"),
         ("percentile prices -p sNaN", "from 0 to 100"),
     ],
@@ -147,11 +167,128 @@ HATS = {"name": "revenue", "path": ["Shop:hats"]}
             "prices/percentile?p=99.9",
             {"name": "prices", "path": [], "value": 20.0},
         ),
+        (
+            "percentile prices -p 0 -p 100 --by price",
+            "prices/percentile?p=0&p=100&by=price",
+            {"name": "prices", "path": [], "values": [0.1, 20.0]},
+        ),
+        (
+            "count-distinct revenue Shop:hats --dimension on --filter on=2026-03",
+            "revenue/count_distinct?at=Shop:hats&dimension=on&filter=on=2026-03",
+            HATS | {"filter": ["on = 2026-03-01..2026-03-31"], "count": 2},
+        ),
+        (
+            "max revenue Shop:hats --dimension on",
+            "revenue/max?at=Shop:hats&dimension=on",
+            HATS | {"value": "2026-03-03"},
+        ),
+        (
+            "min bands --dimension price",
+            "bands/min?dimension=price",
+            {"name": "bands", "path": [], "value": "-inf"},
+        ),
+        (
+            "series revenue Shop:hats --first 2026-03-01 --last 2026-03-07 --period week"
+            " --week-starts sunday",
+            "revenue/series?at=Shop:hats&first=2026-03-01&last=2026-03-07&period=week"
+            "&week_starts=sunday",
+            HATS | {"series": [{"date": "2026-03-01", "result": "0.80"}]},
+        ),
+        (
+            "groups revenue --by on --reverse --filter on<2026-03-02",
+            "revenue/groups?by=on&reverse=true&filter=on<2026-03-02",
+            {
+                "name": "revenue",
+                "path": [],
+                "filter": ["on < 2026-03-02"],
+                "groups": [
+                    {
+                        "value": "2026-03-01",
+                        "text": "2026-03-01",
+                        "path": [],
+                        "filter": ["on < 2026-03-02", "on = 2026-03-01"],
+                        "result": "0.70",
+                    }
+                ],
+                "total": 1,
+                "cursor": None,
+            },
+        ),
+        (
+            "rows revenue --by on --by shop --filter shop=Shop:7",
+            "revenue/rows?by=on,shop&filter=shop=Shop:7",
+            {
+                "name": "revenue",
+                "path": [],
+                "filter": ["shop = Shop:7"],
+                "rows": [{"on": "2026-03-03", "shop": "Shop:7", "result": "20.00"}],
+            },
+        ),
     ],
 )
 def test_json(command, web, line, address, answer):
     assert web.get(f"/api/aggregates/{address}").json == answer
     assert json.loads(command(f"aggregate {line} --json")) == answer
+
+
+@pytest.mark.parametrize(
+    ("address", "lines"),
+    [
+        ("revenue?at=Shop:7&", ['"on","result"', '"2026-03-03",20.00']),
+        ("prices/rows?", ['"price","result"', "0.1,1", "0.7,1", "20.0,1"]),
+        ("revenue/get?", ['"result"', "20.80"]),
+        ("revenue/groups?", ['"value","result"', '"Shop:7",20.00', '"Shop:hats",0.80']),
+        ("revenue/groups?at=Shop:8&", ['"value","result"']),
+        ("prices/percentile?p=0,100&", ['"value"', "0.1", "20.0"]),
+        (
+            "revenue/series?first=2026&last=2026&period=year&",
+            ['"date","result"', '"2026-01-01",20.80'],
+        ),
+    ],
+)
+def test_csv(web, address, lines):
+    reply = web.get(f"/api/aggregates/{address}format=csv")
+    assert (reply.content_type, reply.text.splitlines()) == ("text/csv", lines)
+
+
+@pytest.mark.parametrize(
+    ("address", "line"),
+    [("/api/aggregates/drifts?format=csv", "-1,{}"), ("/download/aggregates/drifts", "-1,-1,{}")],
+)
+def test_csv_has_plain_numbers_and_no_formulas(web, client, address, line):
+    class Reading(gcounter.CountedModel):
+        level, drift = ndb.GenericProperty(), ndb.FloatProperty()
+        drifts = Sum("drifts", of="drift", places=8, by="level")
+
+    with client.context():
+        ndb.put_multi([Reading(level=-1, drift=-1e-8), Reading(level="-1+1", drift=-5.0)])
+    _, number, text = web.get(address).text.splitlines()
+    assert number == line.format("-0.00000001")
+    assert text.startswith('"\'-1+1",')
+
+
+def test_too_many_rows_are_refused_rather_than_cut(web, monkeypatch):
+    monkeypatch.setattr(files, "MOST_ROWS", 2)
+    assert "at most 2 rows" in web.get("/api/aggregates/prices/rows", status=400).json["error"]
+    monkeypatch.setattr(gcounter.Counter, "PAGE_LIMIT", 2)
+    reply = web.get("/api/aggregates/prices/groups?format=csv", status=400)
+    assert "There are 3 groups" in reply.json["error"]
+
+
+@pytest.mark.parametrize("dimension", [gcounter.Month, gcounter.Week, gcounter.Hour])
+def test_every_level_of_a_time_dimension_has_a_page(web, client, dimension):
+    class Visit(gcounter.CountedModel):
+        at = ndb.DateTimeProperty()
+        visits = Count("visits", by=dimension("at"))
+
+    with client.context():
+        Visit(at=datetime(2026, 3, 9, 14, 30)).put()
+        path = Visit.visits[
+            datetime(2026, 3, 9, 14) if dimension is gcounter.Hour else date(2026, 3, 9)
+        ].path
+    for depth in range(len(path)):
+        page = web.get("/aggregates/visits", {"at": path[:depth]})
+        assert len(page.html.select("#rows a")) == 1
 
 
 def test_the_api_lists_the_definitions(web):
@@ -190,7 +327,13 @@ def test_cursors_and_paths_lead_to_every_group(web):
         ("revenue/groups?order=count", 400, "result or value"),
         ("revenue/groups?cursor=junk", 400, "damaged"),
         ("revenue/series?at=Shop:7&first=2026-01-01", 400, "the parameter last"),
-        ("revenue/series?at=Shop:7&first=2026&last=2027", 400, "takes dates"),
+        ("revenue/series?at=Shop:7&first=26&last=27", 400, "such as 2026-03-09"),
+        ("revenue/series?first=2026&last=2026&period=hour", 400, "Hour('on')"),
+        ("prices/series?first=2026&last=2026", 400, "needs a Day"),
+        ("revenue/min", 400, "the parameter dimension"),
+        ("revenue/rows?by=on&by=on", 400, "twice"),
+        ("revenue?format=xml", 400, "json or csv"),
+        ("bands?filter=price>5", 400, "cuts a band"),
         ("revenue/percentile?p=50", 400, "no percentiles"),
         ("prices/percentile?p=1e999999999", 400, "from 0 to 100"),
         ("prices/between?first=nan", 400, "not a number"),

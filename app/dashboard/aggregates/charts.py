@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 
+from gcounter import DateRange
+
 from ...answers import Group
 from ..charts import Histogram, Reading, abbreviate
 from ..tables import Figure
-from ..timelines import ALL_TIME, PAGE_BARS, STEPS, Interval, Step, Timeline
+from ..timelines import ALL_TIME, PAGE_BARS, STEPS, Step, Timeline
 from .addresses import GroupView
 from .labels import band_label, shown
 
@@ -46,8 +48,8 @@ class DatedGroups:
     """The groups below one whose next level is a year, month or day, as a `timelines.Dated`."""
 
     group: Group
-    extent: Interval
-    limits: Interval
+    extent: DateRange
+    limits: DateRange
     steps: Sequence[Step]
     zone: str
 
@@ -57,17 +59,21 @@ class DatedGroups:
         level = group.next_level
         if not level or level.role not in STEPS:
             return None
-        steps = STEPS[: STEPS.index(level.role) + 1]
-        first, last = (_end(group, len(steps), latest) for latest in (False, True))
+        dimension, above = group.dimensions[0], STEPS.index(level.role) + 1
+        if sum(each.name == dimension.name for each in group.dimensions) > 1:
+            return None  # Its name fits another dimension too, so no read can ask for its ends.
+        steps = [step for step in STEPS[:above] if step in dimension.periods]
+        first, last = group.min(dimension.name), group.max(dimension.name)
         if not (first and last):
             return None
-        limits = ALL_TIME if steps == STEPS else Interval.around(first, STEPS[len(steps)])
-        return cls(group, Interval(first, last), limits, steps, level.zone)
+        extent = DateRange(*(date(end.year, end.month, end.day) for end in (first, last)))
+        limits = DateRange.around(extent.first, STEPS[above]) if STEPS[above:] else ALL_TIME
+        return cls(group, extent.widened(steps[0]), limits, steps, level.zone)
 
     def grain(self, step: Step) -> Step:
-        return step if self._is_repeated else "day"
+        return step if self._is_repeated else self.steps[0]
 
-    def read(self, parts: Sequence[Interval], step: Step) -> tuple[list[Figure], Figure]:
+    def read(self, parts: Sequence[DateRange], step: Step) -> tuple[list[Figure], Figure]:
         first, last, definition = parts[0].first, parts[-1].last, self.group.definition
         series = self.group.series_async(first, last, step)
         total = None if self._is_repeated else self.group.between(first, last)
@@ -78,14 +84,3 @@ class DatedGroups:
     def _is_repeated(self) -> bool:
         """Then an entity may be in several periods, so they cannot be added up."""
         return self.group.levels[0].repeated
-
-
-def _end(group: Group, depth: int, latest: bool) -> date | None:
-    """The first or last day that has a group, `depth` levels down."""
-    for _ in range(depth):
-        items = group.groups(order="value", reverse=latest, limit=2).items  # One may be unset.
-        dated = [item.group for item in items if item.value is not None]
-        if not dated:
-            return None
-        group = dated[0]
-    return date(*group.values[-3:])

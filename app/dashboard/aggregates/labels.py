@@ -58,13 +58,18 @@ def shown(definition: gcounter.Definition, result: Figure) -> Figure:
 
 def _text(group: Group) -> str:
     *above, value = group.values
-    level, word = group.definition.levels[len(above)], group.path[-1]
+    assert group.parent is not None
+    level, word = group.parent.levels[0], group.path[-1]
     if value is None:
         return "(not set)"
     if level.role == "month":
         return str(calendar.month_name[value])
     if level.role == "day":
         return f"{value} {calendar.month_name[above[-1]]}"
+    if level.role == "hour":
+        return f"{value:02}:00"
+    if level.role == "week":
+        return f"Week of {word}"
     if level.role == "band":
         return band_label(level.edges, value)
     if word.startswith("~stored:"):  # Text that was cut, or a key of another namespace.

@@ -35,7 +35,7 @@ class Member(NamedTuple):
 def order_of(view: GroupView) -> Order:
     """Dates and bands go in their own order, unless another is asked for."""
     level = view.group.levels[0]
-    has_own = level.role in ("year", "month", "day", "band") or level.type == "date"
+    has_own = level.role in ("year", "month", "day", "hour", "band") or level.type == "date"
     return view.order or ("value" if has_own else "result")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from flask import Blueprint, Response, abort, redirect
 from flask.typing import ResponseReturnValue
 
-from ...answers import Group
+from ...answers import Group, plain_value
 from .. import files
 from ..history import current_point
 from ..limits import in_time
@@ -69,11 +69,15 @@ def download(path: str = "") -> Response:
     members, _ = lists.read_members(view.group, "value", files.MOST_ROWS)
     if lists.order_of(view) == "result":
         members.sort(key=lambda member: member.result or 0, reverse=True)
-    rows = [
-        (member.group.path[-1], member.label.text, member.result)
-        for member in lists.matching(members, view.prefix)
-    ]
+    rows = map(_file_row, lists.matching(members, view.prefix))
     return files.download(title, "groups", ("value", "label", "result"), rows)
+
+
+def _file_row(member: lists.Member) -> tuple[object, object, object]:
+    """A number is written as a number, also where it is its own label."""
+    text, value = member.group.path[-1], member.group.values[-1]
+    cell = plain_value(value, text) if type(value) in (int, float) else text
+    return cell, cell if member.label.text == text else member.label.text, member.result
 
 
 def _way_to(group: Group) -> list[Group]:
