@@ -3,9 +3,10 @@
 from ._aggregates.dimensions import Dimension
 from ._aggregates.directory import aggregate, aggregates
 from ._aggregates.groups import Group, GroupItem, GroupPage
+from ._catalog.leases import read_only
 from ._counter import Counter
 from ._declare import models as _base_classes
-from ._declare.aggregates import Average, Count, Sum
+from ._declare.aggregates import Average, Count, Sum, define
 from ._declare.dimensions import Ancestor, Bands, Day, Hour, Month, Slug, Week
 from ._declare.models import CountedModel, Model
 from ._declare.properties import (
@@ -31,7 +32,10 @@ from ._errors import (
     UnreadableRow,
     UnsupportedDatabase,
 )
+from ._jobs.commands import build, cancel
 from ._jobs.findings import Drift, Findings, Sample
+from ._jobs.recount import Recount, recount
+from ._jobs.status import Status, status
 from ._maintenance.backlog import Backlog, backlog, count_shards
 from ._maintenance.folding import fold
 from ._names import lineage, parent_of
@@ -43,9 +47,6 @@ from ._read.branches import Child
 from ._read.children import Children
 from ._read.locations import Location
 from ._read.pages import Order, Page
-from ._ready.watch import read_only
-from ._repair.recount import Recount, recount
-from ._repair.status import Status, status
 from ._rules.dates import DateRange
 from ._rules.definitions import Definition
 from ._rules.held import tracked_models
@@ -56,7 +57,7 @@ from ._storage.shards import REUSE_SECONDS
 from ._write import interception as _interception
 from ._write.aftercare import on_shard
 
-__version__ = "2.0.0"
+__version__ = "3.0.0"
 
 __all__ = [  # noqa: RUF022
     # Declaring
@@ -72,7 +73,8 @@ __all__ = [  # noqa: RUF022
     # Upkeep
     "fold", "backlog", "Backlog", "count_shards", "on_shard", "Partition", "REUSE_SECONDS",
     "recount", "Recount", "Drift", "Findings", "Sample", "Progress",
-    "status", "Status", "read_only", "namespaces", "has_data", "doctor", "Finding",
+    "build", "define", "cancel", "status", "Status",
+    "read_only", "namespaces", "has_data", "doctor", "Finding",
     # Errors
     "NotReady", "ModelTrackingError", "ModelTrackingNotSaved", "InvalidArgument", "SnapshotExpired",
     "StoreUnavailable", "Contention", "OutcomeUnknown", "UnreadableRow", "UnsupportedDatabase",

@@ -5,7 +5,9 @@ from typing import Any, Final, Literal, cast
 
 from google.cloud import ndb
 
+from . import _readiness as readiness
 from ._errors import InvalidArgument
+from ._jobs import commands
 from ._names import check_actions, check_choice, check_name, check_text
 from ._ndb import contexts, tasklets
 from ._ndb.snapshots import Snapshot
@@ -14,9 +16,6 @@ from ._read import descendants, locations, pages, values
 from ._read.children import Children
 from ._read.locations import Location
 from ._read.pages import Listing, Order, Page
-from ._ready import gate
-from ._repair import purge
-from ._rules.subtrees import Subtree
 from ._storage.history import PERIODS, Point
 from ._write import changes
 from ._write.batches import Change
@@ -75,8 +74,10 @@ class Counter:
         check_choice("period", period, PERIODS)
         check_choice("of", of, ["count", "sum"])
         check_name(name, shortest=0 if of == "sum" else 1)
-        wanted = gate.names([name]) if of == "count" else gate.branch(name)
-        return tasklets.start(gate.read(wanted, lambda at: values.history(at, name, period, of)))
+        wanted = readiness.names([name]) if of == "count" else readiness.branch(name)
+        return tasklets.start(
+            readiness.read(wanted, lambda at: values.history(at, name, period, of))
+        )
 
     # Children
 
@@ -214,7 +215,7 @@ class Counter:
         It refuses if a declaration in use still counts entities there.
         """
         check_name(name, shortest=0)
-        purge.purge(Subtree(name))
+        commands.purge_name(name)
 
 
 def _count(name: str, *, exact: bool) -> Task[int]:
@@ -223,11 +224,11 @@ def _count(name: str, *, exact: bool) -> Task[int]:
 
 
 def _counts(names: list[str]) -> Task[dict[str, int]]:
-    return gate.read(gate.names(names), lambda at: values.exact_counts(at, names))
+    return readiness.read(readiness.names(names), lambda at: values.exact_counts(at, names))
 
 
 def _read_below(parent: str, question: Callable[[Snapshot], Task[Any]]) -> ndb.Future:
-    return tasklets.start(gate.read(gate.branch(parent), question))
+    return tasklets.start(readiness.read(readiness.branch(parent), question))
 
 
 def _at_cursor(
@@ -235,8 +236,8 @@ def _at_cursor(
 ) -> Task[Any]:
     after = pages.Cursor.decode(cursor) if cursor else None
     time, last = (after.time, after.last_in(listing)) if after else (None, None)
-    wanted = gate.branch(listing.parent)
-    return (yield from gate.read(wanted, lambda at: read(at, listing, limit, last), time))
+    wanted = readiness.branch(listing.parent)
+    return (yield from readiness.read(wanted, lambda at: read(at, listing, limit, last), time))
 
 
 def _listing(parent: str, order: str, prefix: str) -> Listing:

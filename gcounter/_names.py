@@ -13,6 +13,8 @@ MAX_NAME_BYTES = 1000
 MAX_DELTA_DIGITS = 40
 AGGREGATES = "%Aggregates"
 """The top-level name above all aggregates' counters. No template or slug can produce it."""
+MISSES = f"{AGGREGATES}:%misses"
+"""The parent of the hidden counters that say whether each declaration is ready."""
 
 
 def parent_of(name: str) -> str:

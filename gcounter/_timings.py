@@ -77,6 +77,38 @@ class Timings:
     delivery_poll: float = 0.1
     """How often the doctor checks whether its test task has been delivered."""
 
+    # The catalog
+    lease: float = 20.0
+    """How old a process's copy of the catalog may be when it sends a commit."""
+    note: float = 5 * MINUTE
+    """How often a process notes in the catalog that it writes, or holds a declaration."""
+    lack_note: float = HOUR
+    """How often a process notes in the catalog that it lacks a declaration."""
+    deploy: float = 15 * MINUTE
+    """How long a deploy is given for the instances of the earlier release to stop."""
+    unheld_kept: float = 8 * DAY
+    """For how long a namespace is used without a declaration before that is dropped."""
+    legacy_kept: float = 30 * DAY
+    """How long the catalog of 2.0.0 is kept after it last changed."""
+
+    # Jobs
+    miss_pause: float = MINUTE
+    """How long writers that lack a declaration's code must pause before it is built again."""
+    longest_pause: float = DAY
+    """The cap on the doubling pauses between automatic jobs."""
+    job_horizon: float = HOUR
+    """Upkeep sets no timer for a job that is further off than this."""
+    job_lease: float = 15.0
+    """How long after a worker's last commit its part of a job is left to it."""
+    stall: float = MINUTE
+    """A job that has made no step for this long may be stopped by one that waits for it."""
+    job_poll: float = 0.05
+    """The first pause of a caller that waits for a job. It doubles up to `brief_wait`."""
+    scan_step: float = 4.0
+    """How long one step of a job scans."""
+    small_job: float = 5.0
+    """How long a read works on a build, or counts in memory."""
+
     # The sweep of old rows
     sweep_poll: float = HOUR
     """How often a process checks whether a sweep is due in a namespace that it folds."""
@@ -102,3 +134,22 @@ class Timings:
     """How many namespaces one task of the nightly check hands out."""
     sweep_step_rows: int = 1000
     """The most rows that one step of a sweep reads."""
+    catalog_bytes: int = 900_000
+    """The room for declarations in the catalog's row."""
+    small_kind: int = 5000
+    """A read counts a kind of up to this many entities while its caller waits."""
+    huge_kind: int = 5_000_000
+    """Datastore may time out in counting more rows than this."""
+    rows_per_part: int = 2500
+    """The fewest rows that are worth a part of their own in a job's scan."""
+    tally_bytes: int = 2 * 2**20
+    """The most partial sums that a step of a job holds in memory, by their stored size."""
+    scratch_row_bytes: int = 800_000
+    """The most partial sums in one scratch row."""
+    corrections_per_commit: int = 4000
+    """In the units of `shard_size`, taking no names to share a prefix."""
+
+    @property
+    def spread(self) -> float:
+        """How long a change to the catalog takes to govern every commit."""
+        return self.lease + self.commit_timeout

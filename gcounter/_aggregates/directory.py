@@ -1,17 +1,16 @@
 """Aggregates by name, for code that does not have their models at hand."""
 
 import difflib
-import json
 import reprlib
 from typing import Any
 
 from google.cloud import ndb
 
+from .._catalog import leases
+from .._catalog.entries import State
 from .._errors import InvalidArgument
 from .._names import check_str
-from .._ndb import contexts
-from .._ready.watch import Watch
-from .._rules.declarations import decode
+from .._ndb import contexts, tasklets
 from .._rules.definitions import Definition
 from .._rules.held import held_definitions
 from .._rules.slugs import slugify
@@ -26,14 +25,15 @@ def known_definitions() -> dict[str, Definition]:
 
 
 def _in_catalog() -> dict[str, Definition]:
-    """Of several versions, the one that is built and was seen last."""
-    partition = contexts.current_partition()
-    entries = Watch.of(partition).view(partition).catalog.entries.values()
+    """Of several versions of one name, the newest that is ready."""
+    catalog = tasklets.run(leases.for_reading(contexts.current_partition())).view
+    entries = sorted(
+        catalog.counted().values(), key=lambda e: (e.state == State.READY, e.registered_at)
+    )
     return {
-        entry.declaration.name: declaration.definition
-        for entry in sorted(entries, key=lambda e: (not e.undeclared_at, e.is_built, e.seen))
-        if (declaration := decode(json.dumps(entry.declaration.definition).encode()))
-        and declaration.definition
+        entry.name: entry.declaration.definition
+        for entry in entries
+        if entry.declaration and entry.declaration.definition
     }
 
 

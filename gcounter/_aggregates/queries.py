@@ -14,6 +14,7 @@ from fractions import Fraction
 from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
+from .. import _readiness as readiness
 from .._errors import InvalidArgument, quote
 from .._names import check_choice
 from .._ndb import contexts
@@ -23,7 +24,6 @@ from .._ndb.wire import Partition
 from .._read import pages, values
 from .._read.branches import Branches, Child
 from .._read.pages import Cursor, Listing
-from .._ready import gate
 from .._rules import segments, words
 from .._rules.conditions import NOWHERE
 from .._rules.dates import PERIODS, WEEK_STARTS, DateRange, Period, WeekStart
@@ -74,11 +74,10 @@ def _ask(
     exact: bool = True,
     time: int | None = None,
 ) -> Task[T]:
-    """The way in for every read. An exact one passes the readiness gate."""
-    if exact:
-        wanted = gate.names([definition.top])
-        return gate.read(wanted, lambda snapshot: question(Source(definition, snapshot)), time)
-    return question(Source(definition, Snapshot(contexts.current_partition())))
+    """The way in for every read. The catalog says where the rows lie, and if they are ready."""
+    return readiness.read_aggregate(
+        definition, lambda at, located: question(Source(located, at)), exact=exact, time=time
+    )
 
 
 # Results of single groups

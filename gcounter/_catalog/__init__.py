@@ -1,5 +1,12 @@
-"""The catalog: the declarations that a namespace has seen, and which of them can be trusted.
+"""The catalog: the declarations of one namespace, stored in Datastore.
 
-`held` lists this process's declarations, `entries` and `catalog` are the stored form, and `sync`
-compares the two, asking `admission` about each declaration that is new.
+Every writer counts by the catalog and not by its own models, as every client of a database
+maintains the same indexes. So counts stay right whichever releases are running.
+
+- `entries`: one declaration, its state, and the transitions between states.
+- `catalog`: all the entries together, with the recent writers and the running jobs.
+- `rows`: reading and storing the catalog.
+- `registration`: what a process changes in the catalog because of its own models.
+- `leases`: a process's cached copy, which is valid for a few seconds.
+- `upgrade`: taking over what 2.0.0 has built.
 """

@@ -1,141 +1,162 @@
-"""The catalog's row: a namespace's declarations, and the jobs that are at work on its counters."""
+"""The contents of a namespace's catalog. Nothing here makes an RPC."""
 
-import logging
-import time
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal
+import copy
+import functools
+from collections.abc import Container, Iterable
+from typing import Literal
 
 import msgspec
-from google.api_core.exceptions import Aborted
 from msgspec import Struct
 
-from .._errors import DamagedRow
-from .._ndb import tasklets
-from .._ndb.retries import Failures
-from .._ndb.snapshots import Snapshot
-from .._ndb.wire import EntityResult, Partition, identity
-from .._rules.subtrees import may_overlap
-from .._storage import records
-from .._storage.records import Mutations, Overtaken, Record
-from .entries import Entry
-from .held import Held
-
-log = logging.getLogger("gcounter.catalog")
-
-KIND = "GCounterCatalog"
+from .._process import process
+from .._rules.subtrees import family_of, may_overlap
+from .entries import Entry, State
 
 
-class Order(Struct, frozen=True, kw_only=True):
-    """What a job is asked to do. Families of counters are given by their texts."""
+class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a job has to do. Families of counters are given by their texts."""
 
-    purpose: Literal["automatic", "recount", "purge"]
-    counted: tuple[str, ...] = ()
-    """The families that should equal what their entities add up to."""
+    purpose: Literal["automatic", "recount", "purge", "cleanup"]
+    families: tuple[str, ...] = ()
+    """The counters that should equal what the entities add up to."""
     cleared: tuple[str, ...] = ()
-    """The families that should hold nothing but what a declaration in use puts there."""
-    feeders: tuple[str, ...] = ()
-    """The ids of the declarations that it counts by. Only a process that has them can run it."""
+    """Those of the families in which manual counters are not spared."""
     fix: bool = True
     refresh: bool = False
-    is_kept: bool = False
-    """Whether its report stays, as the namespace's latest."""
+    keeps_report: bool = False
 
-    @property
-    def texts(self) -> tuple[str, ...]:
-        return (*self.counted, *self.cleared)
+    def with_families(self, families: Iterable[str]) -> "JobSpec":
+        return msgspec.structs.replace(self, families=tuple(sorted(set(families))))
 
-    def overlaps(self, text: str) -> bool:
-        return any(may_overlap(text, own) for own in self.texts)
+    def overlaps(self, families: Iterable[str]) -> bool:
+        return any(overlapping(family, frozenset(self.families)) for family in families)
 
-    def excludes(self, other: "Order") -> bool:
-        """Two jobs that correct one counter at once would correct it twice."""
-        return self.fix and other.fix and any(map(self.overlaps, other.texts))
+    def excludes(self, other: "JobSpec") -> bool:
+        """Two jobs that corrected one counter at the same time would correct it twice."""
+        return self.fix and other.fix and self.overlaps(other.families)
 
 
-class Catalog(Struct):
-    """All of a namespace's entries are in one row, so that one lookup reads them."""
+class Writer(Struct, frozen=True):
+    """A process that has recently written in the namespace."""
+
+    noted_at: float
+    code: dict[str, list[str]]
+    """The kinds that it has models for, each with the functions that a declaration could need."""
+
+
+class Catalog(Struct, omit_defaults=True):
+    """It is one row, so that one lookup reads it and one guarded commit changes it."""
 
     entries: dict[str, Entry] = {}
-    claims: dict[str, Order] = {}
-    """By job id, oldest first. A job waits for the earlier ones that exclude it."""
-    latest: str = ""
-    """The id of the last job whose report is kept."""
+    """By the id of their declaration."""
+    writers: dict[str, Writer] = {}
+    """The last two, by process name. That is enough for a process to tell whether it is alone."""
+    jobs: dict[str, JobSpec] = {}
+    """By id, oldest first. A job waits for the earlier ones that exclude it."""
+    cancelled: tuple[str, ...] = ()
+    """The ids of the last few cancelled jobs, so that whoever waits for one does not restart it."""
+    latest_check: str = ""
+    """The id of the job whose report is kept."""
     mender: str = ""
-    """The id of the last job that has begun to mend parents."""
+    """The id of the last job that began to repair the totals of parents."""
+    legacy_version: int = 0
+    """The version of 2.0.0's own catalog row, or 0 if there is none."""
+    legacy_changed_at: float = 0
 
-    def declared(self) -> list[Entry]:
-        return [entry for entry in self.entries.values() if not entry.undeclared_at]
+    def copy(self) -> "Catalog":
+        entries = {name: copy.copy(entry) for name, entry in self.entries.items()}
+        return msgspec.structs.replace(
+            self, entries=entries, writers=dict(self.writers), jobs=dict(self.jobs)
+        )
 
-    def sharing(self, texts: Iterable[str]) -> list[Entry]:
-        """The declared entries that can feed a counter of these families."""
-        texts = list(texts)
+    # Entries
+
+    def counted(self) -> dict[str, Entry]:
+        """The entries that writers count by."""
+        return {name: entry for name, entry in self.entries.items() if entry.is_counted}
+
+    def feeding(self, families: Iterable[str]) -> dict[str, Entry]:
+        """The counted entries that can change a counter of these families."""
+        counted = self.counted()
+        known = frozenset(entry.family for entry in counted.values())
+        reached = set[str]().union(*(overlapping(family, known) for family in families))
+        return {name: entry for name, entry in counted.items() if entry.family in reached}
+
+    def rivals(self, entry: Entry, held: Container[str]) -> list[Entry]:
+        """The stored versions of a model's templates that give the same names as a held one."""
+        if entry.is_aggregate:
+            return []
         return [
-            entry
-            for entry in self.declared()
-            if any(may_overlap(entry.declaration.text, text) for text in texts)
+            other
+            for name, other in self.feeding([entry.family]).items()
+            if (other.kind, other.model) == (entry.kind, entry.model) and name not in held
         ]
 
-    def foreign(self, texts: Iterable[str], held: Held) -> list[Entry]:
-        """Those of them that this process cannot count by."""
-        return [entry for entry in self.sharing(texts) if entry.declaration.id not in held]
+    def plain_feeders(self, entry: Entry) -> list[Entry]:
+        """The entries of plain `Model`s that share an entry's counters, itself included."""
+        plain = (e for e in self.entries.values() if e.plain_at and e.is_plain and e.is_counted)
+        return [other for other in plain if may_overlap(other.family, entry.family)]
 
-    def inherited(self) -> list[str]:
-        """The templates that had counters before they were declared."""
-        return [entry.declaration.text for entry in self.declared() if entry.inherits]
+    def known_at(self, families: Iterable[str]) -> float:
+        """From when every commit counts these families as the catalog now says."""
+        wanted, waiting = frozenset(families), (e for e in self.entries.values() if e.wait)
+        return max((e.known_at for e in waiting if overlapping(e.family, wanted)), default=0)
 
-    def rivals(self, entry: Entry) -> list[Entry]:
-        """The other declared versions of an entry's template."""
-        place = entry.declaration.place
-        return [e for e in self.declared() if e.declaration.place == place and e is not entry]
+    def activate(self, entry: Entry) -> None:
+        """Have writers count by an entry. The counters that it shares are built again with it."""
+        for other in [entry, *self.feeding([entry.family]).values()]:
+            other.invalidate()
 
-    def is_automatic(self, entry: Entry) -> bool:
-        """No job starts by itself on a plain `Model`'s counters: actions may be on their way."""
-        plain = (each.declaration for each in self.declared() if each.declaration.is_plain)
-        return not any(may_overlap(each.text, entry.declaration.text) for each in plain)
+    def drop(self, entry: Entry) -> None:
+        """Have writers stop counting by an entry. Counters that it shared are built without it."""
+        was_counted = entry.is_counted
+        entry.drop()
+        for other in self.feeding([entry.family] * was_counted).values():
+            other.invalidate()
 
-    def is_building(self, entry: Entry) -> bool:
-        return not (entry.is_built or entry.undeclared_at) and self.is_automatic(entry)
+    def take_over(self, entry: Entry, held: Container[str]) -> None:
+        """End a conflict in favour of an entry."""
+        for rival in self.rivals(entry, held):
+            entry.plain_at = max(entry.plain_at, rival.plain_at)
+            self.drop(rival)
+        self.activate(entry)
 
-    def retire(self, entry: Entry, now: float) -> None:
-        """Mark an entry undeclared, or drop it if another version has its counters."""
-        if self.rivals(entry):
-            del self.entries[entry.declaration.id]
-        else:
-            entry.undeclare(now)
+    def changed(self) -> list[Entry]:
+        """The entries whose change has yet to be stored."""
+        return [
+            e for e in self.entries.values() if not e.changed_at and e.state is not State.CONFLICT
+        ]
+
+    # Writers
+
+    def covers_this_writer(self, now: float) -> bool:
+        """Whether any other process can see that it is not alone."""
+        recent = [
+            name for name, w in self.writers.items() if now - w.noted_at < process.timings.note
+        ]
+        return process.name in recent or len(recent) >= 2
+
+    def note_this_writer(self, now: float, code: dict[str, list[str]]) -> None:
+        self.writers[process.name] = Writer(now, code)
+        self.writers = dict(sorted(self.writers.items(), key=lambda item: item[1].noted_at)[-2:])
+
+    def other_writers(self, now: float) -> list[Writer]:
+        """The other processes that may still hold a lease, or have a commit under way."""
+        longest = process.timings.note + process.timings.spread
+        return [
+            writer
+            for name, writer in self.writers.items()
+            if name != process.name and now - writer.noted_at <= longest
+        ]
 
 
-def read(snapshot: Snapshot) -> Record[Catalog]:
-    def parse(result: EntityResult) -> Record[Catalog]:
-        try:
-            return Record.parse(result, Catalog, snapshot)
-        except DamagedRow as error:
-            log.error("%s The catalog starts afresh.", error)
-            return Record(key, Catalog(), result.version)
-
-    key = snapshot.partition.key(KIND, "catalog")
-    found = tasklets.run(snapshot.lookup([key], parse))
-    return found.get(identity(key)) or Record(key, Catalog())
-
-
-def update(
-    partition: Partition,
-    change: Callable[[Catalog], object],
-    *,
-    beside: Sequence[Record[Any]] = (),
-    others: Mutations = tuple,
-) -> Catalog:
-    """Change the latest catalog, and store it in one commit with any other records and writes."""
-    retries = Failures("update the catalog", None, None)
-    while True:
-        record = read(Snapshot(partition))
-        before = msgspec.to_builtins(record.value)
-        change(record.value)
-        try:
-            if beside or msgspec.to_builtins(record.value) != before:
-                tasklets.run(records.save([record, *beside], others))
-        except Overtaken as overtaken:
-            if overtaken.record is not record:
-                raise
-            time.sleep(retries.pause_after(Aborted("The catalog has changed.")))
-        else:
-            return record.value
+@functools.lru_cache(maxsize=4096)
+def overlapping(family: str, others: frozenset[str]) -> frozenset[str]:
+    """Those of the other families that may have a name in common with this one."""
+    prefix = family_of(family).prefix
+    return frozenset(
+        other
+        for other in others
+        if all(a == b for a, b in zip(prefix, family_of(other).prefix, strict=False))
+        and may_overlap(family, other)
+    )

@@ -1,112 +1,244 @@
-"""What a namespace knows of one declaration, and when it is next due for a job.
+"""One declaration in the catalog: its state, and when it next needs a job.
 
-Times are in seconds, by the clock of whichever process wrote them. A wrong clock can make a job
-early or late, but no count depends on one.
+Each entry has a hidden counter of *misses*: the number of events since which its counters cannot be
+trusted. Registering, replacing or dropping the entry adds one, and so does a write by a process
+that lacks the code to count it. Only a finished build takes misses away. An exact read fetches that
+counter with its own, and answers only if it is 0.
+
+All times are in seconds since 1970, by Datastore's clock.
 """
 
+import enum
+import functools
 import math
+import sys
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
-from .held import Declaration
+from .._names import MISSES
+from .._process import process
+from .._rules import declarations
+from .._rules.declarations import Declaration
+from .._storage import layout
 
-MINUTE = 60
-DAY = 24 * 60 * MINUTE
-
-SYNC_SECONDS = 3 * MINUTE
-"""How often a busy process compares its declarations with the catalog."""
-NOTE_SECONDS = 5 * MINUTE
-"""How often it is worth a write to say that nothing has changed."""
-SETTLE_SECONDS = 15 * MINUTE
-"""How long a deploy is given for its old instances to stop."""
-ROWS_KEPT_SECONDS = 7 * DAY
-"""After an aggregate has become undeclared."""
+_NO_DATA = Raw(b"null")
 
 
-class Entry(Struct, omit_defaults=True):
-    """A declaration in the catalog."""
+class State(enum.StrEnum):
+    """The life of a declaration.
 
-    declaration: Declaration
-    seen: float
-    """When a process that holds it last said so."""
-    is_built: bool = False
-    """Whether its counters include the entities that were stored before it."""
-    built_at: float = 0
-    """When a job built it. One that needed no job has 0."""
-    inherits: bool = False
-    """Whether its template had counters before it came."""
-    older_jobs: tuple[str, ...] = ()
-    """Those that were running when it came to need a build. Their snapshots may be too early."""
+    register --> BUILDING <--> READY
+        |          ^    \\       |
+        v          |     v      v
+     CONFLICT -----+    UNDECLARED
+    """
 
-    absent_since: float = 0
-    """When the namespace was first used without it, since it was last seen."""
-    undeclared_at: float = 0
-    missed_at: float = 0
-    """When a process last had a model of its kind, but not this declaration."""
+    BUILDING = "building"
+    """Writers count it, but its counters are incomplete until a job has scanned the entities."""
+    READY = "ready"
+    CONFLICT = "conflict"
+    """Another version of the model's templates has the same counters. No writer counts this one."""
+    UNDECLARED = "undeclared"
+    """It was dropped. No writer counts it, and the entry remains only while its rows do."""
 
-    due: float | None = None
-    """When it needs a job. None if it needs none."""
-    interval: float = 0
-    """The pause before that job. It doubles until a check finds nothing."""
-    extra_at: float = 0
-    """The time of its latest check for having been missed."""
-    rivals_displaced: int = 0
-    """How often a check has overwritten what another version of its template had counted."""
+
+class Entry(Struct, kw_only=True, omit_defaults=True):
+    """A declaration, and what its namespace knows about it."""
+
+    # These fields stay readable when `data` is from a later release, or has been dropped.
+    kind: str
+    model: str
+    name: str
+    fingerprint: str
+    rows: str
+    """The fingerprint under which an aggregate's rows lie. It differs for rows that 2.0.0 built."""
+    family: str
+    """The text of its family of counter names."""
+    data: Raw = _NO_DATA
+
+    state: State
+    registered_at: float = 0
+    changed_at: float = 0
+    """When the catalog last added a miss for it. It is 0 until that commit has a time."""
+    wait: float = 0
+    """How long after that every writer is sure to know."""
+    zones: str = ""
+    """The digest of the time zone rules that it counts by, if it needs any."""
+    zones_version: tuple[int, ...] = ()
+
+    held_at: float = 0
+    """When a process last had it in its models."""
+    plain_at: float = 0
+    """When a process last had it on a plain `Model`."""
+    is_defined: bool = False
+    """Whether `define` stored it. It then stays until it is purged."""
+    unheld_seconds: float = 0
+    """For how long the namespace has been used by related processes that lack it."""
+    lacked_at: float = 0
+    """When `unheld_seconds` was last increased."""
+
+    retry_at: float = 0
+    """No automatic job starts before this."""
+    setbacks: int = 0
+    """How many builds in a row have failed or been spoilt. Each doubles the pause."""
+    writer_misses: int = 0
+    """If writers lacked its code: the misses when they were last read."""
+    is_cancelled: bool = False
+    check_at: float = 0
+    """When to check it for writes that bypassed the library. 0 is for never."""
+    check_interval: float = 0
+    is_recounted: bool = False
+    """Whether a user has recounted it with code that the catalog cannot see."""
 
     checked_at: float = 0
-    wrong: int = 0
-    """How many counters the last check found wrong, and did not correct."""
+    drift: int = 0
+    """How many counters the last check left wrong."""
+    corrected: int = 0
+    """How many counters the last check corrected."""
     problem: str = ""
     """Why the last automatic job could not do its work."""
+    unseen: tuple[str, ...] = ()
+    """The properties that it reads, but that the last scan found in no entity."""
+
+    @classmethod
+    def of(cls, declaration: Declaration, state: State) -> "Entry":
+        return cls(
+            kind=declaration.kind,
+            model=declaration.model,
+            name=declaration.name,
+            fingerprint=declaration.fingerprint,
+            rows=declaration.rows,
+            family=declaration.family.text,
+            data=_shared(declaration.encode()),
+            state=state,
+        )
+
+    def share_memory(self) -> None:
+        """A process may cache the same entry for thousands of namespaces."""
+        self.data = _shared(bytes(self.data))
+        for field in "kind", "model", "name", "fingerprint", "rows", "family":
+            setattr(self, field, sys.intern(getattr(self, field)))
+
+    # What it is
+
+    @property
+    def declaration(self) -> Declaration | None:
+        """None if it has been dropped, or if it is from a later release."""
+        return _decode(bytes(self.data), self.rows)
+
+    @property
+    def miss_counter(self) -> str:
+        return _miss_counter(self.kind, self.model, self.family, self.fingerprint)
+
+    @property
+    def is_aggregate(self) -> bool:
+        return self.family != self.name
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether writers count by it."""
+        return self.state in (State.BUILDING, State.READY)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether callers of a plain `Model` may still have its actions to apply."""
+        return bool(self.plain_at) and self.held_at - self.plain_at < process.timings.deploy
+
+    @property
+    def known_at(self) -> float:
+        """From when every commit follows its last change."""
+        return self.changed_at + self.wait
 
     def is_in_use(self, now: float) -> bool:
-        return now - self.seen < SETTLE_SECONDS
+        return now - self.held_at < process.timings.deploy
 
-    def next_job(self, *, has_rival: bool) -> float:
-        """A rival brings a check forward, but less each time: it may be a forgotten worker."""
-        due = math.inf if self.due is None else self.due
-        if not has_rival or self.problem:
-            return due
-        return min(due, self.checked_at + min(SETTLE_SECONDS << self.rivals_displaced, DAY))
+    # Transitions
 
-    def note_held(self, now: float) -> None:
-        if abs(now - self.seen) >= NOTE_SECONDS:
-            self.seen, self.absent_since = now, 0
+    def invalidate(self) -> None:
+        """Have it built. The commit that stores this change adds a miss."""
+        self.state, self.changed_at = State.BUILDING, 0
+        self.retry_at, self.writer_misses, self.problem = 0, 0, ""
 
-    def note_not_held(self, now: float, *, has_its_kind: bool) -> None:
-        self.absent_since = self.absent_since or now
-        if now - self.absent_since >= DAY:
-            self.undeclare(now)
-        elif has_its_kind and abs(now - self.missed_at) >= NOTE_SECONDS:
-            self.missed_at = now
-            self._plan_extra_check(now)
+    def drop(self) -> None:
+        """Have writers stop counting it. The commit that stores this change adds a miss."""
+        self.invalidate()
+        self.state, self.data, self.zones, self.check_at = State.UNDECLARED, _NO_DATA, "", 0
 
-    def undeclare(self, now: float) -> None:
-        self.undeclared_at, self.is_built, self.due = now, False, None
+    def distrust(self) -> None:
+        """Add a miss, because rows that held its counters or its misses have been lost."""
+        if self.is_counted:
+            self.invalidate()
+        elif self.state is State.UNDECLARED:
+            self.drop()
 
-    def note_checked(self, at: float, wrong: int) -> None:
-        self.checked_at, self.wrong = at, wrong
+    def note_misses(self, misses: int, now: float) -> None:
+        """Postpone its build for as long as writers that lack its code keep adding misses."""
+        if self.state is State.READY and misses:
+            was_spoilt_soon = now - self.checked_at < process.timings.longest_pause
+            self.state, self.setbacks = State.BUILDING, self.setbacks + 1 if was_spoilt_soon else 1
+        elif not (self.writer_misses and self.retry_at <= now and misses != self.writer_misses):
+            return
+        self.writer_misses = misses
+        self.retry_at = now + _doubled(process.timings.miss_pause, self.setbacks - 1)
 
-    def note_corrected(self, now: float, *, found_drift: bool) -> None:
-        """Plan the next check, after a job that has made its counters right."""
-        self.problem = ""
-        if not self.is_built:
-            self.is_built, self.built_at, self.older_jobs = True, now, ()
-            self.check_in(SETTLE_SECONDS, now)
-        elif self.due is not None and self.due <= self.checked_at:  # An early check is no proof.
-            self.check_in(2 * self.interval if found_drift else 0, now)
-        # A process that has missed it may go on writing until its next sync, and not say so.
-        if self.missed_at > self.checked_at - NOTE_SECONDS - SYNC_SECONDS:
-            self._plan_extra_check(now)
+    def note_failure(self, problem: str, now: float) -> None:
+        self.problem, self.setbacks = problem, self.setbacks + 1
+        self.retry_at = now + _doubled(process.timings.deploy, self.setbacks - 1)
 
-    def note_failure(self, now: float, problem: str) -> None:
-        self.problem = problem
-        self.check_in(max(2 * self.interval, SETTLE_SECONDS), now)
+    def note_corrected(self, snapshot: float, *, check_again: bool) -> None:
+        """A job has made its counters right as of a snapshot, and has cleared its misses."""
+        if 0 < self.check_at <= snapshot:  # A check that comes early proves nothing.
+            interval = _doubled(self.check_interval, 1) if check_again else 0
+            self.check_at, self.check_interval = interval and snapshot + interval, interval
+        self.state, self.problem, self.is_cancelled = State.READY, "", False
+        self.retry_at = self.writer_misses = 0
 
-    def check_in(self, seconds: float, now: float) -> None:
-        """0 is for never."""
-        self.interval, self.due = seconds, now + seconds if seconds else None
+    def start_checks(self, now: float) -> None:
+        """Check it for the writes of instances that do not follow the catalog."""
+        self.check_interval = process.timings.deploy
+        self.check_at = now + self.check_interval
 
-    def _plan_extra_check(self, now: float) -> None:
-        if self.due is None and self.is_built:
-            self.due = self.extra_at = max(now + SETTLE_SECONDS, self.extra_at + DAY)
+    # Who uses it
+
+    def note_held(self, now: float, *, is_plain: bool) -> None:
+        """To save writes, this changes the entry only every few minutes."""
+        if now - (self.plain_at if is_plain else self.held_at) >= process.timings.note:
+            self.held_at, self.unheld_seconds = now, 0
+            self.plain_at = now if is_plain else self.plain_at
+
+    def note_lacked(self, now: float) -> None:
+        """Count the time since it was last held. However long an idle spell is, it counts a day."""
+        elapsed = now - max(self.held_at, self.lacked_at)
+        if elapsed >= process.timings.lack_note:
+            self.unheld_seconds += min(elapsed, process.timings.longest_pause)
+            self.lacked_at = now
+
+    def next_job(self) -> float:
+        """When it needs an automatic job, leaving other entries aside. Infinite for never."""
+        if self.is_cancelled:
+            return math.inf
+        if self.state is State.BUILDING or (self.state is State.UNDECLARED and self.is_aggregate):
+            return self.retry_at
+        if self.state is State.READY and self.check_at:
+            return max(self.check_at, self.retry_at)
+        return math.inf
+
+
+def _doubled(seconds: float, times: int) -> float:
+    return float(min(seconds * 2 ** min(times, 20), process.timings.longest_pause))
+
+
+@functools.lru_cache(maxsize=4096)
+def _shared(data: bytes) -> Raw:
+    return Raw(data)
+
+
+@functools.lru_cache(maxsize=4096)
+def _decode(data: bytes, rows: str) -> Declaration | None:
+    declaration = declarations.decode(data)
+    return declaration and declaration.at(rows)
+
+
+@functools.lru_cache(maxsize=4096)
+def _miss_counter(*identity: str) -> str:
+    return f"{MISSES}:{layout.digest(repr(identity))}"

@@ -11,6 +11,7 @@ from google.cloud import ndb
 from .._aggregates.group_paths import GroupPath
 from .._aggregates.groups import Group
 from .._errors import InvalidArgument, ModelTrackingError, quote
+from .._jobs import commands
 from .._names import check_text
 from .._ndb import models
 from .._rules.declarations import MAX_AGGREGATE_NAME_BYTES, AggregateDeclaration, Declaration
@@ -164,6 +165,17 @@ def declare(model: Any, others: Iterable[type]) -> list[Bound]:
         aggregate._declare(model, f"{model.__name__}.{attribute}", paths)
         for aggregate, attribute in aggregates.items()
     ]
+
+
+def define(model: type, aggregate: Aggregate[Result]) -> Group[Result]:
+    """Store an aggregate of any NDB model in the context's namespace, and return its top group.
+
+    Every writer then counts it, with no deploy, until it is purged. Defining it again changes
+    nothing. A different aggregate under a name that is in use is refused.
+    """
+    declaration, top = bind(model, aggregate)
+    commands.store_definition(declaration)
+    return top
 
 
 def bind(model: type, aggregate: Aggregate[Result]) -> tuple[Declaration, Group[Result]]:

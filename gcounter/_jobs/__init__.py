@@ -1,8 +1,11 @@
-"""The one job behind builds, checks, `recount` and `purge`. Start reading at `steps`.
+"""Jobs: builds, checks, recounts and purges are all one procedure.
 
-A job compares counters with entities at one snapshot, and stores the differences as shards. Writes
-after the snapshot carry their own actions, so the differences stay right while they go on.
+A job reads the entities and their counters at one snapshot, and stores the differences as shards.
+Writes after the snapshot carry their own actions, so nothing has to pause while it runs.
 
-`claims` starts and ends it, `ranges` plans it, `scanning` fills `tallies`, `verdicts` judges them,
-and `correcting` and `mending` store the result. `automatic` says which jobs are due.
+- `runner` takes a job through its steps. Start reading there.
+- `job` is its stored state, and `lifecycle` starts and ends it in the catalog.
+- `planning`, `scanning`, `tallies` and `correcting` do the work of the steps, and fill `findings`.
+- `automatic` starts the jobs that are due. `commands`, `recount`, `checks` and `status` are what
+  users call.
 """

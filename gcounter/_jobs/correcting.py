@@ -1,62 +1,188 @@
-"""Storing a tally's corrections. Each commit also rewrites the job's row, so none lands twice."""
+"""Deciding which differences a job may correct, and making the writes that do so."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Literal
 
-from .._names import Actions
-from .._ndb import tasklets
-from .._ndb.wire import Mutation
-from .._storage import drafts, records
-from .._storage.records import Record
-from . import mending
-from .findings import Drift
-from .state import Job, Lease
+from .._catalog import leases
+from .._catalog.entries import Entry
+from .._catalog.rows import Edit
+from .._errors import DamagedRow, InvalidArgument
+from .._names import AGGREGATES, ROOT, Actions, add, is_within, parent_of
+from .._ndb import rpc, tasklets
+from .._ndb.snapshots import Snapshot
+from .._ndb.tasklets import Task
+from .._ndb.wire import EntityResult, Key, Mutation, Partition
+from .._process import process
+from .._read.branches import read_totals
+from .._rules.subtrees import family_of
+from .._storage import drafts, layout, retired, tree
+from .._storage.shards import Shard
+from .._storage.totals import Total
+from .findings import Drift, Findings
+from .planning import Scope
 from .tallies import Tally
-from .verdicts import Judge
 
-COMMIT_SIZE = 4000
-"""In the units of a shard's size, taking no names to share a prefix."""
-_SIZE_OF_A_MEND = 10
+Verdict = Literal["wrong", "manual", "doubtful"]
+"""Each is a field of `Findings`, which says what it means."""
 
-
-def correct(
-    job: Record[Job], tally: Tally, judge: Judge, on_commit: Callable[[dict[str, Drift]], object]
-) -> bool:
-    """Go through the names that are amiss, in order, and say whether any counter has changed.
-
-    Without `fix`, they are only noted.
-    """
-    has_changed = False
-    for names in _in_commits(tally):
-        corrections, wrong = judge.judge(tally, names, job.value.findings)
-        job.value.after, job.value.lease = names[-1], Lease.now(job.value.lease.worker)
-        _commit(job, tally, names, corrections)
-        on_commit(wrong)
-        has_changed |= job.value.order.fix and bool(corrections)
-    return has_changed
+_SIZE_OF_A_REPAIR = 10
+"""Rewriting a parent's total weighs as much as this many names in a shard."""
 
 
-def _commit(job: Record[Job], tally: Tally, names: list[str], corrections: Actions) -> None:
-    parents = [name for name in names if name in tally.extra_sum or name in tally.extra_children]
-    mends = job.value.order.fix and parents and mending.take_turn(job)
+def judge(
+    scope: Scope, tally: Tally, names: Iterable[str], findings: Findings
+) -> tuple[Actions, dict[str, Drift]]:
+    """Note what is amiss with these names. Returns the corrections, and the drift by label."""
+    corrections, wrong = {}, {}
+    for name in names:
+        if tally.is_miscounted(name):
+            findings.miscounted.add(
+                name,
+                f"its sum is off by {tally.extra_sum.get(name, 0):+,}, "
+                f"and its number of children by {tally.extra_children.get(name, 0):+,}",
+            )
+        stored, actual = tally.stored.get(name, 0), tally.actual.get(name, 0)
+        if stored == actual:
+            continue
+        owners = [family for family in scope.families if family.owns(name)]
+        (label, held), (_, real) = owners[0].show(name, stored), owners[0].show(name, actual)
+        verdict, drift = _verdict(scope, tally, name), Drift(held, real)
+        sample = getattr(findings, verdict)
+        sample.add(label, drift)
+        if label in sample.examples and (group := owners[0].group_of(name)):
+            findings.groups[label] = group
+        texts = [family.text for family in owners]
+        if verdict == "wrong":
+            corrections[name], wrong[label] = actual - stored, drift
+            add(findings.wrong_in, dict.fromkeys(texts, 1))
+        elif verdict == "doubtful":
+            add(findings.doubtful_in, dict.fromkeys(texts, 1))
+            findings.incomplete.update(texts if actual else ())
+    return corrections, wrong
 
-    def writes() -> Iterator[Mutation]:
-        if job.value.order.fix:
-            yield from (draft.mutation(job.partition) for draft in drafts.split(corrections))
-        if mends:
-            yield from mending.mend_parents(job.partition, tally, parents)
 
-    tasklets.run(records.save([job], writes))
+def _verdict(scope: Scope, tally: Tally, name: str) -> Verdict:
+    """No job destroys a manual counter unless it is told to, and no automatic job guesses."""
+    spec, plan, has_entities = scope.spec, scope.plan, name in tally.actual
+    is_automatic = spec.purpose == "automatic"
+    if is_automatic and _is_in(plan.recounted, name):
+        return "doubtful"
+    if is_within(name, AGGREGATES) or _is_in(spec.cleared, name):
+        return "wrong"
+    # A plain Model's actions arrive through `change_counter`, so there the mark proves nothing.
+    is_plain = _is_in(plan.once_plain, name)
+    if name in tally.manual and not is_plain:
+        if not has_entities:
+            return "manual"
+        return "wrong" if spec.purpose == "recount" else "doubtful"
+    # Entities explain a counter that they are in, and their deletes one that is below 0.
+    is_explained = has_entities or tally.stored.get(name, 0) < 0
+    may_be_manual = (name in tally.unknown or name in tally.manual) and not is_explained
+    return "doubtful" if is_automatic and may_be_manual else "wrong"
 
 
-def _in_commits(tally: Tally) -> Iterator[list[str]]:
+def _is_in(families: Iterable[str], name: str) -> bool:
+    return any(family_of(text).owns(name) for text in families)
+
+
+def refuse_purge_of_entities(scope: Scope, tally: Tally) -> None:
+    """Raises if the job is a purge by name, and a declaration has entities among those counters."""
+    if scope.spec.purpose == "purge" and scope.spec.cleared:
+        for declaration in scope.declarations:
+            if name := next(filter(declaration.family.owns, tally.actual), None):
+                raise InvalidArgument(
+                    f"Cannot purge {declaration.family.show(name, 0)[0]!r}: {declaration.model} "
+                    f"still counts entities there. Delete them, or purge {declaration.name!r}."
+                )
+
+
+def in_commits(tally: Tally, after: str | None) -> Iterator[list[str]]:
+    """The names that are amiss, in order, as many at a time as one commit can correct."""
     names: list[str] = []
     size = 0
     for name in tally.names_amiss():
-        needs_mend = name in tally.extra_sum or name in tally.extra_children
-        names.append(name)
-        size += (name.count(":") + 1) * drafts.size_of(name) * (1 + needs_mend * _SIZE_OF_A_MEND)
-        if size >= COMMIT_SIZE:
-            yield names
-            names, size = [], 0
+        if after is None or name > after:
+            names.append(name)
+            repairs = tally.is_miscounted(name) * _SIZE_OF_A_REPAIR
+            size += (name.count(":") + 1) * drafts.size_of(name) * (1 + repairs)
+            if size >= process.timings.corrections_per_commit:
+                yield names
+                names, size = [], 0
     if names:
         yield names
+
+
+# Repairs that no shard can make
+
+
+def may_repair_parents(partition: Partition, job_id: str, last_mender: str | None) -> bool:
+    """False if another job has repaired parents since this job's snapshot.
+
+    Every recount reads the whole tree, so two of unrelated kinds would repair each parent twice.
+    """
+
+    def take(edit: Edit) -> None:
+        if edit.catalog.mender == last_mender:
+            edit.catalog.mender = job_id
+
+    return tasklets.run(leases.update(partition, take)).stored.catalog.mender == job_id
+
+
+def repair_parents(partition: Partition, tally: Tally, parents: Sequence[str]) -> list[Mutation]:
+    """The guarded writes that make these totals agree with their children.
+
+    A fold changes a parent and its children alike. So the amount by which they disagreed at the
+    job's snapshot still holds, and can be taken off the parent.
+    """
+    totals = tasklets.run(read_totals(Snapshot(partition), tree.nodes_of(parents)))
+    was_listed = {name: total.is_listed for name, total in totals.items()}
+    for name in parents:
+        totals[name].below.value -= tally.extra_sum.get(name, 0)
+        totals[name].children -= tally.extra_children.get(name, 0)
+    for name in sorted(totals.keys() - {ROOT}, key=len, reverse=True):  # Children before parents.
+        totals[parent_of(name)].children += totals[name].is_listed - was_listed[name]
+
+    now, empty = process.clock(), [total for total in totals.values() if total.is_empty]
+    return tasklets.run(retired.retire(partition, empty)) + [
+        rpc.guard(Mutation(upsert=total.entity(partition, now)), total.version)
+        for total in totals.values()
+        if not total.is_empty
+    ]
+
+
+def remove_damaged(partition: Partition, keys: list[Key], fixing: Collection[str]) -> Task[bool]:
+    """Delete those of the rows that cannot be read, and say whether there were any.
+
+    Each declaration that they may have fed is built again. The caller's job will itself correct
+    those whose miss counters are in `fixing`, so they only get one more miss.
+    """
+    damaged: list[EntityResult] = []
+
+    def remove(edit: Edit) -> Task[None]:
+        damaged[:] = filter(_is_damaged, (yield from Snapshot(partition).lookup(keys)).values())
+        for entry in edit.catalog.entries.values():
+            if entry.miss_counter not in fixing and any(_may_feed(row, entry) for row in damaged):
+                entry.distrust()
+        edit.writes += [rpc.guard(Mutation(delete=row.entity.key), row.version) for row in damaged]
+        misses = dict.fromkeys(fixing if damaged else (), 1)
+        edit.writes += [draft.mutation(partition) for draft in drafts.split(misses)]
+
+    yield from leases.update(partition, remove)
+    return bool(damaged)
+
+
+def _is_damaged(row: EntityResult) -> bool:
+    try:
+        (Shard if layout.is_shard(row.entity.key) else Total).read(row)
+    except DamagedRow:
+        return True
+    return False
+
+
+def _may_feed(row: EntityResult, entry: Entry) -> bool:
+    """A total's index of paths tells its name, unless that is damaged too. The root has none."""
+    path = row.entity.properties.get("path")
+    name = path.blob_value.decode(errors="replace") if path else ROOT
+    if row.entity.key != Total.key(Partition.of(row.entity.key), name):
+        return True
+    return name == entry.miss_counter or (name != ROOT and family_of(entry.family).owns(name))

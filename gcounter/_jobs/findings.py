@@ -1,4 +1,4 @@
-"""What a job has found. It is stored with the job, so it has a bounded size."""
+"""What a job has found. It is stored with the job, so its size is bounded."""
 
 from collections import Counter
 from decimal import Decimal
@@ -38,12 +38,14 @@ class Sample(Struct, Generic[T]):
 
 
 class Findings(Struct):
-    """The result of a recount, or of some of it."""
+    """The result of a recount, or of a part of one."""
 
     scanned: dict[str, int] = {}
     """How many entities of each kind were read."""
     rows: int = 0
     """How many totals and shards were read."""
+    left_out: dict[str, str] = {}
+    """The declarations that were not compared, by name, each with the reason."""
     uncountable: Sample[str] = field(default_factory=Sample)
     """The entities with a value that counts as unset, with the error."""
     stale: Sample[str] = field(default_factory=Sample)
@@ -56,18 +58,24 @@ class Findings(Struct):
     wrong: Sample[Drift] = field(default_factory=Sample)
     """The counters that had drifted. A job that fixes has corrected them."""
     manual: Sample[Drift] = field(default_factory=Sample)
-    """The counters that only `change_counter` has fed. They are kept, and are no drift."""
+    """The counters that only `change_counter` has fed. They are kept, and are not drift."""
     doubtful: Sample[Drift] = field(default_factory=Sample)
-    """The counters that differ but were left: another model or `change_counter` may explain it."""
+    """The counters that differ, but that only a recount may overwrite."""
     miscounted: Sample[str] = field(default_factory=Sample)
     """The parents whose sum or number of children disagreed with those children."""
+    groups: dict[str, list[str]] = {}
+    """For each example that is a group: its aggregate's name, then its path."""
+
+    # The job's own bookkeeping
     wrong_in: dict[str, int] = {}
     doubtful_in: dict[str, int] = {}
     """How many of those counters each family has, by its text."""
     incomplete: set[str] = set()
     """The families in which a doubtful counter has entities."""
-    groups: dict[str, list[str]] = {}
-    """For each example that is a group: its aggregate's name, then its path."""
+    properties: set[str] = set()
+    """Those that a declaration reads and some entity has, each as `Kind.name`."""
+    removals: int = 0
+    """How many commits have removed damaged rows. Each added a miss to the job's declarations."""
 
     @property
     def read(self) -> int:
@@ -80,12 +88,14 @@ class Findings(Struct):
         return lasting + fixable * (not fix) + self.stale.count * (not refresh)
 
     def include_scan(self, other: "Findings") -> None:
-        """Add what was found in scanning another range."""
+        """Add what was found in scanning another part."""
         scanned = Counter(self.scanned)
         scanned.update(other.scanned)
         self.scanned = dict(scanned)
         self.rows += other.rows
         self.refreshed += other.refreshed
+        self.removals += other.removals
+        self.properties |= other.properties
         self.uncountable.include(other.uncountable)
         self.stale.include(other.stale)
         self.damaged.include(other.damaged)

@@ -1,9 +1,14 @@
-"""Sums by counter name. A large job keeps its partial sums in scratch rows, in buckets by name."""
+"""Sums by counter name, and the scratch rows that hold them for a job too large for memory.
 
-import heapq
+Each step of a scan stores its sums in one scratch row, or a few. They are then added up by external
+hash aggregation: a *bucket* is the names whose hash starts with some digits, and a bucket that is
+too large to add up in memory is split in four by the next digit.
+"""
+
 import secrets
 import zlib
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -11,17 +16,16 @@ from msgspec import Struct
 from .._names import ROOT, Actions, add, parent_of
 from .._ndb import queries, tasklets
 from .._ndb.snapshots import Snapshot
-from .._ndb.wire import Entity, EntityResult, Mutation, Partition
-from .._storage import records
-from .._storage.layout import SCRATCH_KIND as KIND
+from .._ndb.wire import Entity, Key, Mutation, Partition, identity
+from .._process import process
+from .._storage.layout import SCRATCH_KIND
 from .._storage.shards import Shard
 from .._storage.totals import Total
-from . import ranges
 
-MOST_NAMES = 20_000
-"""That one step of correcting holds in memory, or twice as many for a moment."""
-_ROW_BYTES = 500_000
-_DELETED_BYTES_PER_COMMIT = 5_000_000
+_ROWS_PER_STEP = 400
+_BYTES_PER_STEP = 6 * 2**20
+"""Of the rows that a step reads and deletes. Datastore counts them against the commit's size."""
+_DIGITS = 16  # In base 4, which makes the 32 bits of a CRC.
 
 
 class Tally(Struct):
@@ -33,24 +37,20 @@ class Tally(Struct):
     manual: Actions = {}
     """Above 0 if `change_counter` has touched the counter."""
     unknown: Actions = {}
-    """Above 0 if it may have: 1.0.0 does not say."""
+    """Above 0 if it may have, because 1.0.0 did not mark manual counters."""
     extra_sum: Actions = {}
-    """How much more a total says that its children add up to than they do."""
+    """By how much a total overstates the sum of its children."""
     extra_children: Actions = {}
+    """By how much it overstates their number."""
 
     @property
     def columns(self) -> tuple[Actions, ...]:
         return msgspec.structs.astuple(self)
 
     @property
-    def names(self) -> int:
-        """In its longest column."""
-        return max(map(len, self.columns))
-
-    @property
     def size(self) -> int:
         """About how many bytes it takes to store."""
-        return sum(sum(map(len, column)) + 10 * len(column) for column in self.columns)
+        return sum(len("".join(column).encode()) + 10 * len(column) for column in self.columns)
 
     def add_shard(self, shard: Shard) -> None:
         add(self.stored, shard.deltas)
@@ -59,13 +59,13 @@ class Tally(Struct):
         else:
             add(self.manual, dict.fromkeys(shard.manual, 1))
 
-    def add_total(self, total: Total, *, with_family: bool) -> None:
-        """`with_family` is for a scan of all totals, which meets each parent and its children."""
+    def add_total(self, total: Total, *, with_parent: bool) -> None:
+        """`with_parent` is for a scan of all totals, which meets each parent and its children."""
         name, count = total.name, total.count
         _add(self.stored, name, count)
         if total.manual is not False:
             _add(self.manual if total.manual else self.unknown, name, 1)
-        if with_family:
+        if with_parent:
             _add(self.extra_sum, name, total.below.value)
             _add(self.extra_children, name, total.children)
             if name != ROOT:
@@ -74,9 +74,12 @@ class Tally(Struct):
 
     def keep_counters(self, is_wanted: Callable[[str], bool]) -> None:
         """Drop the counters that are not wanted, or whose entities have cancelled out."""
-        for name in [name for name, value in self.actual.items() if not value]:
-            del self.actual[name]
-        _keep((self.actual, self.stored, self.manual, self.unknown), is_wanted)
+        for column in self.actual, self.stored, self.manual, self.unknown:
+            for name in [name for name, value in column.items() if not (value and is_wanted(name))]:
+                del column[name]
+
+    def is_miscounted(self, name: str) -> bool:
+        return name in self.extra_sum or name in self.extra_children
 
     def names_amiss(self) -> list[str]:
         differing = {name for name, _ in self.actual.items() ^ self.stored.items()}
@@ -90,82 +93,95 @@ def _add(column: Actions, name: str, amount: int) -> None:
         del column[name]
 
 
-def _keep(columns: tuple[Actions, ...], is_wanted: Callable[[str], bool]) -> None:
-    for column in columns:
-        for name in [name for name in column if not is_wanted(name)]:
-            del column[name]
+def percent_before(bucket: str) -> int:
+    """How many of the names lie in earlier buckets."""
+    return int(int(bucket or "0", 4) * 100 / 4 ** len(bucket))
+
+
+class Batch(NamedTuple):
+    """Some scratch rows of one bucket, added up."""
+
+    bucket: str
+    tally: Tally
+    deletes: list[Mutation]
+    is_whole: bool
+    """Whether the tally is final: no other row has any of the bucket's names."""
+    should_split: bool
 
 
 class Scratch:
-    """A job's partial sums."""
+    """The scratch rows of one job. A key name is `JOB-BUCKET-RANDOM-SIZE`."""
 
-    def __init__(self, partition: Partition, job_id: str, buckets: int) -> None:
-        self._partition, self._job_id, self._buckets = partition, job_id, buckets
+    def __init__(self, partition: Partition, job_id: str) -> None:
+        self._partition, self._job_id = partition, job_id
 
-    def writes(self, tally: Tally) -> list[Mutation]:
-        """The inserts that store a tally. They belong in one commit with its scan's cursor."""
-        rows: list[tuple[int, Tally]] = []
-        filling: dict[int, tuple[Actions, ...]] = {}
-        room = dict.fromkeys(range(self._buckets), 0)
-        for index, column in enumerate(tally.columns):
-            for name, value in column.items():
-                encoded = name.encode()
-                bucket = zlib.crc32(encoded) % self._buckets
-                if room[bucket] <= 0:
-                    rows.append((bucket, Tally()))
-                    filling[bucket], room[bucket] = rows[-1][1].columns, _ROW_BYTES
-                filling[bucket][index][name] = value
-                room[bucket] -= len(encoded) + 50
-        return [self._insert(*row) for row in rows]
+    def writes(self, tally: Tally, bucket: str = "", *, split: bool = False) -> Iterator[Mutation]:
+        """The inserts that store a tally whose names are all in one bucket."""
+        size = tally.size
+        is_large = size > process.timings.scratch_row_bytes and len(set().union(*tally.columns)) > 1
+        if (split or is_large) and len(bucket) < _DIGITS:
+            for digit, quarter in enumerate(_quarters(tally, len(bucket))):
+                yield from self.writes(quarter, bucket + str(digit))
+        elif size:
+            name = f"{self._job_id}-{bucket}-{secrets.token_hex(8)}-{size}"
+            row = Entity(key=self._partition.key(SCRATCH_KIND, name))
+            row.properties["sums"].blob_value = zlib.compress(msgspec.json.encode(tally), 1)
+            row.properties["sums"].exclude_from_indexes = True
+            yield Mutation(insert=row)
 
-    def buckets_at_once(self, names: int) -> int:
-        """How many one step should add up, if they hold so many names in all."""
-        return max(self._buckets * MOST_NAMES // max(names, 1), 1)
+    def next_batch(self, start: str) -> Batch | None:
+        """As much of the first bucket from `start` as fits in one step. None if no row is left."""
+        keys = self._keys(start)
+        if not keys:
+            return None
+        bucket = _bucket_of(keys[0])
+        keys = [key for key in keys if _bucket_of(key).startswith(bucket)]
+        chosen = _fitting(keys)
+        found = tasklets.run(Snapshot(self._partition).lookup(chosen))
+        tally, taken = Tally(), 0
+        for row in filter(None, (found.get(identity(key)) for key in chosen)):
+            data = zlib.decompress(row.entity.properties["sums"].blob_value)
+            more = msgspec.json.decode(data, type=Tally)
+            for column, other in zip(tally.columns, more.columns, strict=True):
+                add(column, other)
+            taken += 1
+            if is_full := tally.size > process.timings.tally_bytes and len(bucket) < _DIGITS:
+                break
+        rest = keys[taken:]
+        should_split = bool(rest) and (is_full or taken < 2 or _bucket_of(rest[0]) != bucket)
+        deletes = [Mutation(delete=key) for key in keys[:taken]]
+        return Batch(bucket, tally, deletes, not rest, should_split)
 
-    def read(
-        self, buckets: range, after: str | None, keep_lease: Callable[[], object]
-    ) -> tuple[Tally, str | None]:
-        """Add up the buckets' first names past `after`. If more are left, give the last too."""
-        tally, last = Tally(), None
+    def some_deletes(self) -> list[Mutation]:
+        """As many of the remaining rows as one commit can delete."""
+        return [Mutation(delete=key) for key in _fitting(self._keys(""))]
 
-        def is_wanted(name: str) -> bool:
-            return (after is None or name > after) and (last is None or name <= last)
+    def _keys(self, start: str) -> list[Key]:
+        """A bucket's own rows sort before those of its quarters."""
+        ends = (self._partition.key(SCRATCH_KIND, f"{self._job_id}-{end}") for end in (start, "~"))
+        query = queries.keys_only(queries.key_range(SCRATCH_KIND, *ends))
+        return [
+            row.entity.key for row in Snapshot(self._partition).query(query, _ROWS_PER_STEP + 1)
+        ]
 
-        for result in self._rows(f"{buckets.start:03}", f"{buckets.stop:03}"):
-            keep_lease()
-            data = zlib.decompress(result.entity.properties["sums"].blob_value)
-            partial = msgspec.json.decode(data, type=Tally)
-            _keep(partial.columns, is_wanted)
-            for column, more in zip(tally.columns, partial.columns, strict=True):
-                add(column, more)
-            if tally.names > 2 * MOST_NAMES:
-                last = heapq.nsmallest(MOST_NAMES, set().union(*tally.columns))[-1]
-                _keep(tally.columns, is_wanted)
-        return tally, last
 
-    def clear(self, keep_lease: Callable[[], object] = lambda: None) -> None:
-        keys, weight = [], 0
-        for result in self._rows("", "~", keys_only=True):
-            keep_lease()
-            keys.append(result.entity.key)
-            weight += int(result.entity.key.path[-1].name.rpartition("-")[2])
-            if weight > _DELETED_BYTES_PER_COMMIT or len(keys) == 500:
-                tasklets.run(records.delete(keys))
-                keys, weight = [], 0
-        tasklets.run(records.delete(keys))
+def _bucket_of(key: Key) -> str:
+    return key.path[-1].name.split("-")[1]
 
-    def _insert(self, bucket: int, tally: Tally) -> Mutation:
-        data = zlib.compress(msgspec.json.encode(tally), 1)
-        # The size is in the key because a delete weighs as much as the row that it removes.
-        name = f"{self._job_id}-{bucket:03}-{secrets.token_hex(8)}-{len(data)}"
-        row = Entity(key=self._partition.key(KIND, name))
-        row.properties["sums"].blob_value = data
-        row.properties["sums"].exclude_from_indexes = True
-        return Mutation(insert=row)
 
-    def _rows(self, low: str, high: str, *, keys_only: bool = False) -> Iterator[EntityResult]:
-        ends = (self._partition.key(KIND, f"{self._job_id}-{end}") for end in (low, high))
-        query = ranges.between(queries.of_kind(KIND), *ends)
-        if keys_only:
-            query = queries.keys_only(query)
-        return iter(Snapshot(self._partition).query(query, first_batch=16))
+def _fitting(keys: list[Key]) -> list[Key]:
+    size = 0
+    for number, key in enumerate(keys):
+        size += int(key.path[-1].name.rpartition("-")[2])
+        if number and (size > _BYTES_PER_STEP or number == _ROWS_PER_STEP):
+            return keys[:number]
+    return keys
+
+
+def _quarters(tally: Tally, digits_used: int) -> list[Tally]:
+    quarters, shift = [Tally() for _ in range(4)], 2 * (_DIGITS - 1 - digits_used)
+    for index, column in enumerate(tally.columns):
+        into = [quarter.columns[index] for quarter in quarters]
+        for name, value in column.items():
+            into[zlib.crc32(name.encode()) >> shift & 3][name] = value
+    return quarters

@@ -70,17 +70,22 @@ def submit_in(
 
 
 def wait(future: Future[Any], seconds: float) -> Task[bool]:
-    """Wait for a future without blocking NDB's event loop, and return whether it is done.
+    """Wait for a future without blocking NDB's event loop, and return whether it is done."""
+    return wait_until(future.done, seconds)
+
+
+def wait_until(condition: Callable[[], bool], seconds: float) -> Task[bool]:
+    """Wait for something that another thread will do, and return whether it has happened.
 
     The wait ends after `seconds`, or sooner if the `time_limit` runs out. It has to poll, because
     another thread cannot wake the event loop.
     """
     deadline = time.monotonic() + min(seconds, blocks.seconds_left())
     pause = process.timings.first_poll
-    while not future.done() and (left := deadline - time.monotonic()) > 0:
+    while not condition() and (left := deadline - time.monotonic()) > 0:
         yield ndb.sleep(min(pause, left))
         pause = min(1.5 * pause, process.timings.longest_poll)
-    return future.done()
+    return condition()
 
 
 def is_due_within(key: Hashable, seconds: float) -> bool:

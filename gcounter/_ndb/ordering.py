@@ -135,6 +135,11 @@ def after_commits() -> Task[None]:
     return _wait_for(contexts.per_event_loop(_Queue).ahead_of(_AFTER_ALL_WRITES))
 
 
+def has_commits() -> bool:
+    """Whether this event loop has an unfinished commit that later calls may wait for."""
+    return bool(contexts.per_event_loop(_Queue).commits)
+
+
 def is_last_commit() -> bool:
     """Whether the running commit is the only unfinished one, as at the end of a `put_multi`."""
     return len(contexts.per_event_loop(_Queue).commits) <= 1

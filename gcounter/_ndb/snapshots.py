@@ -52,6 +52,8 @@ class Snapshot:
         self.partition, self.transaction = partition, transaction
         self.time = None if transaction else time
         """In microseconds, by Datastore's clock. None in a transaction, or before any read."""
+        self.unchecked: list[str] = []
+        """Counters that must be 0 for a read to be right. Its first query fetches them too."""
         self.unstored: dict[str, int] = {}
         """Corrections that hold at this moment, but that no build has stored. Reads add them."""
         self._retries, self._timeout = retries, timeout

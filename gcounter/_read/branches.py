@@ -40,6 +40,10 @@ class Family(NamedTuple):
     """The index entries to ignore because of pending deltas, each with the count that it holds."""
 
 
+class Incomplete(Exception):
+    """One of a snapshot's `unchecked` counters is not 0, so a declaration is not ready."""
+
+
 def read_totals(snapshot: Snapshot, names: Iterable[str]) -> Task[dict[str, Total]]:
     """The stored totals of these names. A name that has none gets an empty one."""
     totals = {name: Total(name) for name in names}
@@ -56,10 +60,15 @@ def read_nodes(
     def parse(result: EntityResult) -> Total | Shard:
         return (Shard if layout.is_shard(result.entity.key) else Total).read(result)
 
-    rows = yield from snapshot.fetch(layout.at_nodes(names), parse)
+    has_room = len(names) + len(snapshot.unchecked) <= layout.NAMES_PER_QUERY
+    checked, snapshot.unchecked = (snapshot.unchecked, []) if has_room else ([], snapshot.unchecked)
+    rows = yield from snapshot.fetch(layout.at_nodes([*names, *checked]), parse)
     totals = {name: Total(name) for name in names}
     totals |= {row.name: row for row in rows if isinstance(row, Total)}
     shards = [row for row in rows if isinstance(row, Shard)]
+    for name in checked:
+        if totals.pop(name, Total(name)).count + sum(s.deltas.get(name, 0) for s in shards):
+            raise Incomplete
     if snapshot.unstored:
         shards.append(Shard(Key(), 0, snapshot.unstored, set(), Opening.now(reusable=False), 0))
     return totals, shards

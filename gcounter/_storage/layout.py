@@ -18,7 +18,7 @@ from .._ndb.wire import Entity, Key, Mutation, Query, written
 log = logging.getLogger("gcounter.fold")
 
 KIND = "GCounter"
-SCRATCH_KIND = "GCounterTally"
+SCRATCH_KIND = "GCounterScratch"
 """Holds the partial sums of jobs."""
 FORMAT = 1
 NAMES_PER_QUERY = 30

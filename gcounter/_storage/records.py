@@ -56,10 +56,14 @@ class Record(Generic[T]):
         """The guarded mutation that saves the record. `stamp` identifies its commit."""
         if not self.is_wanted:
             return rpc.guard(Mutation(delete=self.key), self.version)
-        row = Entity(key=self.key)
-        layout.set_data(row, self.value)
+        row = self.entity()
         layout.set_text(row, "stamp", stamp)
         return rpc.guard(Mutation(upsert=row), self.version)
+
+    def entity(self) -> Entity:
+        row = Entity(key=self.key)
+        layout.set_data(row, self.value)
+        return row
 
     def _mark_saved(self, version: int, microseconds: int) -> None:
         self.version = version

@@ -12,7 +12,7 @@ from .._names import lineage
 from .._ndb import queries, rpc
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
-from .._ndb.wire import Entity, Key, Mutation, Partition, Query, identity
+from .._ndb.wire import Entity, EntityResult, Key, Mutation, Partition, Query, identity
 from .._process import process
 from . import layout
 from .history import Series
@@ -40,6 +40,12 @@ def key(partition: Partition, name: str) -> Key:
 def at_or_below(name: str) -> Query:
     """The query for the retired history of a name, and of every name below it."""
     return queries.in_range(KIND, "lineage", _lineage(name), _lineage(name) + PAST_ALL)
+
+
+def levels_of(projected: EntityResult) -> int:
+    """The number of segments in a name, from a projection of its row's `lineage`."""
+    value = projected.entity.properties["lineage"]
+    return len(value.blob_value or value.string_value) // _DIGITS_PER_LEVEL - 1
 
 
 def _lineage(name: str) -> bytes:

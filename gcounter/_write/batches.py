@@ -15,9 +15,9 @@ from .._ndb import blocks, rpc, weights, wire
 from .._ndb.messages import CommitRequest, CommitResponse, MutationResult
 from .._ndb.wire import Key, Mutation, Partition, identity, is_complete, key_of, written
 from .._process import process
-from .._rules.held import held_rules
 from .._storage import drafts, layout, receipts
 from .._storage.drafts import Draft, KeyPool, PooledKey
+from .counting import Counting
 from .memory import Memory, Stored
 
 # Datastore refuses a property of this name, so the note can never be stored by mistake.
@@ -63,8 +63,9 @@ class Batch:
         self.has_collided = False
         """Whether an attempt has tried to insert a row that exists."""
 
-        for index in reversed(range(len(self.mutations))):
-            self._add_mutation(index)
+        self._revision: int | None = None
+        for mutation in self.mutations:
+            self._inspect(mutation)
         for change in changes:
             self._add_change(change)
 
@@ -72,6 +73,29 @@ class Batch:
     def of(cls, request: CommitRequest, changes: Iterable[Change] = ()) -> "Batch":
         partition = Partition(request.project_id, request.database_id, "")
         return cls(partition, request.mutations, changes)
+
+    @property
+    def partitions(self) -> set[Partition]:
+        """The namespaces of its entities. Datastore itself refuses a key of another database."""
+        found = {Partition.of(key_of(mutation)) for mutation in self.mutations}
+        return {partition for partition in found if partition[:2] == self.partition[:2]}
+
+    def track(self, counting: Counting) -> None:
+        """Find the entities whose kinds the catalog counts."""
+        if self._revision == counting.revision:
+            return
+        self._revision, self.tracked, self.superseded = counting.revision, {}, set()
+        self.keys = {row: key for row, key in self.keys.items() if row in self.keyed}
+        for index in reversed(range(len(self.mutations))):
+            key = key_of(self.mutations[index])
+            if not counting.is_counted(key):
+                continue
+            if not is_complete(key):
+                self.tracked[index] = None
+            elif (row := identity(key)) in self.keys:
+                self.superseded.add(index)
+            else:
+                self.tracked[index], self.keys[row] = row, key
 
     def part(self, positions: Sequence[int]) -> "Batch":
         """A batch of some consecutive mutations, for a commit that has to be split.
@@ -91,17 +115,21 @@ class Batch:
         """Whether it counts correctly if it is sent again after it has landed."""
         return not any(self.unconditional.values())
 
-    def actions(self, stored: Mapping[bytes, Stored]) -> dict[Partition, Actions]:
+    def actions(
+        self, stored: Mapping[bytes, Stored], counting: Counting
+    ) -> dict[Partition, Actions]:
         """How the batch changes the counters, if the rows are as `stored` says."""
         actions = {where: dict(actions) for where, actions in self.unconditional.items()}
         for index, row in self.tracked.items():
             mutation = self.mutations[index]
             into = actions.setdefault(Partition.of(key_of(mutation)), {})
-            add(into, held_rules().counts(written(mutation), set()))
+            add(into, counting.counts(written(mutation)))
             if row:
                 add(into, stored[row].counts, -1)
         for change in self._without_receipt(stored):
             add(actions.setdefault(change.partition, {}), change.actions)
+        for partition, misses in counting.misses().items():
+            add(actions.setdefault(partition, {}), misses)
         return actions
 
     def manual_names(self, stored: Mapping[bytes, Stored], partition: Partition) -> set[str]:
@@ -118,18 +146,12 @@ class Batch:
     def _without_receipt(self, stored: Mapping[bytes, Stored]) -> list[Change]:
         return [change for row, change in self.keyed.items() if not stored[row].version]
 
-    def _add_mutation(self, index: int) -> None:
-        mutation = self.mutations[index]
+    def _inspect(self, mutation: Mutation) -> None:
+        """Check a mutation of a model that declares counters, and take out its note."""
         key = key_of(mutation)
         if wire.kind_of(key) not in process.tracked_kinds:
             return
         self._check_database(key)
-        if not is_complete(key):
-            self.tracked[index] = None
-        elif (row := identity(key)) in self.keys:
-            self.superseded.add(index)
-        else:
-            self.tracked[index], self.keys[row] = row, key
         properties = mutation.upsert.properties
         if _WITHHELD in properties:
             withheld = msgspec.json.decode(properties[_WITHHELD].string_value, type=Actions)
@@ -162,8 +184,10 @@ class Attempt:
     A transaction ensures that for the rows that it has read. Every other row gets a guard.
     """
 
-    def __init__(self, batch: Batch, stored: Mapping[bytes, Stored], transaction: bytes) -> None:
-        self._batch, self._stored, self._actions = batch, stored, batch.actions(stored)
+    def __init__(
+        self, batch: Batch, stored: Mapping[bytes, Stored], counting: Counting, transaction: bytes
+    ) -> None:
+        self._batch, self._stored, self._actions = batch, stored, batch.actions(stored, counting)
         self.request = rpc.new_request(CommitRequest, batch.partition)
         if transaction:
             self.request.transaction = transaction

@@ -6,8 +6,9 @@ from google.cloud import ndb
 
 from .._ndb import ordering, tasklets
 from .._ndb.tasklets import Task
-from . import commits, transactions
+from . import transactions
 from .batches import Batch, Change
+from .commits import Save
 
 _NAMES_PER_COMMIT = 500
 
@@ -45,7 +46,7 @@ class _PendingChanges:
 
     def idle_callback(self) -> None:
         batch = Batch(self._partition, [], self._waiting.values())
-        commit: Task[object] = commits.commit(batch)
+        commit: Task[object] = Save(batch).commit()
         footprint = ordering.Footprint.of_writes(batch.keys.values())
         ordering.enqueue(footprint, commit).add_done_callback(self._resolve_futures)
 

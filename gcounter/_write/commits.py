@@ -14,99 +14,152 @@ from .._ndb.wire import identity, written
 from .._process import process
 from . import aftercare, memory
 from .batches import Attempt, Batch
-from .memory import ABSENT, Stored
+from .counting import Counting
+from .memory import ABSENT, Memory, Stored
 
 _RETRIED = (api.Aborted, *RESENT_BY_NDB)
 _LOCK_AFTER = 16
 """Take locks once conflicts times keys reaches this: a big batch rarely wins against a hot key."""
 
 
-def commit(
-    batch: Batch, retries: int | None = None, timeout: float | None = None
-) -> Task[CommitResponse]:
-    """Commit a batch that is in no transaction of the user's. Usually this is one RPC.
+class Save:
+    """One commit request on its way to Datastore, through any number of attempts."""
 
-    A counted commit is atomic, so it has a size limit that NDB's own commit does not have. A batch
-    above that limit is committed in parts.
-    """
-    known = memory.of_request().recall(batch.keys) | dict.fromkeys(batch.keyed, ABSENT)
+    def __init__(
+        self, batch: Batch, retries: int | None = None, timeout: float | None = None
+    ) -> None:
+        self.batch, self._retries, self._timeout = batch, retries, timeout
+        self.counting = Counting(batch.partitions, timeout)
+        self._known: dict[bytes, Stored] = {}
+        """What the rows that decide the actions are taken to hold."""
+        self._revision = 0
 
-    def commit_part(positions: Sequence[int]) -> Task[CommitResponse]:
-        return _commit_with_retries(batch.part(positions), known, retries, timeout)
+    def prepare(self, remembered: Memory, transaction: bytes = b"") -> Task[bool]:
+        """Get the leases, and recall what is stored. False if the batch has nothing to count."""
+        batch, counting = self.batch, self.counting
+        yield from counting.renew(transaction)
+        batch.track(counting)
+        self._known, self._revision = (
+            remembered.recall(batch.keys, counting.counts),
+            counting.revision,
+        )
+        return bool(
+            batch.tracked or batch.keys or batch.unconditional or counting.needs_transaction
+        )
 
-    reply, *more = yield from weights.in_halves(range(len(batch.mutations)), commit_part)
-    for later in more:
-        reply.MergeFrom(later)
-    yield from aftercare.poll_if_due(timeout)
-    return reply
+    def commit(self) -> Task[CommitResponse]:
+        """Commit outside any transaction of the user's. Usually this is one RPC.
 
+        A counted commit is atomic, so it has a size limit that NDB's own commit does not have. A
+        batch above that limit is committed in parts.
+        """
+        self._known |= dict.fromkeys(self.batch.keyed, ABSENT)
+        positions = range(len(self.batch.mutations))
+        reply, *more = yield from weights.in_halves(positions, self._commit_part)
+        for later in more:
+            reply.MergeFrom(later)
+        yield from aftercare.poll_if_due(self._timeout)
+        return reply
 
-def _commit_with_retries(
-    batch: Batch, known: dict[bytes, Stored], retries: int | None, timeout: float | None
-) -> Task[CommitResponse]:
-    def attempt(failures: Failures) -> Task[CommitResponse]:
-        if failures:  # Any of the rows may have changed, even by the failed attempt itself.
-            for row in batch.keys:
-                known.pop(row, None)
-        if failures.conflicts > 1 and failures.conflicts * len(batch.keys) >= _LOCK_AFTER:
-            return _commit_with_locks(batch, timeout)
-        return commit_once(batch, known, b"", timeout, may_split=True)
+    def commit_transaction(self, transaction: bytes, new: set[bytes]) -> Task[CommitResponse]:
+        """Commit one of the user's transactions, for which Datastore has chosen the `new` keys."""
+        self.batch.presumed_new = new & self.batch.keys.keys()
+        self._known = dict.fromkeys(self.batch.presumed_new, ABSENT) | self._known
+        reply = yield from self._commit_once(self.batch, transaction, may_split=False)
+        yield from aftercare.poll_if_due(self._timeout)
+        return reply
 
-    return retry("save", attempt, on=_RETRIED, retries=retries, timeout=timeout)
+    def _commit_part(self, positions: Sequence[int]) -> Task[CommitResponse]:
+        batch = self.batch.part(positions)
 
+        def attempt(failures: Failures) -> Task[CommitResponse]:
+            if failures:  # Any of the rows may have changed, even by the failed attempt itself.
+                for row in batch.keys:
+                    self._known.pop(row, None)
+            keeps_losing = failures.conflicts > 1 and (
+                failures.conflicts * len(batch.keys) >= _LOCK_AFTER
+            )
+            if keeps_losing or self.counting.needs_transaction:
+                return self._commit_with_locks(batch)
+            return self._commit_once(batch, b"", may_split=True)
 
-def _commit_with_locks(batch: Batch, timeout: float | None) -> Task[CommitResponse]:
-    """Read the rows in a transaction, which keeps other writers from changing them."""
-    transaction = yield from rpc.begin(batch.partition, timeout)
-    try:
-        return (yield from commit_once(batch, {}, transaction, timeout, may_split=True))
-    except Exception:
-        yield from rpc.roll_back(batch.partition, transaction)
-        raise
+        return retry("save", attempt, on=_RETRIED, retries=self._retries, timeout=self._timeout)
 
+    def _commit_with_locks(self, batch: Batch) -> Task[CommitResponse]:
+        """Read the rows in a transaction, which keeps other writers from changing them."""
+        transaction, self._known = (yield from rpc.begin(batch.partition, self._timeout)), {}
+        try:
+            yield from self.counting.renew(transaction)
+            return (yield from self._commit_once(batch, transaction, may_split=True))
+        except Exception:
+            yield from rpc.roll_back(batch.partition, transaction)
+            raise
 
-def commit_once(
-    batch: Batch,
-    known: dict[bytes, Stored],
-    transaction: bytes,
-    timeout: float | None,
-    *,
-    may_split: bool = False,
-) -> Task[CommitResponse]:
-    """Read the rows that are missing from `known` into it, and commit the batch with its actions.
+    def _commit_once(
+        self, batch: Batch, transaction: bytes, *, may_split: bool
+    ) -> Task[CommitResponse]:
+        """With `may_split`, a batch that is too heavy raises `TooHeavy` and is not sent."""
+        while True:
+            attempt = yield from self._new_attempt(batch, transaction)
+            if not (transaction or attempt.request.mutations):
+                return CommitResponse()  # It only repeats changes whose receipts are stored.
+            reply = yield from self._send(batch, attempt, transaction, may_split=may_split)
+            if reply is not None:
+                break
+        reply = attempt.landed(reply, memory.of_request())
+        aftercare.announce(attempt.opened, attempt.receipts)
+        self.counting.request_upkeep()
+        return reply
 
-    With `may_split`, a batch that is too heavy raises `TooHeavy` and is not sent.
-    """
-
-    def new_snapshot() -> Snapshot:
-        return Snapshot(batch.partition, transaction=transaction, retries=0, timeout=timeout)
-
-    if unread := {row: key for row, key in batch.keys.items() if row not in known}:
-        known |= yield from memory.look_up(unread, new_snapshot)
-
-    attempt = Attempt(batch, known, transaction)
-    if not (transaction or attempt.request.mutations):
-        return CommitResponse()  # It only repeats changes whose receipts are stored.
-    try:
-        if may_split and len(batch.mutations) > 1:
-            weights.check(attempt.weight(), batch.mutations)
-        reply = yield from _send(batch, attempt, timeout)
-    except (api.Aborted, api.InvalidArgument, weights.TooHeavy) as error:
+    def _send(
+        self, batch: Batch, attempt: Attempt, transaction: bytes, *, may_split: bool
+    ) -> Task[CommitResponse | None]:
+        """None if the rules have changed since the attempt was made, so that it was not sent."""
+        try:
+            if may_split and len(batch.mutations) > 1:
+                weights.check(attempt.weight(), batch.mutations)
+            elif self._is_overloaded_by_others(batch, attempt):
+                self.counting.count_only_held()
+            if commit := (yield from self.counting.begin(self._revision, transaction)):
+                return (yield from commit.send(_send_commit(batch, attempt, self._timeout)))
+        except (api.Aborted, api.InvalidArgument, weights.TooHeavy) as error:
+            attempt.settle()
+            if isinstance(error.__cause__, api.AlreadyExists):
+                # The first time, the existing row is probably an entity or a receipt, which the
+                # next attempt will read. If all of those have been read, it can only be a shard,
+                # which means that a clone of this process is using the same keys.
+                if transaction or batch.has_collided:
+                    attempt.discard_key_pools()
+                batch.has_collided = True
+            raise
         attempt.settle()
-        if isinstance(error.__cause__, api.AlreadyExists):
-            # The first time, the existing row is probably an entity or a receipt, which the next
-            # attempt will read. If all of those have been read, it can only be a shard, which
-            # means that a clone of this process is using the same keys.
-            if transaction or batch.has_collided:
-                attempt.discard_key_pools()
-            batch.has_collided = True
-        raise
-    reply = attempt.landed(reply, memory.of_request())
-    aftercare.announce(attempt.opened, attempt.receipts)
-    return reply
+        return None
+
+    def _new_attempt(self, batch: Batch, transaction: bytes) -> Task[Attempt]:
+        """Read the rows that are not known, and work out the actions."""
+        counting = self.counting
+        batch.track(counting)
+        if self._revision != counting.revision:
+            self._known, self._revision = {}, counting.revision
+
+        def new_snapshot() -> Snapshot:
+            return Snapshot(
+                batch.partition, transaction=transaction, retries=0, timeout=self._timeout
+            )
+
+        if unread := {row: key for row, key in batch.keys.items() if row not in self._known}:
+            self._known |= yield from memory.look_up(unread, new_snapshot, counting.counts)
+        return Attempt(batch, self._known, counting, transaction)
+
+    def _is_overloaded_by_others(self, batch: Batch, attempt: Attempt) -> bool:
+        """A declaration that this process does not hold must never make its commit too heavy."""
+        may_be_heavy = len(attempt.shards) > 1 or (attempt.shards and len(batch.mutations) > 1)
+        if not (may_be_heavy and self.counting.has_others_declarations()):
+            return False
+        return attempt.weight() > process.timings.commit_bytes
 
 
-def _send(batch: Batch, attempt: Attempt, timeout: float | None) -> Task[CommitResponse]:
+def _send_commit(batch: Batch, attempt: Attempt, timeout: float | None) -> Task[CommitResponse]:
     timeout = rpc_timeout(timeout)  # If this raises, nothing was sent, so nothing is uncertain.
     try:
         return (yield from rpc.send_commit(attempt.request, timeout))

@@ -4,14 +4,15 @@ Model hooks cannot keep counts exact, because they run before a transaction comm
 it is retried. A commit request holds exactly what will be written, so the counting is done there.
 """
 
-import time
 from collections.abc import Callable
 from typing import Any
 
 from google.cloud import ndb
 from google.cloud.datastore_v1 import types
 
+from .._catalog import leases
 from .._errors import OutcomeUnknown
+from .._jobs import automatic
 from .._ndb import contexts, ordering, patches, rpc, tasklets
 from .._ndb.messages import (
     AllocateIdsRequest,
@@ -29,10 +30,10 @@ from .._ndb.patches import Call
 from .._ndb.tasklets import T, Task
 from .._ndb.wire import Key, Partition, bare, identity, key_of, kind_of
 from .._process import process
-from .._ready.watch import Watch
-from . import aftercare, commits, memory, transactions
+from . import memory, transactions
 from .batches import Batch
-from .memory import ABSENT, Memory
+from .commits import Save
+from .memory import Memory
 
 _FULL = int(types.EntityResult.ResultType.FULL)
 
@@ -81,7 +82,7 @@ def _allocate_ids(call: Call[AllocateIdsRequest]) -> ndb.Future:
 
 def _begin(call: Call[BeginTransactionRequest]) -> ndb.Future:
     def begin() -> Task[Any]:
-        asked = time.monotonic()
+        asked = process.monotonic()
         reply = yield _pass_on_with_deadline(call)
         contexts.begin_transaction(reply.transaction, asked)
         return reply
@@ -131,44 +132,62 @@ def _learn_from(
     def send() -> ndb.Future:
         future = rpc.pass_on(call, timeout)
         future.add_done_callback(done)
+        leases.prefetch(contexts.current_partition())
         return future
 
     return ordering.send_in_order(call.request, send)
 
 
 def _commit(call: Call[CommitRequest]) -> ndb.Future:
+    """Every commit needs a lease, because only the catalog can say whether its kinds count."""
     request = call.request
-    tracked = {Partition.of(key) for key in map(key_of, request.mutations) if _is_tracked(key)}
-    database = request.project_id, request.database_id  # `Batch` refuses a key of any other.
-    Watch.before_save([each for each in tracked if each[:2] == database], call.timeout)
     if request.transaction:
         contexts.forget_beginning(request.transaction)
         contexts.end_transaction(request.transaction)
-        transaction = transactions.with_id(request.transaction)
-        if tracked or transaction.changes:
-            return tasklets.start(_commit_transaction(call, transaction))
-    elif tracked:
+        return tasklets.start(_commit_transaction(call, transactions.with_id(request.transaction)))
+
+    def count_it() -> ndb.Future:
         return ordering.enqueue(Footprint.of(request), _commit_outside_transaction(call))
-    return _pass_on(call)
+
+    if any(map(_is_tracked, map(key_of, request.mutations))):
+        return count_it()
+    return ordering.send_in_order(request, lambda: _pass_on_if_uncounted(call) or count_it())
+
+
+def _pass_on_if_uncounted(call: Call[CommitRequest]) -> ndb.Future | None:
+    """Send a commit unchanged, if the leases are at hand and count none of its kinds."""
+    batch = Batch.of(call.request)
+    found = [lease for partition in batch.partitions if (lease := leases.at_hand(partition))]
+    kinds = {kind_of(key_of(mutation)) for mutation in batch.mutations}
+    is_uncounted = len(found) == len(batch.partitions) and not any(kinds & e.kinds for e in found)
+    if not (is_uncounted and (commit := leases.Commit.begin(found))):
+        return None
+    future = rpc.pass_on(call)
+    future.add_done_callback(lambda sent: commit.end(sent.exception()))
+    for lease in found:
+        automatic.request_due_jobs(lease)
+    return future
 
 
 def _commit_outside_transaction(call: Call[CommitRequest]) -> Task[Any]:
-    reply = yield from commits.commit(Batch.of(call.request), call.retries, call.timeout)
-    return types.CommitResponse.wrap(reply)
+    save = Save(Batch.of(call.request), call.retries, call.timeout)
+    if not (yield from save.prepare(memory.of_request())) and (sent := _pass_on_if_uncounted(call)):
+        return (yield sent)
+    return types.CommitResponse.wrap((yield from save.commit()))
 
 
 def _commit_transaction(
     call: Call[CommitRequest], transaction: transactions.Transaction
 ) -> Task[Any]:
-    batch = Batch.of(call.request, transaction.changes)
-    batch.presumed_new = transaction.allocated & batch.keys.keys()
-    known = dict.fromkeys(batch.presumed_new, ABSENT) | transaction.reads.recall(batch.keys)
+    save = Save(Batch.of(call.request, transaction.changes), timeout=call.timeout)
+    has_counts = yield from save.prepare(transaction.reads, call.request.transaction)
+    if not has_counts and (sent := _pass_on_if_uncounted(call)):
+        return (yield sent)
     try:
-        reply = yield from commits.commit_once(batch, known, call.request.transaction, call.timeout)
+        reply = yield from save.commit_transaction(call.request.transaction, transaction.allocated)
     except OutcomeUnknown:
         transaction.in_doubt = True
         raise
-    yield from aftercare.poll_if_due(call.timeout)
     return types.CommitResponse.wrap(reply)
 
 

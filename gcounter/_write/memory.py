@@ -15,7 +15,6 @@ from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._ndb.wire import Entity, EntityResult, Key
 from .._process import process
-from .._rules.held import held_rules
 
 _ENTRY_BYTES = 350
 """An estimate for an entry's key and its place in the cache."""
@@ -23,6 +22,10 @@ _ENTRY_BYTES = 350
 _SAMPLE_KEYS = 20
 """This many rows fit in memory at any size. A larger batch reads them first, to size its parts."""
 _LOOKUP_BYTES = 8 * 2**20
+
+
+Count = Callable[[Entity], Actions]
+"""Gives the counters that an entity is in."""
 
 
 class Stored(NamedTuple):
@@ -33,8 +36,8 @@ class Stored(NamedTuple):
     weight: int
 
     @classmethod
-    def of(cls, version: int, entity: Entity) -> "Stored":
-        return cls(version, held_rules().counts(entity, set()), weights.of_entity(entity))
+    def of(cls, version: int, entity: Entity, count: Count) -> "Stored":
+        return cls(version, count(entity), weights.of_entity(entity))
 
 
 ABSENT = Stored(0, {}, 0)
@@ -60,12 +63,12 @@ class Memory:
         else:
             self._rows.pop(key, None)
 
-    def recall(self, keys: Iterable[bytes]) -> dict[bytes, Stored]:
+    def recall(self, keys: Iterable[bytes], count: Count) -> dict[bytes, Stored]:
         known = {}
         for key in keys:
             if key in self._rows:
                 version, data = self._rows[key]
-                known[key] = Stored.of(version, Entity.FromString(data)) if data else ABSENT
+                known[key] = Stored.of(version, Entity.FromString(data), count) if data else ABSENT
         return known
 
 
@@ -89,25 +92,27 @@ class _LookupQueue:
 
 
 def look_up(
-    keys: Mapping[bytes, Key], new_snapshot: Callable[[], Snapshot]
+    keys: Mapping[bytes, Key], new_snapshot: Callable[[], Snapshot], count: Count
 ) -> Task[dict[bytes, Stored]]:
     """Read the version of each row and the counters that it is in. The entities are not kept."""
     if len(keys) <= _SAMPLE_KEYS:
-        found = yield from new_snapshot().lookup(keys.values(), _summarize)
+        found = yield from new_snapshot().lookup(
+            keys.values(), lambda result: Stored.of(result.version, result.entity, count)
+        )
     else:
         queue = contexts.per_event_loop(_LookupQueue)
         earlier, own = queue.last, ndb.Future("A batch's lookups")
         queue.last = own
         try:
             yield earlier
-            found = yield from _look_up_in_parts(list(keys.values()), new_snapshot)
+            found = yield from _look_up_in_parts(list(keys.values()), new_snapshot, count)
         finally:
             own.set_result(None)
     return dict.fromkeys(keys, ABSENT) | found
 
 
 def _look_up_in_parts(
-    keys: list[Key], new_snapshot: Callable[[], Snapshot]
+    keys: list[Key], new_snapshot: Callable[[], Snapshot], count: Count
 ) -> Task[dict[bytes, Stored]]:
     """Read an even sample, and then the rest in parts that are sized by the largest row so far."""
     largest = 1
@@ -115,7 +120,7 @@ def _look_up_in_parts(
     def measure(result: EntityResult) -> Stored:
         nonlocal largest
         largest = max(largest, result.ByteSize())
-        return _summarize(result)
+        return Stored.of(result.version, result.entity, count)
 
     sample = slice(None, None, -(-len(keys) // _SAMPLE_KEYS))
     found = yield from new_snapshot().lookup(keys[sample], measure)
@@ -125,7 +130,3 @@ def _look_up_in_parts(
         found |= yield from new_snapshot().lookup(keys[part], measure)
         del keys[part]
     return found
-
-
-def _summarize(result: EntityResult) -> Stored:
-    return Stored.of(result.version, result.entity)

@@ -11,12 +11,11 @@ from itertools import islice
 
 import gcounter
 
-from .._jobs.agenda import tend as start_due_jobs
-from .._jobs.automatic import upkeep_hooks
-from .._jobs.runner import Outcome, Runner, may_pass
+from .._jobs import recount as checks
+from .._jobs.automatic import start_due_jobs, upkeep_hooks
+from .._jobs.recount import Check
+from .._jobs.runner import Outcome, Runner, is_transient
 from .._process import process
-from .._repair import checks
-from .._repair.checks import Check
 from ._queue import CHECK_TASK, JOB_TASK, Queue, Task
 
 __all__ = ["Check", "Jobs", "upkeep_hooks"]
@@ -54,7 +53,7 @@ class Jobs:
         if "first" in task.arguments:
             self._fan_out(task.partition, task.arguments["first"])
         elif self._may_check(task.partition.namespace) and gcounter.has_data():
-            if job_id := checks.start_routine_check():
+            if job_id := checks.start_check():
                 self._work(task.partition, job_id)
             self.request_poll(task.partition, 0)  # For what is still to build, or was left running.
 
@@ -71,7 +70,7 @@ class Jobs:
         try:
             outcome = Runner(partition, job_id).run(process.timings.job_task)
         except Exception as error:
-            if may_pass(error):
+            if is_transient(error):
                 log.warning("A job in namespace %r is held up: %s", partition.namespace, error)
                 self.request_poll(partition, process.timings.longest_task_retry_pause)
             else:

@@ -4,9 +4,9 @@ import threading
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
+from gcounter._jobs.steps import Worker
 from playwright.sync_api import expect
 
-from gcounter._jobs.steps import Worker
 from tests.exactness.models import put_raw
 
 

@@ -1,6 +1,5 @@
 import contextlib
-import time
-from types import SimpleNamespace
+import secrets
 
 import pytest
 from click.testing import CliRunner
@@ -8,36 +7,36 @@ from google.cloud import ndb
 
 import gcounter
 from app import cli
-from gcounter._jobs import correcting, ranges, scanning, tallies
 from gcounter._process import process
-from gcounter._repair import driving
 from gcounter.testing import fresh_process
+from tests.support.clock import Clock
 from tests.support.faults import brisk_transactions
 
 
 @pytest.fixture
 def clock():
-    """The library's clock, which a test moves on with `advance(minutes=15)`."""
-    clock = SimpleNamespace(now=time.time())
-
-    def advance(*, seconds=0, minutes=0, days=0):
-        clock.now += seconds + 60 * minutes + 86_400 * days
-
-    clock.advance = advance
-    return clock
+    """The library's clock and Datastore's, which a test moves on with `advance(minutes=15)`."""
+    with Clock().for_datastore() as clock:
+        yield clock
 
 
 @pytest.fixture
 def release(client, clock):
-    """`with release(declare) as model:` is a new process, which has only what that declares."""
+    """`with release(declare) as model:` is a new process, which has only what that declares.
+
+    The releases of a test count as one writer, so none waits for another, unless it `is_other`.
+    """
 
     @contextlib.contextmanager
-    def start(declare=lambda: None):
+    def start(declare=lambda: None, *, is_other=False):
         with fresh_process(clock=lambda: clock.now, writers_fold=False), brisk_transactions():
             for model in gcounter.tracked_models():
                 del ndb.Model._kind_map[model._class_name()]
+            ndb.Model._kind_map.pop("Member", None)
             process.tracked_kinds.clear()
             process.hooks.clear()
+            process.monotonic = clock.monotonic
+            process.name = secrets.token_hex(8) if is_other else process.name
             declared = declare()
             outer = ndb.get_context(raise_context_error=False)
             with contextlib.nullcontext() if outer else client.context(cache_policy=False):
@@ -47,15 +46,16 @@ def release(client, clock):
 
 
 @pytest.fixture
-def tiny_limits(monkeypatch):
+def tiny_limits(timings):
     """Makes a kind of over 10 entities large, and a job of it many steps."""
-    monkeypatch.setattr(ranges, "SMALL", 10)
-    monkeypatch.setattr(ranges, "ROWS_PER_PART", 20)
-    monkeypatch.setattr(scanning, "TALLY_BYTES", 200)
-    monkeypatch.setattr(scanning, "_NAMES_BETWEEN_WEIGHINGS", 5)
-    monkeypatch.setattr(tallies, "MOST_NAMES", 8)
-    monkeypatch.setattr(correcting, "COMMIT_SIZE", 20)
-    monkeypatch.setattr(driving, "POLL_SECONDS", 0.01)
+    timings(
+        small_kind=10,
+        rows_per_part=20,
+        tally_bytes=200,
+        scratch_row_bytes=120,
+        corrections_per_commit=20,
+        job_poll=0.01,
+    )
 
 
 @pytest.fixture

@@ -4,11 +4,11 @@ from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter
-from gcounter._jobs import agenda
-from gcounter._jobs.ranges import of_kind
-from gcounter._jobs.steps import Outcome, Worker
+from gcounter._jobs import automatic
+from gcounter._jobs.runner import Outcome, Runner
 from gcounter._maintenance import scheduler
 from gcounter._ndb import contexts
+from gcounter._ndb.queries import of_kind
 from gcounter._ndb.snapshots import Snapshot
 from tests.exactness.models import put_raw
 
@@ -59,7 +59,7 @@ def use():
 
 def start_due_jobs():
     partition = contexts.current_partition()
-    return [Worker(partition, job_id) for job_id in agenda.tend(partition).workers]
+    return [Runner(partition, job_id) for job_id in automatic.start_due_jobs(partition).workers]
 
 
 def run_due_jobs():

@@ -110,6 +110,7 @@ def settle():
     from gcounter._catalog.held import held
     from gcounter._catalog.sync import preview
     from gcounter._jobs.agenda import seconds_to_work
+
     from gcounter._maintenance import scheduler
 
     gcounter.Counter.get_count("unrelated")

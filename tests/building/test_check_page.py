@@ -5,12 +5,12 @@ import contextlib
 import flask
 import pytest
 import webtest
+from gcounter._jobs.steps import Worker
 from google.cloud import ndb
 
 import app as gcounter_app
 import gcounter
 from gcounter import Counter
-from gcounter._jobs.steps import Worker
 from tests.building.harms import by_paid, computing, garble, misstate, nested, two_models
 from tests.building.helpers import revenue, start_due_jobs, store_old, use, version
 from tests.platform.processes import eventually

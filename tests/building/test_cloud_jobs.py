@@ -9,13 +9,13 @@ from datetime import UTC, datetime
 import pytest
 import webtest
 from flask import Flask
+from gcounter._jobs.state import MOST_WORKERS
 from google.api_core import exceptions as api
 from grpc import StatusCode
 
 from app import mount
 from gcounter import Counter, NotReady
 from gcounter._jobs import steps
-from gcounter._jobs.state import MOST_WORKERS
 from gcounter._process import process
 from gcounter.tasks import FOLD_TASK, JOB_TASK
 from tests.building.helpers import revenue, rows, states, status_of, store_old, use, version

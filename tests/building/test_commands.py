@@ -3,12 +3,12 @@
 import json
 
 import pytest
+from gcounter._jobs.steps import Worker
 from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter
 from gcounter._catalog import sync
-from gcounter._jobs.steps import Worker
 from gcounter._ndb import contexts
 from tests.building.harms import by_paid, computing, garble, misstate, nested, two_models
 from tests.building.helpers import revenue, rows, start_due_jobs, states, store_old, use, version

@@ -6,12 +6,12 @@ import secrets
 import threading
 
 import pytest
+from gcounter._ready import errands
 from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter, NotReady
 from gcounter._jobs import automatic
-from gcounter._ready import errands
 from gcounter._storage.layout import digest
 from gcounter._storage.tree import nodes_of
 from tests.building.helpers import (

@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
+from gcounter._ready import errands, watch
 from google.api_core import exceptions as api
 from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter, NotReady
 from gcounter._ndb import contexts
-from gcounter._ready import errands, watch
 from tests.building.helpers import (
     revenue,
     rows,

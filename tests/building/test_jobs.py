@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
+from gcounter._jobs.state import LEASE_SECONDS
+from gcounter._jobs.steps import Outcome, Worker
 from google.api_core import exceptions as api
 from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter
 from gcounter._jobs import ranges, scanning, steps
-from gcounter._jobs.state import LEASE_SECONDS
-from gcounter._jobs.steps import Outcome, Worker
 from tests.building.helpers import (
     revenue,
     rows,

@@ -13,8 +13,7 @@ import traceback
 from google.cloud import ndb
 
 import gcounter
-from gcounter._jobs import correcting
-from gcounter.testing import fresh_process
+from gcounter.testing import Timings, fresh_process
 from tests.exactness.models import RacedItem
 from tests.support import connect
 from tests.support.tap import Tap
@@ -29,8 +28,8 @@ def write():
 
 
 def recount():
-    correcting.COMMIT_SIZE = 6  # So that it takes two commits.
-    gcounter.recount(RacedItem, fix=True)
+    with fresh_process(timings=Timings(corrections_per_commit=6)):  # So that it takes two commits.
+        gcounter.recount(RacedItem, fix=True)
 
 
 JOBS = {"write": write, "fold": gcounter.fold, "recount": recount}

@@ -40,8 +40,8 @@ def test_what_an_earlier_process_left_is_folded(client, no_waiting, timings):
         eventually(lambda: folded(client))
 
 
-def test_a_large_kind_is_built(client, no_waiting, monkeypatch):
-    monkeypatch.setattr("gcounter._jobs.ranges.SMALL", 10)
+def test_a_large_kind_is_built(client, no_waiting, timings):
+    timings(small_kind=10)
 
     def count():
         with client.context(), contextlib.suppress(gcounter.NotReady):

@@ -27,6 +27,7 @@ def without_models(case):
 
 def as_2_0(case):
     from gcounter._catalog.held import held
+
     from gcounter._rules.counts import counts
     from tests.rules.random_models import Shapes
 

@@ -1,15 +1,17 @@
 """A tap on the line between an NDB client and its store."""
 
-import threading
 from concurrent.futures import Future
 from types import SimpleNamespace
+
+from gcounter._catalog.leases import CatalogWork
+from gcounter._ndb import blocks
 
 
 class Tap:
     """Records a client's RPCs. Set `intercept(name, request, send)` to meddle with them.
 
     `send(request)` makes the real call. What `intercept` returns or raises is what the client gets.
-    The thread that keeps the catalog fresh goes past it, unless it `sees_catalog`.
+    The RPCs that get and renew a lease on the catalog go past it, unless it `sees_catalog`.
     """
 
     def __init__(self, client, sees_catalog=False):
@@ -31,7 +33,7 @@ class Tap:
             def send(request):
                 return getattr(self._stub, name)(request, timeout=timeout, metadata=metadata)
 
-            if not self.sees_catalog and threading.current_thread().name == "gcounter-catalog":
+            if not self.sees_catalog and blocks.is_inside(CatalogWork):
                 return getattr(self._stub, name).future(request, timeout=timeout, metadata=metadata)
             call = SimpleNamespace(name=name, request=request, timeout=timeout, reply=None)
             self.calls.append(call)

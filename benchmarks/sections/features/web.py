@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 
 from app.settings import DEMO_NAMESPACE
-from gcounter._repair.checks import latest_check
+from gcounter._jobs.recount import latest_check
 
 from ... import processes, stores
 from ...processes import Server

@@ -1,0 +1,440 @@
+"""A process's copy of the catalog, which it may write by for a few seconds: its *lease*.
+
+A commit is sent under a lease that is at most 20 seconds old, and lands within 30 seconds or never.
+So 50 seconds after a change to the catalog every commit follows it, and a build can take its
+snapshot. Google's F1 changes its schema in the same way.
+
+Writers also note themselves in the catalog. A process that finds no other there need not wait those
+50 seconds. It waits only for its own commits that are under way.
+"""
+
+import contextlib
+import logging
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from google.api_core import exceptions as api
+from google.cloud import ndb
+
+from .._errors import Contention, ModelTrackingError, StoreUnavailable
+from .._maintenance import scheduler
+from .._names import Actions
+from .._ndb import blocks, contexts, ordering, retries, tasklets
+from .._ndb.snapshots import Snapshot
+from .._ndb.tasklets import T, Task
+from .._ndb.wire import Entity, Partition, kind_of
+from .._process import process
+from .._rules import held as models
+from .._rules.counts import Rules
+from .._storage.records import Overtaken, Record
+from . import registration, rows
+from .catalog import Catalog
+from .entries import Entry
+from .rows import Edit, Stored
+
+log = logging.getLogger("gcounter.catalog")
+
+_MOST_RENEWALS = 3
+
+
+class ReadOnly(blocks.Block):
+    """Marks the calls inside `read_only`."""
+
+
+class CatalogWork(blocks.Block):
+    """Marks the RPCs that get and renew a lease, so that tests can tell them from a call's own."""
+
+
+@contextlib.contextmanager
+def read_only() -> Iterator[None]:
+    """Reads and checks inside this block register no declaration, and store no build or job."""
+    with blocks.entering(ReadOnly()):
+        yield
+
+
+def may_register() -> bool:
+    return not blocks.is_inside(ReadOnly)
+
+
+class Stopwatch:
+    """Measures elapsed time by two clocks and takes the longer, so a clock can only end a lease.
+
+    The monotonic clock stops while a machine is suspended, and the wall clock can be set back.
+    """
+
+    def __init__(self) -> None:
+        self._monotonic, self._wall = process.monotonic(), process.clock()
+
+    @property
+    def seconds(self) -> float:
+        return max(process.monotonic() - self._monotonic, process.clock() - self._wall)
+
+
+class Lease:
+    """A stored catalog, and how old this process's knowledge of it is."""
+
+    def __init__(self, stored: Stored, age: Stopwatch) -> None:
+        self.stored, self.age, self.received = stored, age, process.monotonic()
+        self.generation = process.generation
+        self.is_reconciled = False
+        """Whether this process has stored what it had to say, or has tried to."""
+        self.is_noted = stored.catalog.covers_this_writer(stored.now)
+        self.note_has_failed = False
+        self.is_being_renewed = False
+        self.is_reviewed = False
+        """Whether the jobs that are due by it have been requested."""
+        self.is_in_transaction = False
+        """Whether it was read in the commit's own transaction, so that it cannot go stale."""
+        self.tenancy = _tenancy(stored.partition)
+        process.tracked_kinds.update(entry.kind for entry in stored.catalog.entries.values())
+
+    @property
+    def now(self) -> float:
+        """An estimate of Datastore's clock."""
+        return self.stored.now + self.age.seconds
+
+    @property
+    def is_fresh(self) -> bool:
+        return self.age.seconds < process.timings.lease and self.generation is process.generation
+
+    @property
+    def is_registered(self) -> bool:
+        """Whether a call has nothing to tell the catalog before it uses this copy."""
+        return self.is_reconciled or not may_register()
+
+    @property
+    def allows_commit(self) -> bool:
+        is_visible = self.is_noted or not self.stored.exists
+        return is_visible and self.is_fresh and not self.tenancy.is_revoked(self)
+
+    @property
+    def view(self) -> Catalog:
+        """The catalog for readers. It has this process's declarations, stored or not."""
+        return self._admitted[0]
+
+    @property
+    def refused(self) -> Collection[Entry]:
+        """This process's declarations that do not fit in the catalog."""
+        return self._admitted[1].values()
+
+    @cached_property
+    def _admitted(self) -> tuple[Catalog, dict[str, Entry]]:
+        if models.held().keys() <= self.stored.catalog.counted().keys():
+            return self.stored.catalog, {}
+        edit = Edit(self.stored)
+        return edit.catalog, registration.admit(edit, models.held())
+
+    @cached_property
+    def counted(self) -> dict[str, Entry]:
+        """What a writer counts by. Callers of a plain `Model` apply its actions in any case."""
+        stored, held = self.stored.catalog.counted(), models.held()
+        plain = {name for name in held.keys() - stored.keys() if models.is_plain(held[name])}
+        return stored | {name: e for name, e in self.view.counted().items() if name in plain}
+
+    @cached_property
+    def kinds(self) -> frozenset[str]:
+        return frozenset(entry.kind for entry in self.counted.values())
+
+    @cached_property
+    def rules(self) -> Rules:
+        return rows.rules_of(self.counted.values())
+
+    @cached_property
+    def _not_understood(self) -> dict[str, Entry]:
+        return {name: entry for name, entry in self.counted.items() if entry.declaration is None}
+
+    def counts(self, entity: Entity, missed: set[str]) -> Actions:
+        """The counters that an entity is in. Entries that cannot count it go into `missed`."""
+        for name, entry in self._not_understood.items():
+            if entry.kind == kind_of(entity.key):
+                missed.add(name)
+        return self.rules.counts(entity, missed)
+
+    def counts_like(self, other: "Lease") -> bool:
+        return self.rules is other.rules and self.counted.keys() == other.counted.keys()
+
+    def misses(self, missed: Collection[str]) -> Actions:
+        """The actions that make these entries, and all that share their counters, not ready."""
+        families = [self.counted[name].family for name in missed]
+        return {entry.miss_counter: 1 for entry in self.stored.catalog.feeding(families).values()}
+
+
+class _Tenancy:
+    """What a process keeps for one namespace: its lease, and its commits that are under way."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.lease: Lease | None = None
+        self.has_written = False
+        self.is_writing = False
+        """Whether it has committed since the last renewal."""
+        self.commits: dict[Commit, Stopwatch] = {}
+        """Those that may yet land, each with the time since it was sent."""
+        self.revoked: Stored | None = None
+        """The catalog that this process is replacing without a wait. No commit may follow it."""
+        self.since_revoked = Stopwatch()
+
+    def install(self, stored: Stored, age: Stopwatch) -> Lease:
+        lease = Lease(stored, age)
+        with self.lock:
+            if self.lease is None or self.lease.stored.now <= stored.now or not self.lease.is_fresh:
+                self.lease = lease
+        return lease
+
+    def is_revoked(self, lease: Lease) -> bool:
+        revoked, stored = self.revoked, lease.stored
+        return bool(revoked and (stored.version == revoked.version or stored.now < revoked.now))
+
+    def has_commits(self) -> bool:
+        with self.lock:
+            longest = process.timings.commit_timeout
+            self.commits = {c: age for c, age in self.commits.items() if age.seconds <= longest}
+            return bool(self.commits)
+
+
+def _tenancy(partition: Partition) -> _Tenancy:
+    return process.namespace_state(_Tenancy, partition)
+
+
+# Getting a lease
+
+
+def cached(partition: Partition) -> Lease | None:
+    """The latest copy however old it is, unless the models have changed. It makes no RPC.
+
+    A copy that is past half its life is renewed in the background.
+    """
+    lease = _tenancy(partition).lease
+    if lease is None or lease.generation is not process.generation:
+        return None
+    if lease.age.seconds > process.timings.lease / 2 and not lease.is_being_renewed:
+        lease.is_being_renewed, registers = True, lease.is_reconciled and may_register()
+        scheduler.submit_in(partition, "catalog", lambda: _renew_in_background(lease, registers))
+    return lease
+
+
+def _renew_in_background(lease: Lease, registers: bool) -> None:
+    tenancy, partition = lease.tenancy, lease.stored.partition
+    is_writing, tenancy.is_writing = tenancy.is_writing, False
+    try:
+        with contextlib.nullcontext() if registers else read_only():
+            tasklets.run(renew(partition, writing=is_writing))
+    except (api.GoogleAPIError, ModelTrackingError) as error:
+        log.info("Could not read the catalog of %r: %s", partition.namespace, error)
+        lease.is_being_renewed = False
+
+
+def _fresh(partition: Partition) -> Lease | None:
+    lease = _tenancy(partition).lease
+    return lease if lease and lease.is_fresh else None
+
+
+def for_reading(partition: Partition) -> Task[Lease]:
+    """A fresh copy. Outside `read_only`, this process's declarations are registered first."""
+    lease = _fresh(partition)
+    return lease if lease and lease.is_registered else (yield from renew(partition, lease))
+
+
+def at_hand(partition: Partition) -> Lease | None:
+    """The lease to commit under, if this process already has one."""
+    lease = _tenancy(partition).lease
+    if lease is None or not (lease.allows_commit and lease.is_registered):
+        return None
+    if lease.age.seconds > process.timings.lease / 2:
+        lease.tenancy.is_writing = True
+        cached(partition)
+    return lease
+
+
+def for_writing(partition: Partition) -> Task[Lease | None]:
+    """The lease to commit under. None if Datastore has refused to note this process as a writer."""
+    tenancy = _tenancy(partition)
+    for _ in range(_MOST_RENEWALS):
+        yield from _wait_for_lookup(partition)
+        yield from _poll(lambda: not _is_being_replaced(tenancy))
+        if lease := at_hand(partition):
+            return lease
+        if not ((lease := _fresh(partition)) and lease.note_has_failed):
+            lease = yield from renew(partition, lease, writing=True)
+        if lease.allows_commit:
+            return lease
+        if lease.note_has_failed:
+            return None
+    cause = api.DeadlineExceeded("Each copy of the catalog was out of date when it arrived.")
+    raise StoreUnavailable("Could not save", cause)
+
+
+def in_transaction(partition: Partition, transaction: bytes) -> Task[Lease]:
+    """A copy that holds until a transaction commits, for a writer that has no lease."""
+    snapshot = Snapshot(partition, transaction=transaction)
+    lease = Lease((yield from rows.read(snapshot)), Stopwatch())
+    lease.is_in_transaction = True
+    return lease
+
+
+def renew(partition: Partition, read: Lease | None = None, *, writing: bool = False) -> Task[Lease]:
+    """Read the catalog, unless it has just been `read`, and store what this process has to say.
+
+    It raises only if the catalog cannot be read.
+    """
+    tenancy = _tenancy(partition)
+
+    def change(edit: Edit) -> None:
+        if may_register():
+            registration.reconcile(edit)
+        if writing and (edit.stored.exists or not edit.is_empty or tenancy.revoked):
+            is_revoked = tenancy.revoked and tenancy.revoked.version == edit.stored.version
+            if is_revoked or not edit.catalog.covers_this_writer(edit.now):
+                edit.catalog.note_this_writer(edit.now, models.available_code())
+
+    with blocks.entering(CatalogWork()):
+        lease = read or (yield from look_up(partition))
+        if writing or may_register():
+            try:
+                lease = yield from update(partition, change, start=lease)
+            except (api.GoogleAPIError, Contention) as error:
+                log.warning("Could not store the catalog of %r: %s", partition.namespace, error)
+                lease.note_has_failed = writing
+            lease.is_reconciled |= may_register()
+    return lease
+
+
+def look_up(partition: Partition) -> Task[Lease]:
+    """Read the catalog, and write nothing."""
+    tenancy, age = _tenancy(partition), Stopwatch()
+    earlier = tenancy.lease.stored if tenancy.lease else None
+    with blocks.entering(CatalogWork()):
+        return tenancy.install((yield from rows.read(Snapshot(partition), earlier)), age)
+
+
+class _Lookups(dict[Partition, ndb.Future]):
+    """The lookups that an event loop has started ahead of a save."""
+
+
+def prefetch(partition: Partition) -> None:
+    """If the lease has run out, start its lookup now, so that a save that follows need not wait."""
+    tenancy, lookups = _tenancy(partition), contexts.per_event_loop(_Lookups)
+    is_stale = tenancy.lease and not tenancy.lease.is_fresh
+    # A lookup waits for unfinished commits, so they must not wait for it.
+    if is_stale and tenancy.has_written and partition not in lookups and not ordering.has_commits():
+        future = lookups[partition] = tasklets.start(look_up(partition))
+        future.add_done_callback(lambda _: lookups.pop(partition, None))
+
+
+def _wait_for_lookup(partition: Partition) -> Task[None]:
+    if lookup := contexts.per_event_loop(_Lookups).get(partition):
+        with contextlib.suppress(Exception):  # The save will make its own, and report that error.
+            yield lookup
+
+
+# Committing under a lease
+
+
+class Commit:
+    """A commit that may yet land. While there is one, this process is not quiet."""
+
+    def __init__(self) -> None:
+        self._tenancies: list[_Tenancy] = []
+
+    @classmethod
+    def begin(cls, leases: Iterable[Lease]) -> "Commit | None":
+        """None if one of the leases has just run out. The commit must then not be sent."""
+        commit = cls()
+        for lease in leases:
+            tenancy = lease.tenancy
+            with tenancy.lock:
+                if is_allowed := lease.is_in_transaction or lease.allows_commit:
+                    tenancy.commits[commit] = Stopwatch()
+                    tenancy.has_written = tenancy.is_writing = True
+                    commit._tenancies.append(tenancy)
+            if not is_allowed:
+                commit.end(None)
+                return None
+        return commit
+
+    def end(self, error: BaseException | None) -> None:
+        """Say how it has ended. One that got no answer counts until its deadline has passed."""
+        was_refused = isinstance(error, api.ClientError) and not isinstance(
+            error, retries.UNCERTAIN
+        )
+        for tenancy in self._tenancies:
+            if error is None or was_refused:
+                with tenancy.lock:
+                    tenancy.commits.pop(self, None)
+            else:
+                tenancy.has_commits()  # This forgets the earlier ones, in a long outage.
+
+    def send(self, sending: Task[T]) -> Task[T]:
+        try:
+            reply = yield from sending
+        except Exception as error:
+            self.end(error)
+            raise
+        self.end(None)
+        return reply
+
+
+# Changing the catalog
+
+
+def update(
+    partition: Partition,
+    change: Callable[[Edit], Task[None] | None],
+    *,
+    beside: Sequence[Record[Any]] = (),
+    start: Lease | None = None,
+) -> Task[Lease]:
+    """Change the latest catalog, and store it in one commit with the records `beside` it.
+
+    `change` is called again if another process changes the catalog first. It may be a task.
+    """
+
+    def attempt(failures: object) -> Task[Lease]:
+        lease = start if start and not failures else (yield from look_up(partition))
+        edit = Edit(lease.stored)
+        yield from change(edit) or ()
+        if edit.is_empty and not beside:
+            return lease
+        if edit.catalog.changed():
+            yield from _set_waits(edit)
+        age = Stopwatch()
+        try:
+            saved = yield from rows.save(edit, beside)
+        except Overtaken as overtaken:
+            if overtaken.record in beside:
+                raise
+            raise api.Aborted("Another process has changed the catalog.") from None
+        return _tenancy(partition).install(saved, age)
+
+    return retries.retry("update the catalog", attempt, on=(api.Aborted,))
+
+
+def _set_waits(edit: Edit) -> Task[None]:
+    """Say how long the changed entries must wait until every commit follows them."""
+    has_lost_its_notes = edit.stored.needs_repair and not edit.stored.catalog.entries
+    is_alone = not (has_lost_its_notes or edit.catalog.other_writers(edit.now))
+    is_quiet = is_alone and (yield from _revoke(edit.stored))
+    if is_quiet:
+        yield from registration.skip_needless_builds(edit)
+    for entry in edit.catalog.changed():
+        entry.wait = 0 if is_quiet else process.timings.spread
+
+
+def _revoke(stored: Stored) -> Task[bool]:
+    """Stop this process from committing by a catalog. True once no such commit can still land."""
+    tenancy = _tenancy(stored.partition)
+    with tenancy.lock:
+        tenancy.revoked, tenancy.since_revoked = stored, Stopwatch()
+    return (yield from _poll(lambda: not tenancy.has_commits()))
+
+
+def _is_being_replaced(tenancy: _Tenancy) -> bool:
+    """A save gives that a moment. After that it changes the catalog first, by noting itself."""
+    is_recent = tenancy.since_revoked.seconds < process.timings.brief_wait
+    return bool(is_recent and tenancy.lease and tenancy.is_revoked(tenancy.lease))
+
+
+def _poll(condition: Callable[[], bool]) -> Task[bool]:
+    return scheduler.wait_until(condition, process.timings.brief_wait)

@@ -1,0 +1,190 @@
+"""Reading and storing the catalog: its row, a backup of that row, and its time zone rules."""
+
+import functools
+import hashlib
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from .._errors import DamagedRow
+from .._ndb.snapshots import Snapshot
+from .._ndb.tasklets import Task
+from .._ndb.wire import Entity, EntityResult, Key, Mutation, Partition, identity
+from .._rules import zones
+from .._rules.counts import Rules
+from .._rules.declarations import Declaration
+from .._storage import drafts, records
+from .._storage.records import Record
+from . import upgrade
+from .catalog import Catalog
+from .entries import Entry, State
+
+log = logging.getLogger("gcounter.catalog")
+
+KIND = "GCounterCatalog"
+_MAIN, _BACKUP = "declarations", "declarations-backup"
+
+_zone_rules: dict[str, bytes] = {}
+"""The packed rules that this process has seen, by digest."""
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A catalog as Datastore had it at one moment. Change it through an `Edit`."""
+
+    partition: Partition
+    catalog: Catalog
+    now: float
+    """That moment, by Datastore's clock."""
+    version: int
+    """Of the main row. It is 0 if there is none."""
+    needs_repair: bool
+    """Whether the main row was damaged or deleted."""
+    legacy: upgrade.Legacy | None
+
+    @property
+    def time(self) -> int:
+        """The same moment in microseconds, for a snapshot."""
+        return round(self.now * 1e6)
+
+    @property
+    def exists(self) -> bool:
+        return bool(self.version or self.needs_repair)
+
+
+@dataclass
+class Edit:
+    """A change to a stored catalog, with the other writes that belong in its commit."""
+
+    stored: Stored
+    catalog: Catalog = field(init=False)
+    writes: list[Mutation] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.catalog = self.stored.catalog.copy()
+
+    @property
+    def now(self) -> float:
+        return self.stored.now
+
+    @property
+    def is_empty(self) -> bool:
+        return self.catalog == self.stored.catalog and not (self.writes or self.stored.needs_repair)
+
+
+def read(snapshot: Snapshot, earlier: Stored | None = None) -> Task[Stored]:
+    """With an `earlier` copy to tell which rows matter, this usually bills one read."""
+    partition = snapshot.partition
+    keys = {name: partition.key(KIND, name) for name in (_MAIN, _BACKUP, upgrade.ROW)}
+    wanted = [_MAIN, *[upgrade.ROW] * bool(earlier.legacy)] if earlier and earlier.version else keys
+    found = yield from snapshot.lookup(keys[name] for name in wanted)
+    main, backup, legacy = (found.get(identity(key)) for key in keys.values())
+
+    catalog = _parse(main, snapshot)
+    needs_repair = catalog is None and bool(main or backup)
+    if catalog is None and _BACKUP not in wanted:
+        return (yield from read(snapshot))
+    catalog = catalog or _parse(backup, snapshot) or Catalog()
+    yield from _load_zone_rules(snapshot, catalog)
+    now, version = (snapshot.time or 0) / 1e6, main.version if main else 0
+    return Stored(partition, catalog, now, version, needs_repair, upgrade.parse(legacy))
+
+
+def _parse(result: EntityResult | None, snapshot: Snapshot) -> Catalog | None:
+    if result is None:
+        return None
+    try:
+        record = Record.parse(result, Catalog, snapshot)
+    except DamagedRow as error:
+        log.error("%s It is restored from its backup, or else made again from the models.", error)
+        return None
+    for entry in record.value.entries.values():
+        entry.share_memory()
+    return _dated(record)
+
+
+def _dated(record: Record[Catalog]) -> Catalog:
+    """A commit does not know its own time, so a change takes the time of the row that holds it."""
+    for entry in record.value.changed():
+        entry.changed_at = record.updated
+    return record.value
+
+
+def save(edit: Edit, beside: Sequence[Record[Any]] = ()) -> Task[Stored]:
+    """Store an edit and other records in one commit. Raises `Overtaken` if any of them is stale."""
+    stored, catalog = edit.stored, edit.catalog
+    record = Record(stored.partition.key(KIND, _MAIN), catalog, stored.version)
+    misses = {
+        entry.miss_counter: 1 for entry in catalog.changed() if entry.state is not State.READY
+    }
+
+    def other_writes() -> Iterator[Mutation]:
+        backup = record.entity()
+        backup.key.CopyFrom(stored.partition.key(KIND, _BACKUP))
+        yield Mutation(upsert=backup)
+        yield from edit.writes
+        yield from _zone_writes(stored.partition, stored.catalog, catalog)
+        yield from (draft.mutation(stored.partition) for draft in drafts.split(misses))
+
+    yield from records.save([record, *beside], other_writes)
+    saved = _dated(record)
+    return replace(
+        stored, catalog=saved, now=record.updated, version=record.version, needs_repair=False
+    )
+
+
+# Time zone rules are too large for the catalog's row, so each set has a row named by its digest.
+
+
+def use_installed_zones(entry: Entry, declaration: Declaration) -> None:
+    """Have an entry count by the rules of this process's `tzdata` package."""
+    if packed := zones.pack(declaration):
+        entry.zones = hashlib.blake2b(packed, digest_size=12).hexdigest()
+        entry.zones_version, _zone_rules[entry.zones] = zones.VERSION, packed
+
+
+def has_outdated_zones(entry: Entry) -> bool:
+    is_lost = entry.zones not in _zone_rules
+    return bool(entry.zones) and (is_lost or entry.zones_version < zones.VERSION)
+
+
+def _zones_key(partition: Partition, digest: str) -> Key:
+    return partition.key(KIND, f"zones-{digest}")
+
+
+def _zones_in(catalog: Catalog) -> set[str]:
+    return {entry.zones for entry in catalog.entries.values() if entry.zones}
+
+
+def _load_zone_rules(snapshot: Snapshot, catalog: Catalog) -> Task[None]:
+    for digest in _zones_in(catalog) - _zone_rules.keys():
+        found = yield from snapshot.lookup([_zones_key(snapshot.partition, digest)])
+        for result in found.values():
+            packed = result.entity.properties["rules"].blob_value
+            if hashlib.blake2b(packed, digest_size=12).hexdigest() == digest:
+                _zone_rules[digest] = packed
+
+
+def _zone_writes(partition: Partition, before: Catalog, after: Catalog) -> Iterator[Mutation]:
+    """All the rules are written again whenever an entry changes, which restores any lost row."""
+    needed = _zones_in(after)
+    for digest in _zones_in(before) - needed:
+        yield Mutation(delete=_zones_key(partition, digest))
+    for digest in needed & _zone_rules.keys() if after.changed() else needed - _zones_in(before):
+        row = Entity(key=_zones_key(partition, digest))
+        row.properties["rules"].blob_value = _zone_rules[digest]
+        row.properties["rules"].exclude_from_indexes = True
+        yield Mutation(upsert=row)
+
+
+def rules_of(entries: Iterable[Entry]) -> Rules:
+    """What counts by these entries. Namespaces with the same entries get the same object."""
+    return _rules(tuple((e.declaration, _zone_rules.get(e.zones)) for e in entries))
+
+
+@functools.lru_cache(maxsize=256)
+def _rules(parts: tuple[tuple[Declaration | None, bytes | None], ...]) -> Rules:
+    known = [(declaration, packed) for declaration, packed in parts if declaration]
+    packed_by_id = {declaration.id: packed for declaration, packed in known if packed}
+    return Rules([declaration for declaration, _ in known], packed_by_id)

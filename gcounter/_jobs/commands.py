@@ -1,0 +1,327 @@
+"""What an operator asks of jobs: `build`, `cancel` and `purge`. Each waits until it is done."""
+
+import contextlib
+import secrets
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from .._catalog import leases, registration, upgrade
+from .._catalog.catalog import Catalog, JobSpec
+from .._catalog.entries import Entry, State
+from .._catalog.rows import Edit
+from .._errors import Contention, InvalidArgument, ModelTrackingError, NotReady, SnapshotExpired
+from .._maintenance.folding import fold
+from .._names import ROOT, parent_of
+from .._ndb import contexts, queries, tasklets
+from .._ndb.snapshots import Snapshot
+from .._ndb.wire import Key, Partition
+from .._progress import Report
+from .._read.branches import read_nodes
+from .._rules import held as models
+from .._rules.declarations import Declaration
+from .._rules.rules import Family
+from .._rules.subtrees import Subtree, family_of
+from .._storage import records, retired
+from .._storage.records import Overtaken
+from . import automatic, lifecycle, planning
+from .findings import Drift, Findings
+from .job import JobState, most_workers
+from .runner import Runner
+
+_ATTEMPTS = 5
+_DELETES_PER_COMMIT = 500
+
+
+@contextlib.contextmanager
+def own_context(command: str) -> Iterator[Partition]:
+    """A command makes many commits of its own, so it stays apart from the caller's batches."""
+    if contexts.live_transaction():
+        raise ModelTrackingError(f"{command} takes many commits, so it cannot join a transaction.")
+    if not leases.may_register():
+        raise ModelTrackingError(f"{command} has to write, so it cannot run inside read_only().")
+    partition = contexts.current_partition()
+    with contexts.separate_context(partition.namespace):
+        yield partition
+
+
+def change_catalog(partition: Partition, change: Callable[[Edit], object]) -> Catalog:
+    """Register this process's declarations, and make a change in the same commit."""
+
+    def register_and_change(edit: Edit) -> None:
+        registration.reconcile(edit)
+        change(edit)
+
+    return tasklets.run(leases.update(partition, register_and_change)).stored.catalog
+
+
+def run_job(
+    partition: Partition,
+    spec: JobSpec,
+    *,
+    workers: int | None = None,
+    on_progress: Report = lambda _: None,
+    on_drift: Callable[[dict[str, Drift]], object] = lambda _: None,
+) -> Findings:
+    """Run a job to its end in this thread. If the same job is unfinished, go on with that."""
+    name, parts = secrets.token_hex(8), workers or most_workers()
+    for _ in range(_ATTEMPTS):
+        resumed = _unfinished(partition, spec)
+        job_id = resumed or lifecycle.start(partition, spec, worker=name) or ""
+        runner = Runner(
+            partition, job_id, name, parts_at_once=parts, on_progress=on_progress, on_drift=on_drift
+        )
+        with contextlib.suppress(*[SnapshotExpired] * bool(resumed)):
+            runner.run(waits=True)
+        if runner.result and runner.result.stage == "done":
+            return runner.result.findings
+        if job_id in tasklets.run(leases.look_up(partition)).stored.catalog.cancelled:
+            raise ModelTrackingError("The job was cancelled.")
+    raise Contention(f"Other jobs took this one's place, {_ATTEMPTS} times in a row.")
+
+
+def _unfinished(partition: Partition, spec: JobSpec) -> str | None:
+    """Anyone may help with a build. A recount's result belongs to its caller, while that lives."""
+    for job_id, listed in tasklets.run(leases.look_up(partition)).stored.catalog.jobs.items():
+        state = JobState.read(partition, job_id) if listed == spec else None
+        is_shared = spec.purpose == "automatic"
+        if state and (is_shared or state.is_abandoned or not state.job.value.worker):
+            return job_id
+    return None
+
+
+# Building
+
+
+def build(take_over: bool = False, progress: Report | None = None) -> None:
+    """Register the imported declarations, build those that are not ready, and return when all are.
+
+    Args:
+        take_over: End a conflict in favour of this process's version of a template.
+        progress: Called with a `Progress` as the work goes on.
+
+    Raises:
+        NotReady: A declaration cannot be built. The message says why.
+    """
+    with own_context("A build") as partition:
+        catalog = change_catalog(partition, lambda edit: _prepare_build(edit, take_over=take_over))
+        for name, declaration in models.held().items():
+            if name not in catalog.entries or catalog.entries[name].state is State.UNDECLARED:
+                raise NotReady(registration.does_not_fit(declaration.name), declaration.name)
+        for spec in automatic.specs_for(catalog, _unready(partition)):
+            run_job(partition, spec, on_progress=progress or (lambda _: None))
+        for entry in _unready(partition):
+            reason = entry.problem or planning.describe_misses(entry)
+            raise NotReady(f"{entry.name!r} could not be built. {reason}", entry.name)
+
+
+def _prepare_build(edit: Edit, *, take_over: bool) -> None:
+    """If this raises, nothing is registered."""
+    catalog, held, before = edit.catalog, models.held(), edit.stored.catalog.entries
+    for name, entry in catalog.entries.items():
+        if name in held and entry.state is State.CONFLICT:
+            if not take_over:
+                raise NotReady(f"{entry.name!r} cannot be built. {planning.CONFLICT}", entry.name)
+            catalog.take_over(entry, held)
+        if name not in before or before[name].state is not State.READY:
+            _check_writers_have_code(edit, entry)
+        if entry.is_cancelled or entry.state is State.BUILDING:
+            entry.is_cancelled, entry.retry_at = False, 0
+
+
+def _check_writers_have_code(edit: Edit, entry: Entry) -> None:
+    is_ours = entry.declaration and (entry.is_defined or entry.declaration.id in models.held())
+    needs = entry.declaration.needs if entry.declaration and is_ours and not entry.is_plain else ()
+    for writer in edit.catalog.other_writers(edit.now):
+        for need in needs if entry.kind in writer.code else ():
+            if need not in writer.code[entry.kind]:
+                raise NotReady(
+                    f"{entry.name!r} cannot be built. A release that has written here in the last "
+                    f"six minutes lacks {need}. Deploy that code first.",
+                    entry.name,
+                )
+
+
+def _unready(partition: Partition) -> list[Entry]:
+    """What `build` has to do. It leaves another program's declaration to it if that needs code."""
+    stored, held = tasklets.run(leases.look_up(partition)).stored, models.held()
+    catalog, snapshot = stored.catalog, Snapshot(partition, time=stored.time)
+    misses = tasklets.run(planning.read_misses(snapshot, catalog.counted().values()))
+    unready = []
+    for name, entry in catalog.counted().items():
+        if not planning.is_ready(catalog, entry, misses):
+            if not (reason := planning.lacking(catalog.feeding([entry.family]).values())):
+                unready.append(entry)
+            elif name in held or entry.is_defined or not held:
+                raise NotReady(f"{entry.name!r} cannot be built. {reason}", entry.name)
+    return unready
+
+
+def store_definition(declaration: Declaration) -> None:
+    """Put an aggregate in the catalog to stay. `gcounter.define` describes it."""
+
+    def add_it(edit: Edit) -> None:
+        counted = edit.catalog.counted()
+        for other in () if declaration.id in counted else counted.values():
+            is_namesake = other.is_aggregate and other.name == declaration.name
+            if is_namesake and other.fingerprint != declaration.fingerprint:
+                raise InvalidArgument(
+                    f"A different aggregate of {other.model} has the name {other.name!r}. "
+                    "Choose another name, or purge that one."
+                )
+        if registration.admit(edit, {declaration.id: declaration}):
+            raise ModelTrackingError(registration.does_not_fit(declaration.name))
+        edit.catalog.entries[declaration.id].is_defined = True
+
+    with own_context("define") as partition:
+        change_catalog(partition, add_it)
+        automatic.request_due_jobs(tasklets.run(leases.for_reading(partition)))
+
+
+# Cancelling
+
+
+def cancel(name: str | None = None) -> list[str]:
+    """End the namespace's jobs, or those for one declaration. Returns the names that it affected.
+
+    A build that is cancelled, or has yet to start, stays off until `build` is run.
+    """
+    affected: dict[str, str] = {}
+
+    def hold_back(edit: Edit) -> None:
+        affected.clear()
+        entries = [e for e in edit.catalog.entries.values() if name in (None, e.name)]
+        if name is not None and not entries:
+            raise InvalidArgument(
+                f"No declaration is named {name!r}. `gcounter status` lists them."
+            )
+        in_jobs = {family for spec in edit.catalog.jobs.values() for family in spec.families}
+        for entry in entries:
+            if entry.state is State.BUILDING and not entry.is_cancelled:
+                entry.is_cancelled, affected[entry.family] = True, entry.name
+            elif entry.family in in_jobs:
+                affected[entry.family] = entry.name
+
+    with own_context("Cancelling") as partition:
+        catalog = tasklets.run(leases.update(partition, hold_back)).stored.catalog
+        names = {entry.family: entry.name for entry in catalog.entries.values()}
+        for job_id, spec in catalog.jobs.items():
+            if spec.families and (name is None or affected.keys() & set(spec.families)):
+                affected |= {f: names.get(f) or family_of(f).prefix for f in spec.families}
+                _cancel_job(partition, job_id)
+    return sorted(set(affected.values()))
+
+
+def _cancel_job(partition: Partition, job_id: str) -> None:
+    while (state := JobState.read(partition, job_id)) and not state.job.value.has_ended:
+        with contextlib.suppress(Overtaken):
+            lifecycle.cancel(state.job)
+    Runner(partition, job_id).run()
+
+
+# Purging
+
+
+def purge_name(name: str) -> None:
+    """Remove a counter and all below it. `Counter.purge` describes it."""
+    with own_context("A purge") as partition:
+        fold()
+        catalog, branch = change_catalog(partition, lambda _: None), Subtree(name)
+        if not _is_known_to_be_empty(partition, catalog, branch):
+            spec = JobSpec(purpose="purge", families=(branch.text,), cleared=(branch.text,))
+            run_job(partition, spec)
+            fold()
+        _delete(_history_below(partition, name))
+        _forget_reports(partition)
+
+
+def _is_known_to_be_empty(partition: Partition, catalog: Catalog, branch: Subtree) -> bool:
+    """Then no kind need be scanned, as when a customer's entities have just been deleted."""
+    snapshot, top = Snapshot(partition), branch.prefix
+    entries = [entry for entry in catalog.entries.values() if family_of(entry.family).reaches(top)]
+    misses = tasklets.run(planning.read_misses(snapshot, entries))
+    if any(entry.state is not State.READY or misses[entry.miss_counter] for entry in entries):
+        return False
+    totals, shards = tasklets.run(read_nodes(snapshot, [top]))
+    return not (shards or totals[top].is_listed)
+
+
+def purge_declaration(name: str, *, force: bool, progress: Report | None = None) -> Findings:
+    """Drop the entry with this id, and clear its counters. `Status.purge` describes it."""
+    families: list[str] = []
+
+    def drop(edit: Edit) -> None:
+        if (entry := edit.catalog.entries.get(name)) is None:
+            return
+        is_held = name in models.held() or entry.is_in_use(edit.now)
+        if is_held and entry.state is not State.UNDECLARED and not force:
+            raise InvalidArgument(
+                f"{entry.name!r} has been held by a process in the last 15 minutes, which would "
+                "build it again. Remove it from your models first, or force the purge."
+            )
+        if entry.state is State.CONFLICT:  # It has no counters of its own.
+            del edit.catalog.entries[name]
+        else:
+            families[:] = [entry.family]
+            if entry.is_counted:
+                edit.catalog.drop(entry)
+
+    with own_context("A purge") as partition:
+        tasklets.run(leases.update(partition, drop))
+        if not families:
+            return Findings()
+        cleared: list[str] = []
+        spec, report = (
+            JobSpec(purpose="purge", families=tuple(families)),
+            progress or (lambda _: None),
+        )
+
+        def note_cleared(drift: dict[str, Drift]) -> None:
+            cleared.extend(label for label, (_, actual) in drift.items() if not actual)
+
+        findings = run_job(partition, spec, on_progress=report, on_drift=note_cleared)
+        fold()
+        catalog = tasklets.run(leases.look_up(partition)).stored.catalog
+        _delete(_history_of(partition, catalog, family_of(families[0]), cleared))
+        _forget_reports(partition)
+        return findings
+
+
+def _history_of(
+    partition: Partition, catalog: Catalog, family: Family, cleared: list[str]
+) -> Iterator[Key]:
+    """History has no names, so a branch that another declaration feeds goes only by `cleared`."""
+    is_aggregate = isinstance(family, Subtree)
+    top = (
+        family.prefix if is_aggregate or family.text == family.prefix else parent_of(family.prefix)
+    )
+    if top != ROOT and not catalog.feeding([Subtree(top).text]):
+        levels = None if is_aggregate else family.text.count(":") + 1
+        yield from _history_below(partition, top, levels)
+    elif not is_aggregate:
+        yield from (retired.key(partition, name) for name in cleared)
+
+
+def _history_below(partition: Partition, top: str, levels: int | None = None) -> Iterator[Key]:
+    """The keys of the retired history at or below a name, down to names of so many levels."""
+    for row in Snapshot(partition).query(queries.project(retired.at_or_below(top), "lineage")):
+        if levels is None or retired.levels_of(row) <= levels:
+            yield row.entity.key
+
+
+def _delete(keys: Iterator[Key]) -> None:
+    while some := list(islice(keys, _DELETES_PER_COMMIT)):
+        tasklets.run(records.delete(some))
+
+
+def _forget_reports(partition: Partition) -> None:
+    """Purged names may remain in the latest report, in a dead job, or in a report of 1.0.0."""
+    for job_id in tasklets.run(leases.look_up(partition)).stored.catalog.jobs:
+        lifecycle.stop_if(partition, job_id, lambda state: state.is_stalled)
+        if (state := JobState.read(partition, job_id)) and state.job.value.has_ended:
+            Runner(partition, job_id).run()
+
+    def discard(edit: Edit) -> None:
+        lifecycle.discard_report(edit)
+        edit.writes += upgrade.report_deletes(partition)
+
+    tasklets.run(leases.update(partition, discard))

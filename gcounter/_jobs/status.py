@@ -1,0 +1,144 @@
+"""`status`: each declaration that a namespace knows, and its state."""
+
+import contextlib
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Literal
+
+from .._catalog import leases, registration
+from .._catalog.catalog import Catalog
+from .._catalog.entries import Entry, State
+from .._catalog.rows import Edit, Stored
+from .._errors import UnreadableRow
+from .._names import Actions
+from .._ndb import contexts, tasklets
+from .._ndb.snapshots import Snapshot
+from .._ndb.wire import Partition
+from .._progress import Progress, Report
+from .._rules import held as models
+from .._rules.subtrees import family_of
+from . import commands, lifecycle, planning
+from .findings import Findings
+from .job import JobState
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    """One version of a declaration, in one namespace."""
+
+    kind: str
+    name: str
+    """The template, or the aggregate's name."""
+    is_aggregate: bool
+    fingerprint: str
+    """Tells two versions apart."""
+    state: Literal["building", "ready", "conflict", "undeclared"]
+    held: datetime | None
+    """When a process last had it in its models, to within five minutes. None if none has."""
+    is_held: bool
+    """Whether this process has it, or any other did in the last 15 minutes."""
+    is_defined: bool
+    """Whether `define` stored it."""
+    progress: Progress | None
+    """Of the job that is building or checking it, if one is."""
+    checked: datetime | None
+    """The moment that its last scan saw. None if it has had none."""
+    drift: int
+    """How many of its counters that scan left wrong."""
+    corrected: int
+    """How many had drifted, and were corrected by that scan."""
+    problem: str | None
+    """Why it is not ready, or what else its owner should know."""
+    _id: str = field(repr=False, compare=False)
+    _family: str = field(repr=False, compare=False)
+
+    def feeds(self, name: str) -> bool:
+        """Whether it can feed this counter, or one below it."""
+        return family_of(self._family).reaches(name)
+
+    def purge(self, *, force: bool = False, progress: Report | None = None) -> Findings:
+        """Drop it, wait until every writer knows, and clear its counters with their history.
+
+        Manual counters are kept, and the result's `manual` lists them. It is refused if the
+        declaration was held in the last 15 minutes, unless `force` is set.
+        """
+        return commands.purge_declaration(self._id, force=force, progress=progress)
+
+
+def status() -> list[Status]:
+    """The declarations of this process and of any other, by kind and name. It writes nothing."""
+    partition = contexts.current_partition()
+    with contexts.separate_context(partition.namespace):
+        stored = tasklets.run(leases.look_up(partition)).stored
+        edit = Edit(stored)
+        refused = registration.admit(edit, models.held())
+        if not edit.catalog.other_writers(edit.now):
+            tasklets.run(registration.skip_needless_builds(edit))
+        misses: Actions = {}
+        with contextlib.suppress(UnreadableRow):  # A read, or a recount, reports that row.
+            snapshot = Snapshot(partition, time=stored.time)
+            misses = tasklets.run(planning.read_misses(snapshot, stored.catalog.counted().values()))
+        progress = progress_by_family(partition, stored.catalog)
+
+    for name, entry in refused.items():
+        entry.state, entry.problem = State.UNDECLARED, registration.does_not_fit(entry.name)
+        edit.catalog.entries[name] = entry
+    found = [_status(name, edit, misses, progress) for name in edit.catalog.entries]
+    return sorted(found, key=lambda each: (each.kind, each.name, each.fingerprint))
+
+
+def progress_by_family(partition: Partition, catalog: Catalog) -> dict[str, Progress]:
+    """The progress of the jobs that a worker is running."""
+    states = (JobState.read(partition, job_id) for job_id in reversed(catalog.jobs))
+    return {
+        family: state.progress
+        for state in states
+        if state and not (state.job.value.has_ended or state.is_abandoned)
+        for family in state.job.value.spec.families
+    }
+
+
+def _status(name: str, edit: Edit, misses: Actions, progress: dict[str, Progress]) -> Status:
+    entry, is_ours = edit.catalog.entries[name], name in models.held()
+    state = entry.state
+    if entry.is_counted:
+        state = State.READY if planning.is_ready(edit.catalog, entry, misses) else State.BUILDING
+    problem = entry.problem or (lifecycle.describe_unseen(entry) if entry.unseen else None)
+    if state in (State.BUILDING, State.CONFLICT):
+        problem = why_not_ready(entry, edit.stored) or problem
+    return Status(
+        kind=entry.kind,
+        name=entry.name,
+        is_aggregate=entry.is_aggregate,
+        fingerprint=entry.fingerprint,
+        state=state.value,
+        held=_time(entry.held_at),
+        is_held=is_ours or entry.is_in_use(edit.now),
+        is_defined=entry.is_defined,
+        progress=progress.get(entry.family),
+        checked=_time(entry.checked_at),
+        drift=entry.drift,
+        corrected=entry.corrected,
+        problem=problem,
+        _id=name,
+        _family=entry.family,
+    )
+
+
+def why_not_ready(entry: Entry, stored: Stored) -> str | None:
+    """What keeps an entry from being built, if anything does besides the job's own work."""
+    if entry.state is State.CONFLICT:
+        return planning.CONFLICT
+    if entry.problem:
+        return f"Its last job failed: {entry.problem}"
+    if entry.is_cancelled:
+        return "Its job was cancelled. `gcounter build` starts it again."
+    if entry.writer_misses or entry.state is State.READY:
+        return planning.describe_misses(entry)
+    if entry.is_plain:
+        return "It is built once no process has had it on a plain Model for 15 minutes."
+    return None
+
+
+def _time(seconds: float) -> datetime | None:
+    return datetime.fromtimestamp(seconds, UTC) if seconds else None

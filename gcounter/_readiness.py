@@ -1,0 +1,283 @@
+"""The way in for every exact read. It gives the right number, or raises `NotReady`.
+
+A read fetches the miss counters of the declarations that feed it, in the same query as its own
+counters. If they are 0, its answer is right at that snapshot, however old the process's copy of the
+catalog is. If not, a small kind is built on the spot or counted in memory.
+"""
+
+import contextlib
+import math
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from google.api_core.exceptions import Aborted
+
+from ._catalog import leases, registration
+from ._catalog.catalog import Catalog, JobSpec
+from ._catalog.entries import Entry, State
+from ._catalog.leases import Lease
+from ._errors import NotReady
+from ._jobs import automatic, planning, status
+from ._jobs.findings import Findings
+from ._jobs.runner import compare_in_memory
+from ._jobs.scanning import CannotCount, InJob
+from ._maintenance import scheduler
+from ._names import ROOT, Actions
+from ._ndb import blocks, contexts, ordering, tasklets
+from ._ndb.snapshots import Snapshot
+from ._ndb.tasklets import T, Task
+from ._process import process
+from ._read import values
+from ._read.branches import Incomplete
+from ._rules import held as models
+from ._rules.definitions import Definition
+from ._rules.subtrees import family_of
+
+_IN_MEMORY_BYTES = 8 * 2**20
+
+
+class Wanted(NamedTuple):
+    """Which declarations bear on a read's answer."""
+
+    is_fed_by: Callable[[Entry], bool]
+    is_covered_by: Callable[[Collection[Entry]], bool]
+    """Whether these feed all that it reads. If not, only a fresh catalog shows that none does."""
+
+
+def names(wanted: Collection[str]) -> Wanted:
+    def feeds(entry: Entry, name: str) -> bool:
+        return not entry.is_aggregate and family_of(entry.family).owns(name)
+
+    return Wanted(
+        lambda entry: any(feeds(entry, name) for name in wanted),
+        lambda entries: all(any(feeds(entry, name) for entry in entries) for name in wanted),
+    )
+
+
+def branch(top: str) -> Wanted:
+    """The root's page is exempt, because it is how anyone finds the counters that are ready."""
+    return Wanted(
+        lambda entry: (
+            top != ROOT and not entry.is_aggregate and family_of(entry.family).reaches(top)
+        ),
+        lambda _: top == ROOT,
+    )
+
+
+def read(
+    wanted: Wanted, question: Callable[[Snapshot], Task[T]], time: int | None = None
+) -> Task[T]:
+    """Ask a question of some counters at one snapshot, by default of now."""
+    return _read(wanted, lambda snapshot, _: question(snapshot), time)
+
+
+def read_aggregate(
+    definition: Definition,
+    question: Callable[[Snapshot, Definition], Task[T]],
+    *,
+    exact: bool = True,
+    time: int | None = None,
+) -> Task[T]:
+    """Ask a question of an aggregate. It is given the definition that says where the rows lie."""
+    identity = definition.name, definition.fingerprint
+    wanted = Wanted(lambda entry: (entry.name, entry.fingerprint) == identity, bool)
+
+    def ask(snapshot: Snapshot, catalog: Catalog) -> Task[T]:
+        entries = list(filter(wanted.is_fed_by, catalog.entries.values()))
+        if exact and not any(entry.is_counted for entry in entries):
+            problem = f"{definition.name!r} is not declared in this namespace, or no longer is."
+            raise NotReady(problem, definition.name)
+        return question(snapshot, definition.at(entries[0].rows) if entries else definition)
+
+    if exact:
+        return (yield from _read(wanted, ask, time))
+    partition = contexts.current_partition()
+    lease = leases.cached(partition) or (yield from leases.look_up(partition))
+    return (yield from ask(Snapshot(partition), lease.view))
+
+
+Question = Callable[[Snapshot, Catalog], Task[T]]
+
+
+def _read(wanted: Wanted, question: Question[T], time: int | None) -> Task[T]:
+    partition = contexts.current_partition()
+    lease = leases.cached(partition)
+    feeders = _feeders(lease, wanted) if lease and lease.is_registered else None
+    if lease is None or feeders is None or not (lease.is_fresh or wanted.is_covered_by(feeders)):
+        lease = yield from leases.for_reading(partition)
+        feeders = _feeders(lease, wanted)
+    if blocks.is_inside(InJob):
+        return (yield from question(Snapshot.for_exact_read(time), lease.view))
+    automatic.request_due_jobs(lease)
+
+    has_read = all(entry.state is State.READY for entry in feeders)
+    with contextlib.suppress(Incomplete):
+        return (yield from _ask_if_ready(lease, feeders, question, time))
+
+    earlier, lease = lease, (yield from leases.renew(partition))
+    automatic.request_due_jobs(lease)
+    # A build would have to wait for the locks that a transaction's own query has taken.
+    if not (has_read and contexts.live_transaction()):
+        lease = yield from _wait_for_build(lease, _feeders(lease, wanted))
+    feeders = _feeders(lease, wanted)
+    if lease.stored.version != earlier.stored.version:
+        with contextlib.suppress(Incomplete):
+            return (yield from _ask_if_ready(lease, feeders, question, time))
+    return (yield from _ask_in_memory(lease, feeders, question, time))
+
+
+def _feeders(lease: Lease, wanted: Wanted) -> list[Entry]:
+    """The entries that have to be ready. A reader's own version counts even in a conflict."""
+    catalog = lease.view
+    for entry in filter(wanted.is_fed_by, lease.refused):
+        raise NotReady(registration.does_not_fit(entry.name), entry.name)
+    return [
+        entry
+        for name, entry in catalog.entries.items()
+        if wanted.is_fed_by(entry)
+        and (entry.is_counted or (entry.state is State.CONFLICT and name in models.held()))
+        and not planning.passes_for_ready(catalog, entry)
+    ]
+
+
+def _ask_if_ready(
+    lease: Lease, feeders: list[Entry], question: Question[T], time: int | None
+) -> Task[T]:
+    snapshot = Snapshot.for_exact_read(time)
+    if not all(_may_be_ready(entry, lease, snapshot) for entry in feeders):
+        raise Incomplete
+    return (yield from _ask(snapshot, lease, feeders, question))
+
+
+def _ask(snapshot: Snapshot, lease: Lease, ready: list[Entry], question: Question[T]) -> Task[T]:
+    """Raises `Incomplete` if one of the entries has misses at the snapshot."""
+    snapshot.unchecked = [entry.miss_counter for entry in ready]
+    answer = yield from question(snapshot, lease.view)
+    unchecked, snapshot.unchecked = snapshot.unchecked, []
+    if unchecked and any((yield from values.exact_counts(snapshot, unchecked)).values()):
+        raise Incomplete
+    return answer
+
+
+def _may_be_ready(entry: Entry, lease: Lease, snapshot: Snapshot) -> bool:
+    """Before an entry was registered it had no misses, so an earlier snapshot is not ready."""
+    if entry.state is not State.READY:
+        return False
+    if snapshot.transaction:  # This is the earliest that it can have begun, by Datastore's clock.
+        began = contexts.began_at(snapshot.transaction)
+        return lease.stored.now + began - lease.received >= entry.changed_at
+    return snapshot.time is None or snapshot.time >= entry.changed_at * 1e6
+
+
+def _wait_for_build(lease: Lease, feeders: list[Entry]) -> Task[Lease]:
+    """Give a small build a few seconds, if one is due or running. Returns the lease after that."""
+    partition, catalog = lease.stored.partition, lease.stored.catalog
+    families = frozenset(
+        entry.family
+        for entry in feeders
+        if entry.changed_at
+        and (entry.state is State.READY or planning.next_job(catalog, entry, lease.now) < math.inf)
+    )
+    if not (families and automatic.is_on() and leases.may_register()):
+        return lease
+    job = scheduler.submit_in(
+        partition, ("build", families), lambda: automatic.run_small_jobs(partition, families)
+    )
+    yield from scheduler.wait(job, min(2 * process.timings.small_job, blocks.seconds_left() / 2))
+    return (yield from leases.for_reading(partition))
+
+
+# Counting in memory
+
+
+def _ask_in_memory(
+    lease: Lease, feeders: list[Entry], question: Question[T], time: int | None
+) -> Task[T]:
+    """Answer with the corrections that a build would store laid over the counters."""
+    snapshot, partition = Snapshot.for_exact_read(time), lease.stored.partition
+    misses = yield from planning.read_misses(snapshot, feeders)
+    ready = [e for e in feeders if _may_be_ready(e, lease, snapshot) and not misses[e.miss_counter]]
+    if not (unready := [entry for entry in feeders if entry not in ready]):
+        return (yield from question(snapshot, lease.view))
+
+    scope = _own_scope(lease, unready)
+    if reason := planning.lacking(scope.feeders.values()):
+        raise _not_ready(lease, unready[0], reason)
+    if snapshot.transaction or time:
+        counted = yield from _count(snapshot, scope)
+    else:  # The reads that arrive while one scan runs share the next.
+        yield from ordering.after_commits()
+        scan = scheduler.submit_in(
+            partition,
+            ("count", tuple(scope.plan.families), tuple(scope.feeders)),
+            lambda: tasklets.run(_count(Snapshot(partition), scope)),
+        )
+        is_done = yield from scheduler.wait(scan, process.timings.rpc_timeout)
+        counted = scan.result() if is_done else None
+
+    if counted is not None:
+        snapshot = Snapshot.for_exact_read(counted.time)
+        snapshot.unstored = counted.corrections
+        with contextlib.suppress(Incomplete):
+            return (yield from _ask(snapshot, lease, ready, question))
+    if snapshot.transaction and not (yield from _unready_now(lease, unready)):
+        raise Aborted(
+            f"{unready[0].name!r} became ready after this transaction began, so the transaction "
+            "cannot see it. Run it again, as NDB does unless retries=0."
+        )
+    raise _not_ready(lease, unready[0])
+
+
+def _own_scope(lease: Lease, unready: list[Entry]) -> planning.Scope:
+    """The scope of their build, if this process's version of each template took over."""
+    catalog, held = lease.view.copy(), models.held()
+    for name, entry in catalog.entries.items():
+        if name in held and entry.state is State.CONFLICT:
+            catalog.take_over(entry, held)
+    spec = JobSpec(purpose="automatic").with_families(entry.family for entry in unready)
+    plan = planning.make_plan(spec.families, catalog, lease.stored.time, {})
+    plan.recounted = []
+    return planning.Scope(spec, plan, catalog.feeding(spec.families))
+
+
+class _Counted(NamedTuple):
+    time: int | None
+    corrections: Actions
+
+
+def _count(snapshot: Snapshot, scope: planning.Scope) -> Task[_Counted | None]:
+    """None if a kind is not small, or if manual changes make some of the counters uncertain."""
+    if not (yield from planning.is_small(snapshot, scope.kinds)):
+        return None
+    findings, seconds = Findings(), process.timings.small_job
+    try:
+        found = yield from compare_in_memory(
+            snapshot, scope, findings, seconds=seconds, room=_IN_MEMORY_BYTES
+        )
+    except CannotCount:
+        return None
+    return _Counted(snapshot.time, found.corrections) if found and not findings.incomplete else None
+
+
+def _unready_now(lease: Lease, entries: list[Entry]) -> Task[bool]:
+    misses = yield from planning.read_misses(Snapshot(lease.stored.partition), entries)
+    return any(misses.values()) or any(entry.state is not State.READY for entry in entries)
+
+
+def _not_ready(lease: Lease, entry: Entry, obstacle: str | None = None) -> NotReady:
+    partition = lease.stored.partition
+    with contexts.separate_context(partition.namespace):
+        progress = status.progress_by_family(partition, lease.stored.catalog).get(entry.family)
+    reasons = [status.why_not_ready(entry, lease.stored), obstacle]
+    if progress:
+        reasons.append(f"A job is counting them. {progress}.")
+    elif not any(reasons) and automatic.is_on() and automatic.upkeep_for(partition):
+        reasons.append("Upkeep starts its job within a minute.")
+    elif not any(reasons):
+        reasons.append("Nothing here is running its job. Run `gcounter build`, or start upkeep.")
+    return NotReady(
+        f"{entry.name!r} does not count all of {entry.model}'s entities. "
+        + " ".join(filter(None, reasons)),
+        entry.name,
+        progress,
+    )

@@ -1,1 +1,0 @@
-"""What a person asks of jobs and the catalog: `recount`, `purge` and `status`, in any namespace."""
