@@ -5,6 +5,10 @@ DEV_READY := .venv/.dev-ready
 OLDEST := .venv/oldest
 # Left to itself, uv takes a later NDB in order to keep the newest protobuf.
 OLDEST_NDB := google-cloud-ndb==2.3.0
+# An old google-api-core warns about Python's age, and the commands' tests compare standard error.
+OLDEST_WARNINGS := ignore::FutureWarning:google.api_core._python_version_support
+OLDEST_TESTS := tests/aggregates tests/library tests/parity tests/dashboard tests/demo/test_forms.py \
+	tests/platform/test_cloud_tasks.py tests/platform/test_commands.py tests/platform/test_mount.py
 WORKERS ?= auto
 
 .PHONY: run test test-oldest lint soak bench pin
@@ -21,9 +25,7 @@ test-oldest: $(DEV_READY)  ## Test the library and the app with the oldest of ea
 	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --requirement pyproject.toml \
 		$(OLDEST_NDB)
 	$(BIN)/uv pip install --quiet --python $(OLDEST) --group test
-	$(OLDEST)/bin/pytest -n $(WORKERS) --store=local tests/aggregates tests/library tests/parity \
-		tests/dashboard tests/platform/test_cloud_tasks.py tests/platform/test_commands.py \
-		tests/platform/test_mount.py
+	PYTHONWARNINGS=$(OLDEST_WARNINGS) $(OLDEST)/bin/pytest -n $(WORKERS) --store=local $(OLDEST_TESTS)
 
 lint: $(DEV_READY)
 	$(BIN)/ruff check .

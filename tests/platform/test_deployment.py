@@ -48,6 +48,7 @@ def parse(sdk, path):
 
 def test_app_yaml_is_valid_and_closed(sdk):
     config = parse(sdk, ROOT / "app.yaml")
+    assert int(config["automatic_scaling"]["max_instances"]) > 1
     assert (config["runtime"], config["app_engine_apis"]) == ("python313", True)
     assert [(each["url"], each["login"], each["secure"]) for each in config["handlers"]] == [
         ("/static", "admin", "always"),
