@@ -42,6 +42,16 @@ def fold(
     return Fold(contexts.current_partition(), lease).run(spare_young=spare_young, progress=progress)
 
 
+def must_yield(turn: str) -> bool:
+    """Whether `fold(turn=turn)` would leave the namespace to another caller's lease just now."""
+    lease = FoldLease(turn, process.timings.fold_lease)
+    try:
+        tasklets.run(Fold(contexts.current_partition(), lease).check_lease())
+    except _LeaseTaken:
+        return True
+    return False
+
+
 class _LeaseTaken(Exception):
     """Another fold is at work in the namespace."""
 
@@ -57,7 +67,7 @@ class Fold:
         if not spare_young:
             drafts.close_all(self._partition)
         with contextlib.suppress(_LeaseTaken):
-            tasklets.run(self._check_lease())
+            tasklets.run(self.check_lease())
             for group in _groups(self._pending(spare_young)):
                 tasklets.run(weights.in_halves(group, self._fold))
                 if progress:
@@ -65,7 +75,7 @@ class Fold:
             sweeping.step(self._partition)
         return self._folded
 
-    def _check_lease(self) -> Task[None]:
+    def check_lease(self) -> Task[None]:
         if self._lease:
             root = (yield from self._read_totals([ROOT])).get(ROOT)
             if root and self._lease.yields_to(root.lease):
@@ -87,7 +97,7 @@ class Fold:
         def attempt(failures: Failures) -> Task[None]:
             nonlocal shards
             if failures:
-                yield from self._check_lease()
+                yield from self.check_lease()
                 shards = yield from self._unchanged(shards)
             shards, totals = yield from self._with_totals(shards)
             if shards:

@@ -5,22 +5,26 @@ from datetime import UTC, datetime
 
 import gcounter
 
+from .._maintenance import folding
 from .._process import process
 from ._queue import FOLD_TASK, IDLE, Queue, Task
 
 MOST_IDLE_TASKS = 3
-"""After this many tasks in a row have folded nothing, the shards that remain are damaged, or are
-another instance's to fold. More tasks would only cost money."""
+"""After this many tasks in a row have folded nothing, and no other instance is folding, the shards
+that remain are damaged. More tasks would only cost money."""
 
 log = logging.getLogger("gcounter.tasks")
 
 
 def run_fold(task: Task, queue: Queue) -> dict[str, int]:
     """Fold the context's namespace, and schedule another fold for the shards that remain."""
-    started = process.monotonic()
-    with gcounter.time_limit(process.timings.fold_task_timeout):
-        # A task's lease is longer than a writer's, so the two must not share a holder's name.
-        folded = gcounter.fold(spare_young=True, turn=f"{process.name}-task")
+    started, timings, idle = process.monotonic(), process.timings, _idle_before(task)
+    holder = f"{process.name}-task"  # Apart from the shorter lease of this process's writers.
+    with gcounter.time_limit(timings.fold_task_timeout):
+        # The last task must outlast another instance's lease: that instance may have stopped
+        # folding before the newest shard was opened.
+        must_wait = idle + 1 == MOST_IDLE_TASKS and folding.must_yield(holder)
+        folded = 0 if must_wait else gcounter.fold(spare_young=True, turn=holder)
         pending = gcounter.count_shards()
     result = {"folded": folded, "pending": pending}
     fields = {
@@ -32,10 +36,11 @@ def run_fold(task: Task, queue: Queue) -> dict[str, int]:
     message = "Fold in namespace %(namespace)r: shards folded %(folded)d, pending %(pending)d"
     log.info(message, fields, extra={"json_fields": fields})
 
-    idle = 0 if folded else _idle_before(task) + 1
+    if not must_wait:
+        idle = 0 if folded else idle + 1
     if pending and idle < MOST_IDLE_TASKS:
         following = Task(FOLD_TASK, task.partition, {IDLE: str(idle)} if idle else {})
-        queue.schedule(following, process.timings.fold_delay)
+        queue.schedule(following, timings.fold_lease if must_wait else timings.fold_delay)
     return result
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import sys
 import threading
+import time
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
@@ -56,7 +57,7 @@ def pushes(upkeep, monkeypatch):
 
 @pytest.fixture
 def wait():
-    """Stops the scheduler's clock. `wait(seconds)` moves it on, and runs the work that is due."""
+    """Stops the library's clocks. `wait(seconds)` moves them on, and runs the work that is due."""
     clock = SimpleNamespace(now=0.0)
 
     def wait(seconds):
@@ -64,7 +65,8 @@ def wait():
         scheduler.drain()
 
     with fresh_process(writers_fold=False):
-        process.monotonic = lambda: clock.now
+        start = time.time()
+        process.monotonic, process.clock = lambda: clock.now, lambda: start + clock.now
         yield wait
 
 
@@ -124,6 +126,23 @@ def test_one_task_covers_a_namespaces_saves_until_it_is_due(wait, upkeep, client
     wait(1)
     wait(30)
     assert folds() == namespaces
+
+
+def test_a_save_just_after_another_instances_last_fold_is_folded(wait, upkeep, client):
+    def fold_as_another_instance():
+        with client.context():
+            assert gcounter.fold(turn="another") == 1
+
+    save(client)
+    fold_as_another_instance()
+    for _ in range(2):  # This process's tasks find a shard pending, and yield to the lease.
+        save(client)
+        wait(2.3)
+        fold_as_another_instance()
+    save(client)
+    for _ in range(12):
+        wait(1)
+    assert folded(client) == 4
 
 
 def test_a_save_in_many_namespaces_starts_few_threads(upkeep, client, namespace, no_waiting):
