@@ -9,14 +9,13 @@ from datetime import UTC, datetime
 import pytest
 import webtest
 from flask import Flask
-from gcounter._jobs.state import MOST_WORKERS
 from google.api_core import exceptions as api
 from grpc import StatusCode
 
 from app import mount
 from gcounter import Counter, NotReady
-from gcounter._jobs import steps
-from gcounter._process import process
+from gcounter._jobs.job import most_workers
+from gcounter._jobs.scanning import Scanner
 from gcounter.tasks import FOLD_TASK, JOB_TASK
 from tests.building.helpers import revenue, rows, states, status_of, store_old, use, version
 from tests.platform import fake_cloud
@@ -53,7 +52,7 @@ class Queue:
         """The next task, once its time has come."""
         self.waiting().sort(key=lambda each: each[0])
         due, task = self._waiting.pop(0)
-        self._clock.now = max(due, self._clock.now)
+        self._clock.advance(seconds=max(due - self._clock.now, 0))
         return task
 
     def drain(self, send, most=200):
@@ -68,7 +67,6 @@ class Queue:
 def queue(clock, monkeypatch, timings):
     """A task takes one step, and its pushes have arrived when it ends."""
     timings(job_task=0, push_wait=60, push_timeout=60)
-    monkeypatch.setattr(process, "monotonic", lambda: clock.now)
     with fake_cloud.running() as cloud:
         for name, value in cloud.environment.items():
             monkeypatch.setenv(name, value)
@@ -190,7 +188,7 @@ def test_tasks_do_not_pile_up_while_steps_fail(instance, queue, client):
         for _ in range(60):
             if send(task := queue.take()).status_int != 204:
                 queue.add(task, 60)
-            assert len(queue.waiting()) <= MOST_WORKERS + 2
+            assert len(queue.waiting()) <= most_workers() + 2
         tap.intercept = deliver
         queue.drain(send)
         assert_built(Member, 45)
@@ -198,14 +196,14 @@ def test_tasks_do_not_pile_up_while_steps_fail(instance, queue, client):
 
 @pytest.mark.parametrize("refuses", [False, True], ids=["tasks", "threads"])
 def test_a_long_job_holds_up_no_fold(instance, queue, clock, monkeypatch, refuses):
-    scanning, folded, scan = threading.Event(), threading.Event(), steps._Step._scan
+    scanning, folded, scan = threading.Event(), threading.Event(), Scanner.scan
 
     def slow_scan(*arguments):
         scanning.set()
         assert folded.wait(60)
         return scan(*arguments)
 
-    monkeypatch.setattr(steps._Step, "_scan", slow_scan)
+    monkeypatch.setattr(Scanner, "scan", slow_scan)
     with instance("v2", NEW) as (Member, send), ThreadPoolExecutor() as pool:
         store_old(45)
         Member(plan="free").put()
