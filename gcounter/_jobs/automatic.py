@@ -125,7 +125,7 @@ def request_due_jobs(lease: Lease) -> None:
         return
     delay, upkeep = max(start - lease.now, 0), upkeep_for(partition)
     last = process.namespace_state(_LastRequest, partition)
-    work = start, not delay, tuple(lease.stored.catalog.jobs)
+    work = start, not delay, tuple(lease.stored.catalog.jobs), upkeep is None
     if last.work == work and last.age.seconds < process.timings.note / 2:
         return
     last.work, last.age = work, Stopwatch()

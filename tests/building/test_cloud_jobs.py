@@ -222,7 +222,7 @@ def test_a_long_job_holds_up_no_fold(instance, queue, clock, monkeypatch, refuse
         try:
             assert scanning.wait(60)
             clock.advance(seconds=5)
-            assert send(fold).json == {"folded": 1, "pending": 0}
+            assert send(fold).json == {"folded": 2, "pending": 0}  # The registration has a shard.
             assert states()["revenue"] == "building"
         finally:
             folded.set()

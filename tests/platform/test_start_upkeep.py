@@ -41,7 +41,7 @@ def test_what_an_earlier_process_left_is_folded(client, no_waiting, timings):
 
 
 def test_a_large_kind_is_built(client, no_waiting, timings):
-    timings(small_kind=10)
+    timings(small_kind=10, lease=0.5)  # Upkeep hears of the build when the lease is renewed.
 
     def count():
         with client.context(), contextlib.suppress(gcounter.NotReady):
