@@ -16,10 +16,12 @@ from app import mount
 from gcounter import Counter, NotReady
 from gcounter._jobs.job import most_workers
 from gcounter._jobs.scanning import Scanner
-from gcounter.tasks import FOLD_TASK, JOB_TASK
+from gcounter.tasks import FOLD_TASK, JOB_TASK, new_context
 from tests.building.helpers import revenue, rows, states, status_of, store_old, use, version
+from tests.exactness.models import put_raw
 from tests.platform import fake_cloud
 from tests.platform.processes import eventually
+from tests.support import connect
 from tests.support.faults import deliver
 from tests.support.tap import Tap
 
@@ -33,7 +35,7 @@ class Queue:
     """Holds what the loopback server has accepted until it is due, by the test's clock."""
 
     def __init__(self, cloud, clock):
-        self.cloud, self._clock = cloud, clock
+        self.cloud, self._clock, self._client = cloud, clock, connect()
         self._waiting, self._collected = [], 0
 
     def waiting(self):
@@ -48,11 +50,13 @@ class Queue:
     def add(self, task, seconds):
         self._waiting.append((self._clock.now + seconds, task))
 
-    def take(self):
+    def take(self, seconds_early=0):
         """The next task, once its time has come."""
         self.waiting().sort(key=lambda each: each[0])
         due, task = self._waiting.pop(0)
-        self._clock.advance(seconds=max(due - self._clock.now, 0))
+        self._clock.advance(seconds=max(due - seconds_early - self._clock.now, 0))
+        with new_context(self._client, "", "ticks"):
+            put_raw("Tick", {"tick": {}})  # Until a commit, a read may be dated before the jump.
         return task
 
     def drain(self, send, most=200):
@@ -148,12 +152,10 @@ def test_tasks_may_be_lost_repeated_late_or_sent_to_another_version(instance, qu
         assert_built(Member, 45)
 
 
-def test_a_task_that_comes_early_is_followed_by_another(instance, queue, clock):
+def test_a_task_that_comes_early_is_followed_by_another(instance, queue):
     with instance("v2", NEW) as (_, send):
         use()
-        task = queue.take()
-        clock.advance(seconds=-1)
-        send(task)
+        send(queue.take(seconds_early=1))
         queue.drain(send)
         assert status_of("revenue").checked
 
@@ -164,6 +166,7 @@ def test_reads_add_no_tasks_while_a_job_is_at_work(instance, queue, clock):
         use()
         for _ in range(3):
             send(queue.take())
+        use()  # A process asks for one poll when it first sees a job.
         before = len(queue.cloud.tasks)
         for _ in range(4):
             clock.advance(seconds=3)
