@@ -233,8 +233,10 @@ def _fresh(partition: Partition) -> Lease | None:
 
 def for_reading(partition: Partition) -> Task[Lease]:
     """A fresh copy. Outside `read_only`, this process's declarations are registered first."""
-    lease = _fresh(partition)
-    return lease if lease and lease.is_registered else (yield from renew(partition, lease))
+    yield from _join_renewal(partition)
+    if (lease := _fresh(partition)) and lease.is_registered:
+        return lease
+    return (yield from _shared(partition, renew(partition, lease)))
 
 
 def at_hand(partition: Partition) -> Lease | None:
@@ -252,12 +254,12 @@ def for_writing(partition: Partition) -> Task[Lease | None]:
     """The lease to commit under. None if Datastore has refused to note this process as a writer."""
     tenancy = _tenancy(partition)
     for _ in range(_MOST_RENEWALS):
-        yield from _wait_for_lookup(partition)
         yield from _poll(lambda: not _is_being_replaced(tenancy))
+        yield from _join_renewal(partition)
         if lease := at_hand(partition):
             return lease
         if not ((lease := _fresh(partition)) and lease.note_has_failed):
-            lease = yield from renew(partition, lease, writing=True)
+            lease = yield from _shared(partition, renew(partition, lease, writing=True))
         if lease.allows_commit:
             return lease
         if lease.note_has_failed:
@@ -309,24 +311,37 @@ def look_up(partition: Partition) -> Task[Lease]:
         return tenancy.install((yield from rows.read(Snapshot(partition), earlier)), age)
 
 
-class _Lookups(dict[Partition, ndb.Future]):
-    """The lookups that an event loop has started ahead of a save."""
-
-
 def prefetch(partition: Partition) -> None:
     """If the lease has run out, start its lookup now, so that a save that follows need not wait."""
-    tenancy, lookups = _tenancy(partition), contexts.per_event_loop(_Lookups)
-    is_stale = tenancy.lease and not tenancy.lease.is_fresh
-    # A lookup waits for unfinished commits, so they must not wait for it.
-    if is_stale and tenancy.has_written and partition not in lookups and not ordering.has_commits():
-        future = lookups[partition] = tasklets.start(look_up(partition))
-        future.add_done_callback(lambda _: lookups.pop(partition, None))
+    tenancy = _tenancy(partition)
+    is_stale = tenancy.has_written and not _fresh(partition)
+    if is_stale and _renewal_key(partition) not in contexts.per_event_loop(_Renewals):
+        _start_renewal(partition, look_up(partition))
 
 
-def _wait_for_lookup(partition: Partition) -> Task[None]:
-    if lookup := contexts.per_event_loop(_Lookups).get(partition):
-        with contextlib.suppress(Exception):  # The save will make its own, and report that error.
-            yield lookup
+class _Renewals(dict[tuple[Partition, float], ndb.Future]):
+    """The renewals under way on one event loop. Calls with the same time limit share them."""
+
+
+def _renewal_key(partition: Partition) -> tuple[Partition, float]:
+    return partition, blocks.deadline()
+
+
+def _start_renewal(partition: Partition, renewal: Task[Lease]) -> ndb.Future:
+    renewals, key = contexts.per_event_loop(_Renewals), _renewal_key(partition)
+    future = renewals[key] = ordering.start_ahead(renewal)
+    future.add_done_callback(lambda _: renewals.pop(key, None))
+    return future
+
+
+def _shared(partition: Partition, renewal: Task[Lease]) -> Task[Lease]:
+    lease: Lease = yield _start_renewal(partition, renewal)
+    return lease
+
+
+def _join_renewal(partition: Partition) -> Task[None]:
+    while renewal := contexts.per_event_loop(_Renewals).get(_renewal_key(partition)):
+        yield renewal
 
 
 # Committing under a lease

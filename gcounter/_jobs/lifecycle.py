@@ -196,9 +196,10 @@ def _note_check(entry: Entry, job: Job, plan: Plan) -> None:
         entry.is_recounted |= bool(
             job.spec.purpose == "recount" and fix and wrong and declaration.needs
         )
-        names = declaration.stored_names if findings.scanned.get(entry.kind) else ()
+        is_build = fix and entry.family not in plan.ready and findings.scanned.get(entry.kind)
+        names = declaration.stored_names if is_build else entry.unseen
         entry.unseen = tuple(n for n in names if f"{entry.kind}.{n}" not in findings.properties)
-        if entry.unseen:
+        if is_build and entry.unseen:
             log.warning(describe_unseen(entry))
 
 

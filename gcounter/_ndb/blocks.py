@@ -65,12 +65,16 @@ def time_limit(seconds: float) -> Iterator[None]:
         yield
 
 
-def seconds_left() -> float:
-    """The time until the tightest `time_limit` runs out, or infinity if there is none."""
-    deadline = math.inf
+def deadline() -> float:
+    """When the tightest `time_limit` runs out, by the monotonic clock. It may be infinite."""
+    earliest = math.inf
     for block in entered.get():
-        deadline = min(deadline, block.deadline)
-    return deadline - time.monotonic()
+        earliest = min(earliest, block.deadline)
+    return earliest
+
+
+def seconds_left() -> float:
+    return deadline() - time.monotonic()
 
 
 @contextlib.contextmanager

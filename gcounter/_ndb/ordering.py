@@ -113,10 +113,14 @@ def enqueue(footprint: Footprint, task: Task[Any]) -> ndb.Future:
     ahead = queue.ahead_of(footprint)
     if _ANY_WRITE in footprint.topics and _QUEUED not in blocks.entered.get():
         ahead += islice(reversed(queue.commits), _COMMITS_AT_ONCE - 1, _COMMITS_AT_ONCE)
-    marked = (*blocks.entered.get(), _QUEUED)
-    future = blocks.call_inside(marked, tasklets.start, _after(ahead, task))
+    future = start_ahead(_after(ahead, task))
     queue.add(future, footprint.topics)
     return future
+
+
+def start_ahead(task: Task[Any]) -> ndb.Future:
+    """Start a task whose reads do not wait for commits, so that a commit can wait for it."""
+    return blocks.call_inside((*blocks.entered.get(), _QUEUED), tasklets.start, task)
 
 
 def _after(ahead: list[ndb.Future], task: Task[Any]) -> Task[Any]:
@@ -133,11 +137,6 @@ def _wait_for(calls: list[ndb.Future]) -> Task[None]:
 def after_commits() -> Task[None]:
     """Wait for all unfinished commits. A read of counters must, since any may change a counter."""
     return _wait_for(contexts.per_event_loop(_Queue).ahead_of(_AFTER_ALL_WRITES))
-
-
-def has_commits() -> bool:
-    """Whether this event loop has an unfinished commit that later calls may wait for."""
-    return bool(contexts.per_event_loop(_Queue).commits)
 
 
 def is_last_commit() -> bool:

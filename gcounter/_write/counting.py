@@ -10,6 +10,7 @@ from .._catalog.leases import Commit, Lease
 from .._jobs import automatic
 from .._names import Actions
 from .._ndb import blocks, tasklets
+from .._ndb.retries import rpc_timeout
 from .._ndb.tasklets import Task
 from .._ndb.wire import Entity, Key, Partition, kind_of
 from .._rules import held as models
@@ -47,6 +48,7 @@ class Counting:
             self._start_over()
 
     def _fetch(self, partition: Partition, transaction: bytes) -> Task[Lease | None]:
+        rpc_timeout(None)  # Past the time limit, a put fails as it does when it has its lease.
         with blocks.time_limit(self._timeout) if self._timeout else contextlib.nullcontext():
             lease = yield from leases.for_writing(partition)
             if lease is None and transaction:

@@ -160,6 +160,7 @@ DAMAGE = {
 @pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize("row", ["shard", "total"])
 def test_an_unreadable_row_blocks_only_itself_and_is_never_guessed_at(tap, caplog, row, damage):
+    assert Counter.get_count("geo:us") == 0
     name = "shard-0-1-sealed" if row == "shard" else f"total-{layout.digest('geo:us')}"
     nodes = ["geo:us"] if row == "total" else ["", "geo", "geo:us"]
     put_raw(

@@ -4,7 +4,6 @@ import itertools
 import signal
 import subprocess
 import sys
-import time
 import uuid
 
 import pytest
@@ -15,6 +14,7 @@ from gcounter.testing import fresh_process
 from tests.exactness.models import RacedItem, put_raw
 from tests.exactness.oracle import assert_exact, listed_counts
 from tests.support import connect
+from tests.support.clock import Clock
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +67,8 @@ def test_a_killed_recount_is_finished_by_the_next(deaths):
 
     left = []
     for _ in deaths("recount", prepare):
-        with fresh_process(clock=lambda: time.time() + 20):  # By then its lease has run out.
+        with Clock().for_datastore() as clock, fresh_process():
+            clock.advance(seconds=20)  # By then its lease has run out.
             left.append(len(gcounter.recount(RacedItem, fix=True)))
         assert_exact()
     assert left == sorted(left, reverse=True)
