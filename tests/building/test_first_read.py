@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
-from gcounter._ready import errands, watch
+from gcounter._catalog import leases
 from google.api_core import exceptions as api
 from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter, NotReady
-from gcounter._ndb import contexts
+from gcounter._ndb import contexts, tasklets
 from tests.building.helpers import (
     revenue,
     rows,
@@ -96,7 +96,7 @@ def test_small_is_up_to_5000_entities(release):
 def test_a_large_kind_raises_until_its_job_ends(release, tiny_limits, read, right):
     with release(WHOLE) as Member:
         store_old(30)
-        with pytest.raises(NotReady, match=r"Nothing here is running.*recount --fix"):
+        with pytest.raises(NotReady, match=r"Nothing here is running.*gcounter build"):
             read(Member)
         assert run_due_jobs() == 1
         assert read(Member) == right
@@ -171,7 +171,8 @@ def test_racing_first_reads_share_one_scan(release, client):
         assert [f.result() for f in [Counter.get_count_async("plan:pro") for _ in "ab"]] == [40] * 2
 
 
-def test_a_read_does_not_wait_for_a_build_that_is_held_up(release, clock):
+def test_a_read_does_not_wait_long_for_a_build_that_is_held_up(release, timings):
+    timings(small_job=0.2)
     with release(version()):
         store_old(4)
         use()
@@ -179,7 +180,6 @@ def test_a_read_does_not_wait_for_a_build_that_is_held_up(release, clock):
         seen = []
 
         def elsewhere(progress):
-            clock.advance(seconds=(errands.SECONDS + 1) * (not seen))
             with ThreadPoolExecutor() as pool:
                 seen.append(pool.submit(read, ndb.get_context().client).result())
 
@@ -228,10 +228,23 @@ def test_the_switch_turns_automatic_jobs_off(release, monkeypatch):
         assert states() == {"plan:%s": "ready"}
 
 
-@pytest.mark.parametrize("failing", ["lookup", "commit"])
-def test_a_save_outlives_a_catalog_that_fails(release, client, failing):
+def test_a_save_that_cannot_read_the_catalog_raises(release, client, timings):
     def intercept(name, request, send):
-        if name == failing and "GCounterCatalog" in str(request):
+        if "GCounterCatalog" in str(request):
+            raise api.ServiceUnavailable("No.")
+        return send(request)
+
+    timings(failure_pause=0.0001)
+    Tap(client, sees_catalog=True).intercept = intercept
+    with release(version()) as Member:
+        with pytest.raises(gcounter.StoreUnavailable, match="4 attempts"):
+            Member(plan="pro").put()
+        assert rows("Member") == []
+
+
+def test_a_save_outlives_a_registration_that_fails(release, client):
+    def intercept(name, request, send):
+        if name == "commit" and "GCounterCatalog" in str(request):
             raise api.PermissionDenied("No.")
         return send(request)
 
@@ -244,19 +257,22 @@ def test_a_save_outlives_a_catalog_that_fails(release, client, failing):
         assert Counter.get_count("plan:pro") == 1
 
 
-def test_a_save_does_not_wait_long_for_the_catalog(release, client, monkeypatch):
-    monkeypatch.setattr(watch, "SAVE_WAIT_SECONDS", 0.05)
-    gate = threading.Event()
-
-    def intercept(name, request, send):
-        assert "GCounterCatalog" not in str(request) or gate.wait(30)
+def test_a_save_outlives_a_note_that_fails_and_is_still_counted(release, client):
+    def refuse(name, request, send):
+        if name == "commit" and "GCounterCatalog" in str(request):
+            raise api.PermissionDenied("No.")
         return send(request)
 
-    Tap(client, sees_catalog=True).intercept = intercept
     with release(version()) as Member:
         Member(plan="pro").put()
-        gate.set()
-        assert Counter.get_count("plan:pro") == 1
+    tap = Tap(client, sees_catalog=True)
+    with release(WHOLE, is_other=True) as Member:
+        tap.intercept = refuse
+        Member(plan="pro").put()
+        ndb.transaction(Member(plan="pro").put)
+        reads = [call.request for call in tap.take() if call.name == "lookup"]
+        assert sum(bool(read.read_options.transaction) for read in reads) == 2
+        assert Counter.get_count("plan:pro") == 3
 
 
 def test_a_process_with_no_models_knows_from_the_catalog(release, tiny_limits):
@@ -265,10 +281,9 @@ def test_a_process_with_no_models_knows_from_the_catalog(release, tiny_limits):
         use()
     with release():
         for read in lambda: Counter.get_count("plan:pro"), gcounter.aggregate("revenue").get:
-            with pytest.raises(NotReady, match="has not imported its model"):
+            with pytest.raises(NotReady, match="Nothing here is running"):
                 read()
-        with release(WHOLE):
-            run_due_jobs()
+        run_due_jobs()
         assert Counter.get_count("plan:pro") == 30
         assert gcounter.aggregate("Revenue")["pro"].get() == 150
 
@@ -279,7 +294,7 @@ def test_a_manual_count_is_never_overwritten_by_a_build(release):
     with release(WHOLE):
         store_old(2)
         assert Counter.get_counts(["city:nowhere", "city:c1"]) == {"city:nowhere": 9, "city:c1": 1}
-        with pytest.raises(NotReady, match=r"change_counter may have.*--fix"):
+        with pytest.raises(NotReady, match=r"change_counter has changed.*--fix"):
             Counter.get_count("plan:pro")
         assert (run_due_jobs(), status_of("plan:%s").drift) == (0, 1)
         assert gcounter.recount(fix=True) == {"plan:pro": (7, 2)}
@@ -289,23 +304,23 @@ def test_a_manual_count_is_never_overwritten_by_a_build(release):
         }
 
 
-@pytest.mark.skip(reason="An unimported subclass no longer fails a build.")
-def test_a_build_that_fails_says_why_and_is_tried_again_later(release, clock):
+def test_a_build_that_fails_says_why_and_is_tried_again_later(release, clock, tiny_limits):
     def declare():
         class Member(gcounter.CountedModel, ndb.PolyModel):
-            plan = gcounter.StringProperty("plan:%s")
+            plan = ndb.StringProperty()
+            tier = gcounter.ComputedProperty(lambda member: member.plan, "tier:%s")
 
         return Member
 
     with release(declare) as Member:
         store_old(2, **{"class": ["Member", "Patron"]})
-        with pytest.raises(NotReady, match="could not build it: Cannot count a Patron: import"):
-            Counter.get_count("plan:pro")
+        with pytest.raises(NotReady, match="last job failed: This process lacks what 'tier:%s'"):
+            Counter.get_count("tier:pro")
         assert run_due_jobs() == 0
         type("Patron", (Member,), {})
         clock.advance(minutes=15)
-        assert Counter.get_count("plan:pro") == 2
-        assert [(each.state, each.problem) for each in gcounter.status()] == [("ready", None)]
+        assert (run_due_jobs(), Counter.get_count("tier:pro")) == (1, 2)
+        assert status_of("tier:%s").state == "ready"
 
 
 def test_a_cursor_from_before_the_build_still_counts_the_older_entities(release):
@@ -318,8 +333,8 @@ def test_a_cursor_from_before_the_build_still_counts_the_older_entities(release)
         assert ([child.name for child in rest.items], rest.total) == (["city:c2", "city:c3"], 4)
 
 
-def test_a_transaction_that_has_read_the_parent_does_not_wait_on_its_own_lock(release, monkeypatch):
-    monkeypatch.setattr(errands, "WAIT_SECONDS", 0.5)
+def test_a_transaction_that_has_read_the_parent_does_not_wait_on_its_own_lock(release, timings):
+    timings(small_job=0.5)
 
     def read():
         return Counter.get_count("plan"), Counter.get_count("plan:pro")
@@ -341,31 +356,12 @@ def test_a_process_with_no_models_waits_for_each_kind_that_feeds_a_counter(relea
         Counter.get_count("plan:pro")
 
 
-def test_a_save_outlives_a_thread_that_cannot_start(release):
-    with release(version()) as Member:
-        with mock.patch.object(threading.Thread, "start", refusing_to_start("gcounter-quick")):
-            Member(plan="pro").put()
-        with gcounter.time_limit(10):
-            assert Counter.get_count("plan:pro") == 1
-
-
-def refusing_to_start(name, start=threading.Thread.start):
-    def refuse(thread):
-        if thread.name == name:
-            raise RuntimeError("can't start new thread")
-        start(thread)
-
-    return refuse
-
-
 def test_namespaces_share_one_copy_of_the_declarations(release, namespace):
     def declarations_seen(suffix):
         with ndb.get_context().new(namespace=namespace + suffix).use():
             use()
-            partition = contexts.current_partition()
-            watch.Watch.forget(partition)
-            view = watch.Watch.of(partition).view(partition)
-        return [view.ours, *(entry.declaration for entry in view.catalog.entries.values())]
+            lease = tasklets.run(leases.look_up(contexts.current_partition()))
+        return [lease.rules, *(entry.data for entry in lease.view.entries.values())]
 
     with release(WHOLE):
         one, other = map(declarations_seen, ["-a", "-b"])
@@ -402,12 +398,8 @@ def test_a_read_lets_a_build_that_is_under_way_finish(release, client):
         assert scanned(tap) == 4
 
 
-def test_a_save_to_many_namespaces_waits_for_their_catalogs_together(
-    release, namespace, monkeypatch
-):
-    together, refresh = threading.Barrier(3, timeout=3), watch.Watch.refresh
-    monkeypatch.setattr(watch, "SAVE_WAIT_SECONDS", 30)
-    monkeypatch.setattr(watch.Watch, "refresh", lambda *a: (together.wait(), refresh(*a))[1])
+def test_a_save_to_many_namespaces_reads_their_catalogs_together(release, client, namespace):
     with release(version()) as Member:
-        ndb.put_multi(Member(id=1, namespace=namespace + suffix) for suffix in "abc")
-    assert not together.broken
+        tap = Tap(client, sees_catalog=True)
+        ndb.put_multi(Member(namespace=namespace + suffix) for suffix in "abc")
+        assert tap.names()[:4] == ["lookup", "lookup", "lookup", "run_query"]

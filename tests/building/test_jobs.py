@@ -3,17 +3,20 @@
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
+from unittest import mock
 
 import pytest
-from gcounter._jobs.state import LEASE_SECONDS
+from gcounter._jobs.state import process.timings.job_lease
 from gcounter._jobs.steps import Outcome, Worker
 from google.api_core import exceptions as api
 from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter
-from gcounter._jobs import ranges, scanning, steps
+from gcounter._catalog import leases
+from gcounter._ndb import tasklets
+from gcounter._jobs.runner import Outcome, Runner
+from gcounter._process import process
 from tests.building.helpers import (
     revenue,
     rows,
@@ -41,23 +44,22 @@ def assert_right(Member):
             expected[name] = expected.get(name, 0) + 1
     assert Counter.descendants() == expected
     assert Member.revenue.get() == sum(member.paid for member in members)
-    assert (set(states().values()), rows("GCounterJob"), rows("GCounterTally")) == (
+    assert (set(states().values()), rows("GCounterJob"), rows("GCounterScratch")) == (
         {"ready"},
         [],
         [],
     )
 
 
-def test_a_kind_is_scanned_in_parts_and_its_report_says_how_much(release, client, store_name):
+def test_a_kind_is_scanned_in_parts_and_its_report_says_how_much(
+    release, client, store_name, timings
+):
+    timings(tally_bytes=2000, scratch_row_bytes=1000, corrections_per_commit=1000)
     with release(WHOLE) as Member:
         store_old(600)
         ndb.put_multi(Member(id=n + 1, plan="free", city="oslo", paid=1) for n in range(100))
         tap, seen = Tap(client), []
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("gcounter._jobs.scanning.TALLY_BYTES", 2000)
-            patch.setattr("gcounter._jobs.tallies.MOST_NAMES", 500)
-            patch.setattr("gcounter._jobs.correcting.COMMIT_SIZE", 1000)
-            report = gcounter.recount(fix=True, progress=seen.append)
+        report = gcounter.recount(fix=True, progress=seen.append)
         assert (len(report), report.findings.wrong.count) == (603, 603)
         assert report.findings.scanned == {"Member": 700}
         assert list(report) == sorted(report)
@@ -92,7 +94,7 @@ def test_any_step_may_be_killed_repeated_or_lost_while_writes_go_on(release, cli
         while outcome is not Outcome.ENDED:
             tap.intercept = flaky
             try:
-                outcome = Worker(first.partition, first.job_id, ranges_at_once=2).step()
+                outcome = Runner(first.partition, first.job_id).step()
             except (api.DataLoss, gcounter.StoreUnavailable):
                 deaths += 1
             tap.intercept = deliver
@@ -192,36 +194,39 @@ def test_a_worker_that_is_overtaken_in_a_step_corrects_nothing(release, client, 
         assert_right(Member)
 
 
-def test_only_a_process_with_the_same_declarations_takes_a_step(release):
+def test_any_process_can_take_a_step(release):
     with release(WHOLE):
         store_old(45)
         use()
         [worker] = start_due_jobs()
-    with release(version(("plan", "city"), default="free", revenue=revenue())):
-        assert worker.step() is Outcome.BUSY
-    with release(WHOLE):
-        assert worker.step() is Outcome.PLANNED
+    with release():
+        assert (worker.step(), worker.run(waits=True)) == (Outcome.PLANNED, Outcome.ENDED)
+    with release(WHOLE) as Member:
+        assert_right(Member)
 
 
-def test_a_small_kind_that_is_slow_goes_on_as_a_job(release, monkeypatch):
-    monkeypatch.setattr(ranges, "SMALL", 100)
-    monkeypatch.setattr(steps, "SCAN_SECONDS", 0)
+def test_a_small_kind_that_is_slow_goes_on_as_a_job(release, timings):
+    timings(small_kind=100, scan_step=0)
     with release(WHOLE) as Member:
         store_old(45)
         assert gcounter.recount(fix=True).findings.scanned == {"Member": 45}
         assert_right(Member)
 
 
-def test_a_huge_job_reads_at_a_whole_minute(release, client, monkeypatch):
-    monkeypatch.setattr(ranges, "MOST_COUNTED", 20)
-    monkeypatch.setattr(steps, "_MINUTE", 10**6)
+def test_a_huge_job_reads_at_a_whole_minute(release, client, clock, timings):
+    def note(progress):
+        seen.append(progress)
+        clock.advance(seconds=5 * progress.stage.startswith("Waiting"))
+
+    timings(huge_kind=20)
     with release(WHOLE) as Member:
         store_old(45)
         tap, seen = Tap(client), []
-        gcounter.recount(fix=True, progress=seen.append)
+        gcounter.recount(fix=True, progress=note)
         requests = [call.request for call in tap.take() if call.name == "run_query"]
         scans = [r for r in requests if "Member" in str(r.query.kind) and not r.query.projection]
-        assert {request.read_options.read_time.microsecond for request in scans} == {0}
+        [time] = {request.read_options.read_time.timestamp() for request in scans}
+        assert time > 0
         assert "Scanning ranges" in {step.stage for step in seen}
         assert_right(Member)
 
@@ -237,7 +242,7 @@ def test_an_expired_snapshot_ends_the_job_and_corrects_nothing(release, client):
         Tap(client).intercept = expire
         with pytest.raises(gcounter.SnapshotExpired, match="point-in-time recovery"):
             gcounter.recount(fix=True)
-        assert rows("GCounter") == rows("GCounterJob") == rows("GCounterTally") == []
+        assert rows("GCounter") == rows("GCounterJob") == rows("GCounterScratch") == []
 
 
 def test_a_job_that_starts_again_in_parts_skips_no_name(release, clock):
@@ -258,23 +263,28 @@ def test_a_job_that_starts_again_in_parts_skips_no_name(release, clock):
         assert_right(Member)
 
 
-def test_a_job_from_before_a_long_rollback_builds_nothing(release, clock):
+@pytest.mark.parametrize("stage", ["Scanning", "Correcting counters"])
+def test_a_job_whose_declaration_is_dropped_and_returns_makes_nothing_ready(release, stage):
     with release(WHOLE):
         store_old(45)
         use()
         [worker] = start_due_jobs()
-        while status_of("revenue").progress.stage != "Correcting counters":
+        while status_of("revenue").progress.stage != stage:
             worker.step()
-    with release(version(())):
-        use()
-        store_old(3, prefix="late")
-        clock.advance(days=1)
-        use()
+    with release(version(())) as Member:
+        tasklets.run(leases.update(worker.partition, drop_all))
+        ndb.put_multi(Member(plan="pro", city="late", paid=1) for _ in range(3))
     with release(WHOLE) as Member:
         use()
-        while run_due_jobs():
-            pass
+        worker.run(waits=True)
+        assert set(states().values()) == {"building"}
+        assert run_due_jobs() == 1
         assert_right(Member)
+
+
+def drop_all(edit):
+    for entry in edit.catalog.counted().values():
+        edit.catalog.drop(entry)
 
 
 def test_a_stopped_recount_whose_snapshot_has_expired_starts_afresh(release, client):
@@ -300,8 +310,10 @@ def test_a_stopped_recount_whose_snapshot_has_expired_starts_afresh(release, cli
 
 
 def test_a_resumed_recount_reports_what_it_had_already_found(release):
+    was_compared = [True, False]
+
     def stop(progress):
-        if progress.stage == "Comparing counters" and progress.done == progress.total:
+        if progress.stage == "Comparing counters" and was_compared.pop():
             raise KeyboardInterrupt
 
     with release(version()):
@@ -313,7 +325,7 @@ def test_a_resumed_recount_reports_what_it_had_already_found(release):
 
 def test_a_write_that_is_refused_for_good_ends_the_job(release, client):
     def refuse(name, request, send):
-        if name == "commit" and "GCounterTally" in str(request):
+        if name == "commit" and "GCounterScratch" in str(request):
             raise api.InvalidArgument("The transaction is too big.")
         return send(request)
 
@@ -326,41 +338,40 @@ def test_a_write_that_is_refused_for_good_ends_the_job(release, client):
             worker.step(), worker.step()
         assert (run_due_jobs(), status_of("revenue").problem) == (
             0,
-            "400 The transaction is too big.",
+            "Its last job failed: 400 The transaction is too big.",
         )
 
 
-def test_a_step_ends_within_its_lease_however_slow_the_entities(release, clock, monkeypatch):
+def test_a_step_ends_within_its_lease_however_slow_the_entities(release, clock):
     """Or else other workers would take its part, and each other's, without end."""
 
     def slowly(member):
         clock.advance(seconds=1)
         return member.plan
 
-    monkeypatch.setattr(scanning, "time", SimpleNamespace(monotonic=lambda: clock.now))
     with release(version((), tier=lambda: gcounter.ComputedProperty(slowly, "tier:%s"))):
         store_old(19)
         use()
         [worker], outcome = start_due_jobs(), None
         while outcome is not Outcome.ENDED:
             started, outcome = clock.now, worker.step()
-            assert clock.now - started < LEASE_SECONDS
+            assert clock.now - started < process.timings.job_lease
         assert Counter.get_count("tier:pro") == 19
 
 
-def test_a_kind_that_cannot_be_counted_in_time_is_scanned_as_a_huge_one(
-    release, client, monkeypatch
-):
+def test_a_kind_that_cannot_be_counted_in_time_is_scanned_as_a_huge_one(release, client, clock):
     def time_out(name, request, send):
         if name == "run_aggregation_query" and "Member" in str(request):
             raise api.DeadlineExceeded("Too many rows.")
         return send(request)
 
-    monkeypatch.setattr(steps, "_MINUTE", 10**6)
     with release(WHOLE) as Member:
         store_old(12)
         Tap(client).intercept = time_out
-        assert gcounter.recount(fix=True).findings.scanned == {"Member": 12}
+        report = gcounter.recount(
+            fix=True, progress=lambda now: clock.advance(seconds=10 * ("Waiting" in now.stage))
+        )
+        assert report.findings.scanned == {"Member": 12}
         assert_right(Member)
 
 
@@ -372,8 +383,88 @@ def test_a_job_whose_claim_is_lost_corrects_nothing_twice(release, steps_taken):
         [worker] = start_due_jobs()
         for _ in range(steps_taken):
             assert worker.step() is not Outcome.ENDED
-        ndb.Key("GCounterCatalog", "catalog").delete()
+        ndb.delete_multi(ndb.Key("GCounterCatalog", n) for n in ("declarations", "declarations-backup"))
         gcounter.recount(fix=True)
         while worker.step() is not Outcome.ENDED:
             pass
         assert_right(Member)
+
+
+@pytest.mark.parametrize("skew", [-1200, 60])
+def test_a_workers_own_clock_does_not_age_a_lease(release, clock, skew):
+    with release(WHOLE):
+        store_old(45)
+        use()
+        [first] = start_due_jobs()
+
+        def meddle(progress):
+            with ThreadPoolExecutor() as pool, mock.patch.object(process, "clock", lambda: clock.now + skew):
+                outcomes.append(pool.submit(step_elsewhere, ndb.get_context().client).result())
+
+        def step_elsewhere(client):
+            with client.context():
+                return Runner(first.partition, first.job_id).step()
+
+        outcomes, first.on_progress = [], meddle
+        assert (first.step(), outcomes) == (Outcome.PLANNED, [Outcome.BUSY])
+
+
+def test_a_refused_sample_of_keys_leaves_one_range(release, client):
+    def refuse(name, request, send):
+        if "__scatter__" in str(request):
+            refused.append(name)
+            raise api.FailedPrecondition("no matching index found.")
+        return send(request)
+
+    with release(WHOLE) as Member:
+        store_old(90)
+        refused, Tap(client).intercept = [], refuse
+        assert gcounter.recount(fix=True).findings.scanned == {"Member": 90}
+        assert refused == ["run_query"]
+        assert_right(Member)
+
+
+def test_a_step_of_a_scan_writes_one_scratch_row_however_many_parts_there_are(
+    release, client, timings
+):
+    timings(tally_bytes=2**20, scratch_row_bytes=800_000, corrections_per_commit=4000)
+    with release(WHOLE) as Member:
+        store_old(1500)
+        tap = Tap(client)
+        gcounter.build()
+        commits = [call.request.mutations for call in tap.take() if call.name == "commit"]
+        inserts = [sum("GCounterScratch" in str(m.insert.key) for m in each) for each in commits]
+        assert (max(inserts), Member.revenue.get()) == (1, 7500)
+
+
+@pytest.mark.parametrize("steps_taken", [0, 2, 9])
+def test_a_cancelled_build_leaves_nothing_and_waits_for_build(release, clock, steps_taken):
+    with release(WHOLE) as Member:
+        store_old(45)
+        use()
+        [worker] = start_due_jobs()
+        for _ in range(steps_taken):
+            assert worker.step() is not Outcome.ENDED
+        assert gcounter.cancel("revenue") == ["city:%s", "plan:%s", "revenue"]
+        assert (worker.step(), rows("GCounterJob"), rows("GCounterScratch")) == (Outcome.ENDED, [], [])
+        clock.advance(days=2)
+        with pytest.raises(gcounter.NotReady, match="cancelled.*gcounter build"):
+            Member.revenue.get()
+        assert (run_due_jobs(), gcounter.cancel()) == (0, [])
+        gcounter.build()
+        assert_right(Member)
+
+
+def test_a_recount_that_is_cancelled_says_so_and_does_not_start_again(release, elsewhere):
+    def cancel_once(progress):
+        if progress.done > 25 and not cancelled:
+            cancelled.extend(elsewhere(gcounter.cancel))
+
+    with release(version()):
+        store_old(200)
+        cancelled = []
+        with pytest.raises(gcounter.ModelTrackingError, match="cancelled"):
+            gcounter.recount(fix=True, progress=cancel_once)
+        assert (cancelled, rows("GCounterJob")) == (["plan:%s"], [])
+        with pytest.raises(gcounter.InvalidArgument, match="No declaration is named 'typo'"):
+            gcounter.cancel("typo")

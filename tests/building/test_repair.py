@@ -10,6 +10,8 @@ from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter, InvalidArgument, ModelTrackingError, recount
+from gcounter._jobs.tallies import Scratch
+from gcounter._storage.layout import digest
 from tests.building.harms import (
     by_paid,
     computing,
@@ -20,25 +22,43 @@ from tests.building.harms import (
     total_key,
     two_models,
 )
-from tests.building.helpers import revenue, rows, scanned, states, store_old, version
+from tests.building.helpers import revenue, rows, scanned, states, store_old, use, version
 from tests.exactness.models import put_raw
 from tests.support.console import edit_in_the_console
 from tests.support.tap import Tap
 
 
-def test_a_counter_that_an_unimported_model_feeds_is_not_corrected(release):
+def test_a_recount_counts_a_model_that_it_has_not_imported(release):
     with release(two_models) as (Member, Guest):
         ndb.put_multi([Member(plan="pro"), Guest(plan="pro")])
-    with release(version()):
-        with pytest.raises(
-            ModelTrackingError, match="also fed by Guest, which this process has no"
-        ):
-            recount(fix=True)
-        report = recount()
-        assert (report, report.findings.doubtful.examples) == ({}, {"plan:pro": (2, 1)})
-        assert (Counter.get_count("plan:pro"), rows("GCounterJob")) == (2, [])
-        assert recount(retired=["plan:%s"], fix=True) == {"plan:pro": (2, 1)}
+        store_old(1, "Guest")
+    with release():
+        assert recount() == {"plan:pro": (2, 3)}
+    with release(version()) as Member:
+        assert recount(Member, fix=True) == {"plan:pro": (2, 3)}
+        assert (Counter.get_count("plan:pro"), rows("GCounterJob")) == (3, [])
+        assert recount(retired=["plan:%s"]) == {"plan:pro": (3, 1)}
+        assert recount(retired=["plan:%s"], fix=True) == {"plan:pro": (3, 1)}
         assert [each.kind for each in gcounter.status()] == ["Member"]
+
+
+@pytest.mark.parametrize("ready", [False, True])
+def test_a_damaged_count_of_misses_is_removed_and_its_declaration_built(release, ready):
+    with release(version(("plan", "city"))):
+        store_old(3)
+        gcounter.Counter.incr("views")
+        use()
+        gcounter.fold()
+        [name, _] = [name for name in paths() if name.startswith("%Aggregates:%misses:")]
+        ready and gcounter.build()
+        put_raw("GCounter", {total_key(name).id(): {"data": "{", "nodes": [digest(name)]}})
+        recount(fix=True)
+        assert Counter.get_counts(["plan:pro", "city:c1"]) == {"plan:pro": 3, "city:c1": 1}
+        assert set(states().values()) == {"ready"}
+
+
+def paths():
+    return [row.properties["path"].blob_value.decode() for row in rows("GCounter")]
 
 
 @pytest.mark.parametrize("folded", [False, True])
@@ -169,7 +189,7 @@ def test_an_empty_namespace_is_left_empty(release):
 
 
 def everything_stored():
-    kinds = ["GCounter", "GCounterHistory", "GCounterCatalog", "GCounterJob", "GCounterTally"]
+    kinds = ["GCounter", "GCounterHistory", "GCounterCatalog", "GCounterJob", "GCounterScratch"]
     return str([rows(kind) for kind in kinds])
 
 
@@ -193,7 +213,7 @@ def test_purge_refuses_what_a_declaration_in_use_counts_entities_in(release, nam
         with pytest.raises(InvalidArgument, match="Cannot purge 'plan:pro': Member still counts"):
             Counter.purge(name)
     with release():
-        with pytest.raises(InvalidArgument, match="Member may count entities there"):
+        with pytest.raises(InvalidArgument, match="Member still counts entities there"):
             Counter.purge(name)
         assert Counter.descendants() == {"plan:pro": 1, "plan:pro:views": 1}
 
@@ -268,12 +288,12 @@ def test_purge_removes_the_names_that_a_dead_job_held(release, clock, tiny_limit
     with release(version(("city",))) as Member:
         keys = ndb.put_multi(Member(city=f"example-{n}") for n in range(45))
         with (
-            mock.patch("gcounter._storage.records.delete", side_effect=KeyboardInterrupt),
+            mock.patch.object(Scratch, "some_deletes", side_effect=KeyboardInterrupt),
             pytest.raises(KeyboardInterrupt),
         ):
             recount(progress=die, workers=1)
-        assert rows("GCounterTally")
+        assert rows("GCounterScratch")
         ndb.delete_multi(keys)
         clock.advance(minutes=2)
         Counter.purge("city")
-        assert rows("GCounterTally") == rows("GCounterJob") == []
+        assert rows("GCounterScratch") == rows("GCounterJob") == []
