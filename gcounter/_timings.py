@@ -82,6 +82,8 @@ class Timings:
     """How old a process's copy of the catalog may be when it sends a commit."""
     note: float = 5 * MINUTE
     """How often a process notes in the catalog that it writes, or holds a declaration."""
+    writer_active: float = 6 * MINUTE
+    """How long after its note a writer's commits may land: `note` and `spread`, and a margin."""
     lack_note: float = HOUR
     """How often a process notes in the catalog that it lacks a declaration."""
     deploy: float = 15 * MINUTE

@@ -142,11 +142,10 @@ class Catalog(Struct, omit_defaults=True):
 
     def other_writers(self, now: float) -> list[Writer]:
         """The other processes that may still hold a lease, or have a commit under way."""
-        longest = process.timings.note + process.timings.spread
         return [
             writer
             for name, writer in self.writers.items()
-            if name != process.name and now - writer.noted_at <= longest
+            if name != process.name and now - writer.noted_at < process.timings.writer_active
         ]
 
 

@@ -16,7 +16,6 @@ from gcounter._jobs import automatic
 from gcounter._maintenance import scheduler
 from gcounter._process import Process
 from gcounter._rules import zones
-from tests.rules.test_zones import other_rules
 from tests.building.helpers import (
     revenue,
     rows,
@@ -29,6 +28,7 @@ from tests.building.helpers import (
     version,
 )
 from tests.exactness.models import put_raw
+from tests.rules.test_zones import other_rules
 from tests.support.tap import Tap
 
 HOUR, DAY = 60, 24 * 60
@@ -402,7 +402,7 @@ def test_a_conflict_lasts_until_nobody_has_held_the_stored_version(bare, with_up
 )
 def test_a_command_ends_a_conflict_at_once(bare, release, end_it):
     with release(TRIAL):
-        with pytest.raises(NotReady, match="cannot be built.*another version"):
+        with pytest.raises(NotReady, match=r"cannot be built.*another version"):
             gcounter.build()
         assert "conflict" in gcounter.recount().findings.left_out["plan:%s"]
         end_it()
@@ -735,7 +735,9 @@ def test_a_damaged_catalog_is_restored_from_its_backup(settled, release, client,
 def test_with_both_rows_damaged_the_models_build_it_again(release):
     with release(version()) as Member:
         Member(plan="pro").put()
-        put_raw("GCounterCatalog", {n: {"data": "{"} for n in ("declarations", "declarations-backup")})
+        put_raw(
+            "GCounterCatalog", {n: {"data": "{"} for n in ("declarations", "declarations-backup")}
+        )
     with release(UNCOUNTED) as Member:
         Member(plan="pro").put()
     with release(version()):

@@ -2,15 +2,14 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from unittest import mock
 
 import pytest
-from gcounter._catalog import leases
 from google.api_core import exceptions as api
 from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter, NotReady
+from gcounter._catalog import leases
 from gcounter._ndb import contexts, tasklets
 from tests.building.helpers import (
     revenue,

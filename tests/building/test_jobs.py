@@ -6,16 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
-from gcounter._jobs.state import process.timings.job_lease
-from gcounter._jobs.steps import Outcome, Worker
 from google.api_core import exceptions as api
 from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter
 from gcounter._catalog import leases
-from gcounter._ndb import tasklets
 from gcounter._jobs.runner import Outcome, Runner
+from gcounter._ndb import tasklets
 from gcounter._process import process
 from tests.building.helpers import (
     revenue,
@@ -383,7 +381,9 @@ def test_a_job_whose_claim_is_lost_corrects_nothing_twice(release, steps_taken):
         [worker] = start_due_jobs()
         for _ in range(steps_taken):
             assert worker.step() is not Outcome.ENDED
-        ndb.delete_multi(ndb.Key("GCounterCatalog", n) for n in ("declarations", "declarations-backup"))
+        ndb.delete_multi(
+            ndb.Key("GCounterCatalog", n) for n in ("declarations", "declarations-backup")
+        )
         gcounter.recount(fix=True)
         while worker.step() is not Outcome.ENDED:
             pass
@@ -398,7 +398,10 @@ def test_a_workers_own_clock_does_not_age_a_lease(release, clock, skew):
         [first] = start_due_jobs()
 
         def meddle(progress):
-            with ThreadPoolExecutor() as pool, mock.patch.object(process, "clock", lambda: clock.now + skew):
+            with (
+                ThreadPoolExecutor() as pool,
+                mock.patch.object(process, "clock", lambda: clock.now + skew),
+            ):
                 outcomes.append(pool.submit(step_elsewhere, ndb.get_context().client).result())
 
         def step_elsewhere(client):
@@ -446,9 +449,13 @@ def test_a_cancelled_build_leaves_nothing_and_waits_for_build(release, clock, st
         for _ in range(steps_taken):
             assert worker.step() is not Outcome.ENDED
         assert gcounter.cancel("revenue") == ["city:%s", "plan:%s", "revenue"]
-        assert (worker.step(), rows("GCounterJob"), rows("GCounterScratch")) == (Outcome.ENDED, [], [])
+        assert (worker.step(), rows("GCounterJob"), rows("GCounterScratch")) == (
+            Outcome.ENDED,
+            [],
+            [],
+        )
         clock.advance(days=2)
-        with pytest.raises(gcounter.NotReady, match="cancelled.*gcounter build"):
+        with pytest.raises(gcounter.NotReady, match=r"cancelled.*gcounter build"):
             Member.revenue.get()
         assert (run_due_jobs(), gcounter.cancel()) == (0, [])
         gcounter.build()

@@ -55,14 +55,21 @@ class Clock:
             yield self
 
     def shift_request(self, request):
-        options = getattr(request, "read_options", None)
-        if options is not None and options.HasField("read_time"):
-            shown, jumps = options.read_time.ToMicroseconds(), self._jumps
-            index = bisect.bisect_right([start + offset for start, offset in jumps], shown) - 1
-            end = jumps[index + 1][0] if index + 1 < len(jumps) else shown
-            options.read_time.FromMicroseconds(min(shown - jumps[index][1], end))
+        """Gives the earliest real time that the reply may claim to have been read at.
 
-    def shift_reply(self, reply):
+        A store may date a read by its last commit, which can be from before the last jump.
+        """
+        options = getattr(request, "read_options", None)
+        jumps = self._jumps
+        if options is None or not options.HasField("read_time"):
+            return jumps[-1][0]
+        shown = options.read_time.ToMicroseconds()
+        index = bisect.bisect_right([start + offset for start, offset in jumps], shown) - 1
+        end = jumps[index + 1][0] if index + 1 < len(jumps) else shown
+        options.read_time.FromMicroseconds(min(shown - jumps[index][1], end))
+        return 0
+
+    def shift_reply(self, reply, earliest):
         jumps = self._jumps
         if len(jumps) == 1:
             return
@@ -72,6 +79,7 @@ class Clock:
         for message, name in times:
             if hasattr(message, name) and message.HasField(name):
                 real = getattr(message, name).ToMicroseconds()
+                real = max(real, earliest) if name == "read_time" else real
                 offset = jumps[bisect.bisect_right(starts, real) - 1][1]
                 getattr(message, name).FromMicroseconds(real + offset)
 
@@ -83,15 +91,16 @@ class _ShiftedStub:
     def __getattr__(self, name):
         def future(request, **options):
             copy = type(request).deserialize(type(request).serialize(request))
-            self._clock.shift_request(type(copy).pb(copy))
-            return _ShiftedFuture(getattr(self._stub, name).future(copy, **options), self._clock)
+            earliest = self._clock.shift_request(type(copy).pb(copy))
+            sent = getattr(self._stub, name).future(copy, **options)
+            return _ShiftedFuture(sent, lambda reply: self._clock.shift_reply(reply, earliest))
 
         return SimpleNamespace(future=future)
 
 
 class _ShiftedFuture:
-    def __init__(self, future, clock):
-        self._future, self._clock, self._reply = future, clock, None
+    def __init__(self, future, shift):
+        self._future, self._shift, self._reply = future, shift, None
 
     def __getattr__(self, name):
         return getattr(self._future, name)
@@ -99,5 +108,5 @@ class _ShiftedFuture:
     def result(self):
         if self._reply is None:
             self._reply = self._future.result()
-            self._clock.shift_reply(type(self._reply).pb(self._reply))
+            self._shift(type(self._reply).pb(self._reply))
         return self._reply
