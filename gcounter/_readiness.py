@@ -200,6 +200,7 @@ def _ask_in_memory(
     if not (unready := [entry for entry in feeders if entry not in ready]):
         return (yield from question(snapshot, lease.view))
 
+    unready.sort(key=lambda entry: -entry.registered_at)  # The newest is the likely cause.
     scope = _own_scope(lease, unready)
     if reason := planning.lacking(scope.feeders.values()):
         raise _not_ready(lease, unready[0], reason)

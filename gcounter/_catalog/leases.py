@@ -428,8 +428,7 @@ def update(
 
 def _set_waits(edit: Edit) -> Task[None]:
     """Say how long the changed entries must wait until every commit follows them."""
-    has_lost_its_notes = edit.stored.needs_repair and not edit.stored.catalog.entries
-    is_alone = not (has_lost_its_notes or edit.catalog.other_writers(edit.now))
+    is_alone = not edit.catalog.other_writers(edit.now)
     is_quiet = is_alone and (yield from _revoke(edit.stored))
     if is_quiet:
         yield from registration.skip_needless_builds(edit)

@@ -17,7 +17,7 @@ from .._rules.declarations import Declaration
 from .._storage import drafts, records
 from .._storage.records import Record
 from . import upgrade
-from .catalog import Catalog
+from .catalog import Catalog, Writer
 from .entries import Entry, State
 
 log = logging.getLogger("gcounter.catalog")
@@ -85,9 +85,11 @@ def read(snapshot: Snapshot, earlier: Stored | None = None) -> Task[Stored]:
     needs_repair = catalog is None and bool(main or backup)
     if catalog is None and _BACKUP not in wanted:
         return (yield from read(snapshot))
-    catalog = catalog or _parse(backup, snapshot) or Catalog()
-    yield from _load_zone_rules(snapshot, catalog)
     now, version = (snapshot.time or 0) / 1e6, main.version if main else 0
+    # With both rows lost, so are the notes of the writers.
+    unknown_writers = {"unknown": Writer(now, {})} if needs_repair else {}
+    catalog = catalog or _parse(backup, snapshot) or Catalog(writers=unknown_writers)
+    yield from _load_zone_rules(snapshot, catalog)
     return Stored(partition, catalog, now, version, needs_repair, upgrade.parse(legacy))
 
 

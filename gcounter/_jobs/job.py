@@ -23,7 +23,7 @@ from .._storage.records import Record
 from . import tallies
 from .findings import Findings
 
-KIND = "GCounterTask"
+KIND = "GCounterJob"
 MOST_PARTS = 128
 _DEFAULT_WORKERS = 8
 

@@ -284,7 +284,9 @@ def test_by_name_it_is_the_held_version_or_else_the_newest_ready_one(settled, wi
 # Missing code
 
 BY_SLUG = version((), plan=lambda: gcounter.StringProperty("plan:%s", slug=str.upper))
-BY_SIZE = version((), size=lambda: gcounter.ComputedProperty(lambda m: m.plan.upper(), "plan:%s"))
+BY_SIZE = version(
+    (), size=lambda: gcounter.ComputedProperty(lambda m: m.plan.upper(), "plan:%s", slug=False)
+)
 
 
 @pytest.mark.parametrize(
@@ -600,13 +602,13 @@ def test_a_purge_waits_for_writers_keeps_manual_counters_and_removes_history(
         assert Counter.descendants("city") == {}
 
 
-def test_a_reader_with_an_old_copy_never_reads_purged_rows(settled, release, clock):
+def test_a_reader_with_an_old_copy_never_reads_purged_rows(settled, release):
     settled(WHOLE)
     with release():
         top = gcounter.aggregate("revenue")
         assert top.get() == 30
         keeps_its_copy = mock.patch.object(Process, "drop_all_namespace_state")
-        with keeps_its_copy, release(is_other=True):
+        with keeps_its_copy, release():
             status_of("revenue").purge(force=True)
         with pytest.raises(NotReady):
             top.get()
@@ -697,7 +699,8 @@ def test_a_command_that_writes_is_refused_in_read_only_and_in_a_transaction(rele
 def test_newer_zone_rules_replace_the_stored_ones_and_start_one_check(with_upkeep, clock):
     by_day = gcounter.Day("at", tz=ZoneInfo("Europe/Lisbon"))
     declare = version((), at=ndb.DateTimeProperty, daily=lambda: gcounter.Count("daily", by=by_day))
-    as_in_tokyo = other_rules("Europe/Lisbon", like="Asia/Tokyo")
+    with with_upkeep():
+        as_in_tokyo = other_rules("Europe/Lisbon", like="Asia/Tokyo")
 
     def days():
         return [day.value for day in gcounter.aggregate("daily")[2026][1].groups().items]

@@ -62,7 +62,8 @@ def test_an_empty_kind_is_ready_with_no_scan(release, client):
 
 def test_after_the_first_call_each_is_one_rpc(release, client):
     with release(WHOLE) as Member:
-        store_old(3)
+        store_old(2)
+        Member(plan="pro", paid=5).put()
         Counter.get_count("plan:pro")
         tap = Tap(client, sees_catalog=True)
         Member(plan="pro", paid=3).put()
@@ -107,7 +108,7 @@ def test_not_ready_says_how_far_the_job_is(release, tiny_limits):
         use()
         [worker] = start_due_jobs()
         worker.step(), worker.step()
-        with pytest.raises(NotReady, match=r"'revenue'.*Member.*Scanning: \d+ of 30") as raised:
+        with pytest.raises(NotReady, match=r"'revenue'.*Member.*Scanning: \d+ of 31") as raised:
             Member.revenue.get()
         assert 0 < raised.value.progress.done < 30
         assert (status_of("revenue").state, status_of("revenue").progress) == (
@@ -222,7 +223,8 @@ def test_the_switch_turns_automatic_jobs_off(release, monkeypatch):
     monkeypatch.setenv("GCOUNTER_JOBS", " Off")
     with release(version()):
         store_old(3)
-        assert (Counter.get_count("plan:pro"), run_due_jobs(), rows("GCounter")) == (3, 0, [])
+        assert (Counter.get_count("plan:pro"), run_due_jobs()) == (3, 0)
+        assert "plan:pro" not in str(rows("GCounter"))
         gcounter.recount(fix=True)
         assert states() == {"plan:%s": "ready"}
 

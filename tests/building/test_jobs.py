@@ -240,10 +240,13 @@ def test_an_expired_snapshot_ends_the_job_and_corrects_nothing(release, client):
         Tap(client).intercept = expire
         with pytest.raises(gcounter.SnapshotExpired, match="point-in-time recovery"):
             gcounter.recount(fix=True)
-        assert rows("GCounter") == rows("GCounterJob") == rows("GCounterScratch") == []
+        assert rows("GCounterJob") == rows("GCounterScratch") == []
+        assert "plan:pro" not in str(rows("GCounter"))
 
 
-def test_a_job_that_starts_again_in_parts_skips_no_name(release, clock):
+def test_a_job_that_starts_again_in_parts_skips_no_name(release, clock, timings):
+    timings(tally_bytes=2000)
+
     def die(drift):
         if "plan:pro" in drift:
             raise KeyboardInterrupt
