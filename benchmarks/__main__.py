@@ -22,7 +22,16 @@ ON_EMULATOR = [
     "bulk",
     "budgets",
 ]
-ON_LOCAL_STORE = ["recount", "builds", "keys", "instances", "dashboard", "flights", "features"]
+ON_LOCAL_STORE = [
+    "recount",
+    "builds",
+    "keys",
+    "instances",
+    "dashboard",
+    "questions",
+    "flights",
+    "features",
+]
 SECTIONS = [*ON_EMULATOR, *ON_LOCAL_STORE]
 
 

@@ -43,7 +43,7 @@ LINES = [
     Line("Rows read by `get_count` at rest", "reads", r"^Rows read at rest.* (\w+)$"),
     Line("The same beside 16 writers, at worst", "cost", f"^Rows read.*{_CASE}"),
     Line("Rows read for the top 50 of 100,000 children", "reads", "^Top 50"),
-    Line("Reads of aggregates", "budgets", ", .* purchases", None, "their costs in the manual"),
+    Line("Reads of aggregates", "questions", "^Billed", None, "their costs in the manual"),
     Line("Shards folded a second", "fold", _CASE, r"(?<=fold )[\d,]*\d"),
     Line("Recount over a 10 ms link", "recount", "against a bare scan, (.*)"),
     Line("The same, against `Model.query()`", "recount", "against a query loop, (.*)"),

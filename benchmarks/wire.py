@@ -100,8 +100,9 @@ def _billed(name: str, request: Any, reply: Any) -> dict[str, int]:
         case "lookup":
             return {"reads": len(reply.found) + len(reply.missing)}
         case "run_query":
-            keys_only = [each.property.name for each in request.query.projection] == ["__key__"]
-            return {"reads": 1 if keys_only else max(len(reply.batch.entity_results), 1)}
+            # A keys-only or projection query bills one read. This counts one for each batch.
+            is_small = request.query.projection and not request.query.distinct_on
+            return {"reads": 1 if is_small else max(len(reply.batch.entity_results), 1)}
         case "run_aggregation_query":
             (count,) = reply.batch.aggregation_results[0].aggregate_properties.values()
             return {"reads": max(math.ceil(count.integer_value / 1000), 1)}

@@ -275,7 +275,7 @@ def count_distinct(path: GroupPath, name: str) -> Task[int]:
             parent = source.name(path)
             unset = f"{parent}:{segments.UNSET}"
             branches = yield from Branches.read(source.snapshot, [parent, unset])
-            has_unset = yield from branches.listed((yield from branches.counts([unset])))
+            has_unset = yield from branches.counts([unset], only_listed=True)
             return (yield from branches.family(parent)).size - len(has_unset)
         walk = Walk(source.snapshot, source.definition.trees[-1:], path, group_by)
         [table] = yield from walk.run()

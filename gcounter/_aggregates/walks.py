@@ -8,6 +8,7 @@ months and days.
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from .._errors import InvalidArgument
@@ -24,7 +25,8 @@ from .selections import END, EVERYTHING, Selection
 
 MAX_GROUPS = 1_000_000
 MAX_QUERIES = 5000
-_SCANS_AT_ONCE = 100
+_READS_AT_ONCE = 50
+_NODES_PER_LOOKUP = 300
 
 GroupBy = Mapping[Dimension, int]
 """The dimensions to keep apart, each with the number of its levels that matter."""
@@ -80,6 +82,7 @@ class Walk:
         self._to_scan: list[Node] = []
         self._avoids_scans = bool(snapshot.transaction)
         """A transaction conflicts with all that it reads, so at first it names what it can."""
+        self._branches = Branches(snapshot)
         self._groups = self._queries = 0
         self._tables: list[Table] = [{} for _ in trees]
 
@@ -91,7 +94,6 @@ class Walk:
             if node := self._node_of(path, (row,) if row else ()):
                 self._visit(node)
         self._avoids_scans = False
-        self._branches = Branches(self._snapshot)
         if exact:
             first = [*self._to_look_up, *self._to_scan]
             names = (tree + node.suffix for node in first for tree in self._trees)
@@ -99,9 +101,11 @@ class Walk:
         while self._to_look_up or self._to_scan:
             named, scanned = self._to_look_up, self._to_scan
             self._to_look_up, self._to_scan = [], []
-            waiting = iter(scanned)
-            workers = [self._scan_each(waiting) for _ in scanned[:_SCANS_AT_ONCE]]
-            yield from tasklets.together(self._look_up(named), *workers)
+            batches = range(0, len(named), _NODES_PER_LOOKUP)
+            lookups = (self._look_up(named[i : i + _NODES_PER_LOOKUP]) for i in batches)
+            reads = chain(lookups, map(self._scan, scanned))
+            workers = min(len(batches) + len(scanned), _READS_AT_ONCE)
+            yield from tasklets.together(*(self._work_through(reads) for _ in range(workers)))
         return self._tables
 
     # Deciding what to read
@@ -181,23 +185,25 @@ class Walk:
 
     # Reading
 
+    def _work_through(self, reads: Iterator[Task[None]]) -> Task[None]:
+        """One of several workers that share the reads of a level."""
+        for read in reads:
+            self._check_limits(self._groups)  # Another worker may have passed one.
+            yield from read
+
     def _look_up(self, nodes: Sequence[Node]) -> Task[None]:
         names = [tree + node.suffix for node in nodes for tree in self._trees]
-        counts = yield from self._branches.counts(names)
-        if self._group_by:
-            counts = yield from self._branches.listed(counts)
+        counts = yield from self._branches.counts(names, only_listed=bool(self._group_by))
         for tree, table in zip(self._trees, self._tables, strict=True):
             for node in nodes:
                 if tree + node.suffix in counts:
                     self._add(table, node, counts[tree + node.suffix])
 
-    def _scan_each(self, nodes: Iterator[Node]) -> Task[None]:
-        for node in nodes:
-            self._spend()  # Another worker may have passed a limit.
-            yield from self._scan(node)
-
     def _scan(self, node: Node) -> Task[None]:
-        """Find the children that pass as a whole, and add them up or visit them."""
+        """Find the children that pass as a whole, and add them up or visit them.
+
+        A range of names has no index with counts, so its names are found first.
+        """
         selection = EVERYTHING if node.key else self._selections[self._dimensions[node.position]]
         low, high = selection.bounds[0], selection.bounds[-1]
         if not self._has_final_children(node):
@@ -207,7 +213,7 @@ class Walk:
         if known is None and (low > segments.LEAST or high < END):
             known = []
             yield from self._scan_names(node, low, high, known.extend)
-        elif known is None:
+        elif known is None:  # If its total is at hand, that says how many children it has.
             stored = self._branches.totals.get(self._trees[-1] + node.suffix)
             self._check_limits(self._groups + (stored.children if stored else 0))
         yield from tasklets.together(
@@ -258,9 +264,9 @@ class Walk:
         return scans.named_children(self._branches, parent, names, on_counts)
 
     def _add(self, table: Table, node: Node, count: int) -> None:
-        keys = (
-            self._row(node.row, self._dimensions[node.position], node.key) if node.key else node.row
-        )
+        keys = node.row
+        if node.key:  # It has stopped part of the way down a calendar.
+            keys = self._row(keys, self._dimensions[node.position], node.key)
         row = ":".join(keys)
         table[row] = table.get(row, 0) + count
 
@@ -271,9 +277,9 @@ class Walk:
         node = self._node_of(path or self._path, ())
         if node is None:
             return
-        for index in range(node.position, self._last_needed + 1):
-            dimension = self._dimensions[index]
-            start = Node("", index, node.key if index == node.position else "", ())
+        for position in range(node.position, self._last_needed + 1):
+            dimension = self._dimensions[position]
+            start = Node("", position, node.key if position == node.position else "", ())
             if dimension.levels[0].overlaps and self._merges(start):
                 raise double_counting(self._path, dimension)
 
@@ -300,7 +306,7 @@ class Walk:
     def _check_limits(self, groups: int) -> None:
         if groups <= MAX_GROUPS and self._queries <= MAX_QUERIES:
             return
-        self._groups = max(self._groups, groups)
+        self._groups = max(self._groups, groups)  # So that the other workers stop too.
         limit = f"{MAX_GROUPS:,} groups" if groups > MAX_GROUPS else f"{MAX_QUERIES:,} queries"
         fixed = [d for d in self._dimensions if d not in self._path.dimensions_below]
         filtered = [d for d, selection in self._selections.items() if selection != EVERYTHING]
@@ -353,8 +359,8 @@ class ExtremeWalk(Walk):
             found: list[str] = []
             yield from self._scan_names(node, low, high, found.extend, reverse=reverse, limit=limit)
             names = {f"{parent}:{segment}" for segment in found}
-            counts = yield from self._branches.counts(names & changed)
-            if listed := (names - changed).union((yield from self._branches.listed(counts))):
+            still_listed = yield from self._branches.counts(names & changed, only_listed=True)
+            if listed := (names - changed).union(still_listed):
                 return (max if reverse else min)(listed).removeprefix(f"{parent}:")
         return None
 

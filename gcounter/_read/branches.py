@@ -1,6 +1,7 @@
 """Branches of the tree of counters at one snapshot: stored totals plus the pending deltas."""
 
 import functools
+from collections import ChainMap
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -84,7 +85,7 @@ class Branches:
     def __init__(self, snapshot: Snapshot, shards: Iterable[Shard] = ()) -> None:
         self.snapshot = snapshot
         self.totals: dict[str, Total] = {}
-        """The stored totals that have been read so far."""
+        """The stored totals of the branches' tops, and of the nodes that pending deltas change."""
         self.deltas: Actions = {}
         for shard in shards:
             add(self.deltas, shard.deltas)
@@ -105,10 +106,17 @@ class Branches:
             branches.totals |= totals
         return branches
 
-    def counts(self, names: Collection[str]) -> Task[Actions]:
-        """The exact count of each name."""
-        yield from self._load(names)
-        return {name: self._count(name) for name in names}
+    def counts(self, names: Collection[str], *, only_listed: bool = False) -> Task[Actions]:
+        """The exact count of each name. It keeps none of the totals that it looks up."""
+        missing = [name for name in names if name not in self.totals]
+        totals = ChainMap((yield from read_totals(self.snapshot, missing)), self.totals)
+        counts = {name: totals[name].count + self.deltas.get(name, 0) for name in names}
+        if not only_listed:
+            return counts
+        for name in list(counts):
+            if not (counts[name] or totals[name].children or self.changed_children(name)):
+                del counts[name]  # Its total has settled it, with no need for another lookup.
+        return (yield from self.listed(counts))
 
     def listed(self, counts: Actions) -> Task[Actions]:
         """Of some exact counts, those of listed nodes. A node at 0 is listed if it has children."""

@@ -76,7 +76,7 @@ def named_children(
             on_counts(found)
         if rows < limit:  # Every stored child has been seen.
             missing &= changed
-    on_counts((yield from branches.listed((yield from branches.counts(missing)))))
+    on_counts((yield from branches.counts(missing, only_listed=True)))
 
 
 def child_names(

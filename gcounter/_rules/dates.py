@@ -20,7 +20,7 @@ _FIRST_WEEKDAYS = {"monday": calendar.MONDAY, "sunday": calendar.SUNDAY}
 class DateRange:
     """The days from `first` to `last`, both included.
 
-    If both ends are datetimes, it is a range of hours, and each end stands for its whole hour.
+    If an end is a datetime, it is a range of hours, and each end stands for its whole hour.
     """
 
     first: date
@@ -47,6 +47,10 @@ class DateRange:
                 first, last = date(day.year, 1, 1), date(day.year, 12, 31)
         return cls(first, last).in_hours() if isinstance(moment, datetime) else cls(first, last)
 
+    @property
+    def _has_hours(self) -> bool:
+        return isinstance(self.first, datetime) or isinstance(self.last, datetime)
+
     def in_hours(self) -> "DateRange":
         """The same range, with datetimes for its first and last hours."""
         first, last = (
@@ -57,7 +61,7 @@ class DateRange:
 
     def widened(self, period: Period, week_starts: WeekStart = "monday") -> "DateRange":
         """The range of all the whole periods that this one touches."""
-        days = self.in_hours() if period == "hour" else self
+        days = self.in_hours() if period == "hour" or self._has_hours else self
         first, last = (self.around(end, period, week_starts) for end in (days.first, days.last))
         return DateRange(first.first, last.last)
 
@@ -65,8 +69,9 @@ class DateRange:
         self, period: Period, week_starts: WeekStart = "monday", *, reverse: bool = False
     ) -> Iterator["DateRange"]:
         """Its periods in order, or latest first. Those at its two ends are cut to it."""
-        rest = self.in_hours() if period == "hour" else self
-        step = timedelta(hours=1) if isinstance(rest.first, datetime) else timedelta(days=1)
+        rest, step = self, timedelta(days=1)
+        if period == "hour" or self._has_hours:
+            rest, step = self.widened("hour"), timedelta(hours=1)
         while part := rest & self.around(rest.last if reverse else rest.first, period, week_starts):
             yield part
             if part == rest:
@@ -79,7 +84,7 @@ class DateRange:
     def __and__(self, other: "DateRange") -> "DateRange | None":
         """What two ranges have in common, if anything. It is in hours if either of them is."""
         both = [self, other]
-        if any(isinstance(each.first, datetime) for each in both):
+        if self._has_hours or other._has_hours:
             both = [each.in_hours() for each in both]
         shared = DateRange(max(each.first for each in both), min(each.last for each in both))
         return shared if shared.first <= shared.last else None

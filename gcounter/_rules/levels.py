@@ -155,6 +155,8 @@ class Level:
             return week_of(value, self.week_starts)
         if self.role == "band":
             return band_of(self.bound(value), self.edges)
+        if self.role == "value" and compares_as_number(self._field, value):
+            return self._number(value)
         stored = self._as_stored(value)
         if self.role == "ancestor" and kind_of(stored) != self.name:
             raise self._refusal(value, f"pass the key of a {self.name}")
@@ -202,6 +204,14 @@ class Level:
             return models.to_loaded(self._field.prop, value)
         except Exception:  # An old value of another type still has its group.
             return value
+
+    def _number(self, value: object) -> Any:
+        """A number names the group of any equal one, so 4.0 is taken as 4 for an integer."""
+        number = one_form(plain_number(value), floats=self.type == "float")
+        try:
+            return self._as_stored(number)
+        except InvalidArgument:  # An old value of another type still has its group.
+            return number
 
     def _as_stored(self, value: object) -> Any:
         """The property's validator may tidy a value, but not refuse it.

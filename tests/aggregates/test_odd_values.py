@@ -12,7 +12,7 @@ import pytest
 from google.cloud import ndb
 
 import gcounter
-from gcounter import Bands, Count, CountedModel, Day, InvalidArgument, Slug
+from gcounter import Bands, Count, CountedModel, Day, InvalidArgument, Slug, Sum
 from gcounter.testing import fresh_process
 from tests.aggregates.cents import Cents
 
@@ -142,3 +142,40 @@ def test_an_aggregate_belongs_to_one_class():
 
         class Other(CountedModel):
             it = Thing.it
+
+
+def test_repeats_do_not_count_towards_the_limit_on_groups():
+    class Item(ndb.Model):
+        n, qty = ndb.IntegerProperty(), ndb.IntegerProperty()
+
+    class Grid(gcounter.CountedModel):
+        xs, ys = ndb.IntegerProperty(repeated=True), ndb.IntegerProperty(repeated=True)
+        left = ndb.LocalStructuredProperty(Item, repeated=True)
+        right = ndb.LocalStructuredProperty(Item, repeated=True)
+
+        cells = Count("cells", by=["xs", "ys"])
+        pairs = Sum("pairs", of="left.qty", by=["left.n", "right.n"])
+
+    items = [Item(n=1, qty=2) for _ in range(400)]
+    Grid(xs=[1] * 400, ys=[2] * 400, left=items, right=items).put()
+    assert (Grid.cells[1][2].get(), Grid.pairs[1][1].get()) == (1, 800)
+
+
+def test_an_old_entity_in_too_many_groups_counts_where_it_can():
+    class Grid(ndb.Model):
+        xs, ys = ndb.IntegerProperty(repeated=True), ndb.IntegerProperty(repeated=True)
+        name = ndb.StringProperty()
+
+    key = Grid(xs=list(range(80)), ys=list(range(80)), name="big").put()
+
+    class Grid(gcounter.CountedModel):
+        xs, ys = ndb.IntegerProperty(repeated=True), ndb.IntegerProperty(repeated=True)
+        name = ndb.StringProperty()
+        cells = Count("cells", by=["xs", "ys", "name"])
+
+    assert Grid.cells.get() == Grid.cells[79].get() == 1
+    assert list(Grid.cells[79].rows()) == [{"ys": None, "name": "big", "result": 1}]
+    [problem] = gcounter.recount().findings.uncountable.examples.values()
+    assert "5,000 groups" in problem
+    key.delete()
+    assert list(Grid.cells.rows()) == []

@@ -81,6 +81,9 @@ class Mirror:
             yield from self._groups_and_ranks(name, samples // len(_QUERIES))
         for _ in range(samples):
             yield from self._ranges(self._random.choice(self._records))
+        for _ in range(-(-samples // 5)):
+            yield from self._questions(self._random.choice(self._records))
+        yield from self._rows()
 
     def _groups_and_ranks(self, name, samples):
         result, columns = _QUERIES[name]
@@ -132,6 +135,53 @@ class Mirror:
         band = Flight.lateness[like.origin].percentile(asked[1])
         yield Answer("percentiles", asked, band, self._one(sql, asked))
 
+    def _questions(self, like):
+        """Filters, and dimensions out of their declared order."""
+        first = date(2013, 1, 1) + timedelta(self._random.randrange(-10, 365))
+        last = first + timedelta(self._random.randrange(60))
+        asked, dated = (str(first), str(last)), "FROM flights WHERE date BETWEEN ? AND ?"
+        flown = Flight.flown.filter({"departs >=": first, "departs <=": last})
+        sql = f"SELECT carrier, COUNT(*) {dated} GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 5"
+        yield Answer("filters", asked, _items(flown.groups(limit=5)), self._all(sql, asked))
+        sql = f"SELECT date(date, '-6 days', 'weekday 1'), COUNT(*) {dated} GROUP BY 1 ORDER BY 1"
+        weeks = [(str(day), n) for day, n in flown.series(first, last, "week") if n]
+        yield Answer("series", asked, weeks, self._all(sql, asked))
+        ends = [end and str(end) for end in (flown.min("departs"), flown.max("departs"))]
+        found = flown.count_distinct("carrier"), *ends
+        sql = f"SELECT COUNT(DISTINCT carrier), MIN(date), MAX(date) {dated}"
+        yield Answer("distinct values", asked, [found], self._all(sql, asked))
+
+        asked = (like.origin,)
+        page = Flight.miles.filter({"origin !=": like.origin}).groups(by="dest", limit=10)
+        sql = """
+            SELECT dest, SUM(distance) FROM flights WHERE origin != ?
+            GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 10
+        """
+        yield Answer("filters", asked, _items(page), self._all(sql, asked))
+
+        asked = (self._random.choice(EDGES),)
+        late = Flight.lateness.filter({"arr_delay >=": asked[0]}).groups(order="value")
+        sql = "SELECT origin, COUNT(*) FROM flights WHERE arr_delay >= ? GROUP BY 1 ORDER BY 1"
+        yield Answer("filters", asked, _items(late), self._all(sql, asked))
+
+        asked = (self._random.randrange(1, len(self._records) // 10),)
+        items = Flight.delay.groups(min_count=asked[0]).items
+        sql = """
+            SELECT carrier, COUNT(arr_delay) FROM flights GROUP BY 1
+            HAVING COUNT(arr_delay) >= ? ORDER BY AVG(arr_delay) DESC, 1
+        """
+        yield Answer("filters", asked, [(i.value, i.count) for i in items], self._all(sql, asked))
+
+    def _rows(self):
+        flown = [
+            (row["carrier"], str(row["departs"]), row["result"]) for row in Flight.flown.rows()
+        ]
+        sql = "SELECT carrier, date, COUNT(*) FROM flights GROUP BY 1, 2 ORDER BY 1, 2"
+        yield Answer("tables of rows", "flown", flown, self._all(sql))
+        miles = [tuple(row.values()) for row in Flight.miles.rows(["dest", "origin"])]
+        sql = "SELECT dest, origin, SUM(distance) FROM flights GROUP BY 1, 2 ORDER BY 1, 2"
+        yield Answer("tables of rows", "miles", miles, self._all(sql))
+
     def _edited(self, record):
         other = self._random.choice(self._records)
         parts = [["carrier", "tailnum"], ["origin"], ["dest", "distance"], ["arr_delay"]]
@@ -146,6 +196,13 @@ class Mirror:
 
     def _one(self, sql, arguments=()):
         return self._sqlite.execute(sql, arguments).fetchone()[0]
+
+    def _all(self, sql, arguments=()):
+        return self._sqlite.execute(sql, arguments).fetchall()
+
+
+def _items(page):
+    return [(item.value, item.result) for item in page.items]
 
 
 def _batches(ids):

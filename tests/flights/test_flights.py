@@ -24,4 +24,12 @@ def test_every_answer_equals_sqlites(context):
     assert [answer for answer in answers if not answer.is_equal] == []
     reads = collections.Counter(answer.read for answer in answers)
     assert reads.pop("groups") > 2000
-    assert reads == {"ranks": 15, "ranges": 45, "series": 15, "percentiles": 15}
+    assert reads == {
+        "ranks": 15,
+        "ranges": 45,
+        "series": 18,
+        "percentiles": 15,
+        "filters": 12,
+        "distinct values": 3,
+        "tables of rows": 2,
+    }

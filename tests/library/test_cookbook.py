@@ -18,17 +18,17 @@ RECIPES.remove("Testing")  # tests/package runs that one, with the installed plu
 # For each recipe: the words that state a cost, and a call with the most that it may then bill.
 COSTS = {
     "Revenue by shop and day": [
-        ("3 reads", "Order.revenue['hats'].between(date(2026, 1, 1), date(2026, 3, 31))", 3),
-        ("a read for each", "Order.revenue['hats'].series(date(2026, 3, 8), date(2026, 3, 9))", 2),
+        ("about 2", "Order.revenue['hats'].between(date(2026, 1, 1), date(2026, 3, 31))", 2),
+        ("1 read for a day", "Order.revenue['hats'][date(2026, 3, 9)].get()", 1),
     ],
     "Ratings on a list page": [("2 reads for each", "Review.rating.get_many(['cap', 'hat'])", 4)],
     "A leaderboard with ranks": [
-        ("12 reads", "Game.score.groups(limit=10)", 12),
+        ("2 reads", "Game.score.groups(limit=10)", 2),
         ("3 reads", "Game.score['eve'].rank()", 3),
     ],
     "Soft deletes": [("1 read", "Note.live['ada'].get()", 1)],
     "A quota": [("1 read", "add_project('red')", 1)],
-    "Unique buyers": [("3 reads", "hats.groups(limit=1).total", 3)],
+    "Unique buyers": [("1 read for each day", "hats[2026][3].count_distinct('buyer')", 2 + 2)],
     "Counting through a parent": [("1 read", "Comment.comments[blog][first].get()", 1)],
     "Page views": [
         ("1 read", "gcounter.Counter.get_count('views:7')", 1),
@@ -46,7 +46,7 @@ CROWDS = {
     "Erasing a customer": "[Search(customer=str(n)) for n in range(200)]",
     "A nightly check": "[Member(plan='Pro') for n in range(200)]",
     "A leaderboard with ranks": "[Game(player=str(n), points=n) for n in range(40)]",
-    "Unique buyers": "[Purchase(shop='hats', buyer=str(n)) for n in range(40)]",
+    "Unique buyers": "[Purchase(shop='hats', buyer=str(n), on=date(2026, 3, 1)) for n in range(40)]",
     "Ratings on a list page": "[Review(product=str(n), stars=3) for n in range(40)]",
 }
 

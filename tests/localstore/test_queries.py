@@ -81,6 +81,18 @@ def test_keys_only_results_have_versions(db):
     assert batch.entity_result_type == result.KEY_ONLY
 
 
+@pytest.mark.parametrize(
+    ("blob", "form", "value"),
+    [("é".encode(), "string_value", "é"), (b"\xff", "blob_value", b"\xff")],
+)
+def test_a_projection_gives_a_blob_as_text_if_it_can(db, blob, form, value):
+    db.put(1, b=blob)
+    [result] = db.query(select=["b"]).entity_results
+    found = result.entity.properties["b"]
+    assert (found.WhichOneof("value_type"), getattr(found, form)) == (form, value)
+    assert found.meaning == 18
+
+
 def test_a_projection_gives_indexed_values_only(db):
     db.put_all(
         {"a": {"n": 1, "at": NOON, "x": 1}, "b": {"n": 2}, "c": {"n": unindexed(3), "at": 1}}

@@ -11,8 +11,10 @@ from tests.support.docs import examples
 pytestmark = pytest.mark.slow(store="local")
 
 EVERYDAY = """
+from collections.abc import Iterator
+from datetime import date, datetime
 from decimal import Decimal
-from typing import assert_type
+from typing import Any, assert_type
 
 import gcounter
 from google.cloud import ndb
@@ -44,6 +46,12 @@ assert_type(Review.all_stars.get(), int)
 assert_type(Review.spent.get(), Decimal)
 assert_type(Review.rating.get_many(["kind"]), dict[str, Decimal | None])
 assert_type(Review.rating.groups().items[0].result, Decimal | None)
+assert_type(Review.spent.filter({}).get(), Decimal)
+assert_type(Review.reviews.count_distinct("price"), int)
+assert_type(Review.reviews.percentile([50, 95]), list[Any])
+assert_type(Review.reviews.rows(), Iterator[dict[str, Any]])
+assert_type(Review.spent.series(date.min, date.max, "week"), list[tuple[date, Decimal]])
+assert_type(Review.spent.series(date.min, date.max, "hour"), list[tuple[datetime, Decimal]])
 
 # Each checker reports an ignore that is not needed, so these must be caught.
 Review.stars.counter_name() + 1  # type: ignore
