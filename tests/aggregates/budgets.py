@@ -2,6 +2,7 @@
 
 import functools
 import math
+import threading
 from collections import Counter
 from collections.abc import Callable
 from datetime import date, timedelta
@@ -45,8 +46,11 @@ class TripMeter(Meter):
     def __init__(self, client):
         super().__init__(client)
         self._trips, self._in_flight = 0, None
+        self._reader = threading.current_thread()
 
     def __getattr__(self, name):
+        if threading.current_thread() is not self._reader:  # It is renewing the catalog's lease.
+            return getattr(self._stub, name)
         waiting = len(ndb.get_context().eventloop.rpcs)
         self._trips += waiting != self._in_flight
         self._in_flight = waiting + 1

@@ -11,6 +11,8 @@ from google.cloud import ndb
 import gcounter
 from gcounter import Average, Bands, Count, DateRange, Day, Hour, InvalidArgument, Month, Sum, Week
 from gcounter._aggregates import walks
+from gcounter._rules import segments
+from gcounter._rules.definitions import AggregateFamily
 from tests.support.tap import Tap
 
 WARSAW = ZoneInfo("Europe/Warsaw")
@@ -309,3 +311,35 @@ def test_a_date_range_splits_into_periods_from_either_end():
     hours = DateRange(datetime(2026, 1, 6, 22, 30), date(2026, 1, 6))
     assert [part.first.hour for part in hours.split("hour")] == [22, 23]
     assert weeks[0] & hours is None
+
+
+@pytest.mark.parametrize(
+    ("prop", "stale"),
+    [(ndb.FloatProperty, 4), (ndb.GenericProperty, 4.0), (ndb.IntegerProperty, 4.0)],
+)
+def test_a_counter_that_2_0_kept_apart_from_its_equal_is_recognised(prop, stale):
+    class Review(gcounter.CountedModel):
+        stars = prop()
+        n = Count("n", by="stars")
+
+    family = AggregateFamily(Review.n.definition)
+    names = {repr(n): f"{family.definition.top}:{segments.number(n)}" for n in (4, 4.0, 4.5)}
+    assert [n for n in names if family.has_other_number_form(names[n])] == [repr(stale)]
+
+
+def test_every_read_counts_a_small_unbuilt_kind_in_memory():
+    class Sale(ndb.Model):
+        shop, at, qty = ndb.StringProperty(), ndb.DateTimeProperty(), ndb.IntegerProperty()
+
+    ndb.put_multi([Sale(shop=shop, at=datetime(2026, 3, 9), qty=n) for n, shop in enumerate("abc")])
+
+    class Sale(gcounter.CountedModel):
+        shop, at, qty = ndb.StringProperty(), ndb.DateTimeProperty(), ndb.IntegerProperty()
+        units = Sum("units", of="qty", by=["shop", Day("at")])
+
+    with gcounter.read_only():
+        rows = Sale.units.rows()
+        assert listed(Sale.units.filter(RECENT)) == [("c", 2), ("b", 1), ("a", 0)]
+        assert (Sale.units.count_distinct("shop"), Sale.units.min("shop")) == (3, "a")
+    assert [row["result"] for row in rows] == [0, 1, 2]
+    assert not gcounter.has_data()

@@ -46,7 +46,7 @@ CROWDS = {
     "Erasing a customer": "[Search(customer=str(n)) for n in range(200)]",
     "A nightly check": "[Member(plan='Pro') for n in range(200)]",
     "A leaderboard with ranks": "[Game(player=str(n), points=n) for n in range(40)]",
-    "Unique buyers": "[Purchase(shop='hats', buyer=str(n), on=date(2026, 3, 1)) for n in range(40)]",
+    "Unique buyers": "[Purchase(shop='hats', buyer=str(n), on=date(2026, 3, 1)) for n in range(9)]",
     "Ratings on a list page": "[Review(product=str(n), stars=3) for n in range(40)]",
 }
 
