@@ -342,4 +342,4 @@ def test_every_read_counts_a_small_unbuilt_kind_in_memory():
         assert listed(Sale.units.filter(RECENT)) == [("c", 2), ("b", 1), ("a", 0)]
         assert (Sale.units.count_distinct("shop"), Sale.units.min("shop")) == (3, "a")
     assert [row["result"] for row in rows] == [0, 1, 2]
-    assert not gcounter.has_data()
+    assert gcounter.backlog().shards == 0  # No build was stored.
