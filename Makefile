@@ -33,8 +33,9 @@ lint: $(DEV_READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-soak: $(DEV_READY)  ## 100,000 operations with 5% faults, which must end with no drift
+soak: $(DEV_READY)  ## 100,000 operations with 5% faults, and 300 simulated histories of deploys
 	$(BIN)/python -m tests.soak
+	$(BIN)/python -m tests.simulation
 
 bench: $(DEV_READY)  ## Time every contender on Google's emulator
 	$(BIN)/python -m benchmarks

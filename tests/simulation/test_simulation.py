@@ -1,0 +1,47 @@
+"""A short run of the simulation in `world.py`. `make soak` has a long one."""
+
+import collections
+
+import pytest
+
+from gcounter._catalog.catalog import Catalog
+from gcounter._catalog.entries import Entry
+from gcounter._catalog.leases import Lease
+from tests.simulation.world import Violation, simulate
+
+STEPS = 20
+
+
+def test_every_read_is_right_or_not_ready_and_all_settle(store_name):
+    seen = collections.Counter()
+    for seed in range(8):
+        seen += simulate(seed, STEPS, store_has_locks=store_name == "emulator")
+
+    at_least = {
+        "reads stored": 200,
+        "reads scanned": 10,
+        "reads not ready": 20,
+        "reads during a conflict": 5,
+        "reads after a miss": 5,
+        "reads after a drop": 5,
+        "interruptions": 10,
+        "late commits": 10,
+        "kills": 3,
+    }
+    assert {name: seen[name] for name, least in at_least.items() if seen[name] < least} == {}
+
+
+@pytest.mark.slow("local")
+@pytest.mark.parametrize(
+    ("owner", "name", "without_it"),
+    [
+        pytest.param(Entry, "known_at", property(lambda entry: entry.changed_at), id="the wait"),
+        pytest.param(Lease, "misses", lambda lease, missed: {}, id="the miss"),
+        pytest.param(Catalog, "covers_this_writer", lambda catalog, now: True, id="the note"),
+    ],
+)
+def test_it_finds_a_wrong_count_when_a_rule_is_taken_out(monkeypatch, owner, name, without_it):
+    monkeypatch.setattr(owner, name, without_it)
+    with pytest.raises(Violation, match=r"Wrong read|found drift|writes past the library"):
+        for seed in range(100, 200):
+            simulate(seed, STEPS)
