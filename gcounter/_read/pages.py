@@ -195,5 +195,4 @@ def cursors(
     if len(found) <= limit:
         return None, None
     bookmark = Cursor(None, listing.order_tag, found[limit - 1])
-    time = None if snapshot.unstored else snapshot.time  # By then a build may have been stored.
-    return bookmark._replace(time=time).encode(), bookmark.encode()
+    return bookmark._replace(time=snapshot.time).encode(), bookmark.encode()
