@@ -8,7 +8,7 @@ from ._counter import Counter
 from ._declare import models as _base_classes
 from ._declare.aggregates import Average, Count, Sum, define
 from ._declare.dimensions import Ancestor, Bands, Day, Hour, Month, Slug, Week
-from ._declare.models import CountedModel, Model
+from ._declare.models import CountedModel, Event, Model, record_multi, record_multi_async
 from ._declare.properties import (
     BooleanProperty,
     ComputedProperty,
@@ -61,7 +61,7 @@ __version__ = "3.0.0"
 
 __all__ = [  # noqa: RUF022
     # Declaring
-    "CountedModel", "Model", "slugify", "tracked_models",
+    "CountedModel", "Model", "Event", "slugify", "tracked_models",
     "BooleanProperty", "IntegerProperty", "SumProperty", "StringProperty", "KeyProperty",
     "DateProperty", "DateTimeProperty", "ComputedProperty",
     "Count", "Sum", "Average", "Month", "Week", "Day", "Hour", "Bands", "Slug", "Ancestor",
@@ -69,7 +69,7 @@ __all__ = [  # noqa: RUF022
     "aggregate", "aggregates", "Group", "GroupPage", "GroupItem", "Definition", "Level",
     "Dimension", "DateRange",
     "Counter", "Page", "Child", "Children", "Location", "Order", "Point", "parent_of", "lineage",
-    "record_actions", "time_limit",
+    "record_multi", "record_multi_async", "record_actions", "time_limit",
     # Upkeep
     "fold", "backlog", "Backlog", "count_shards", "on_shard", "Partition", "REUSE_SECONDS",
     "recount", "Recount", "Drift", "Findings", "Sample", "Progress",

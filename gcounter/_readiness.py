@@ -161,7 +161,7 @@ def _ask(snapshot: Snapshot, lease: Lease, ready: list[Entry], question: Questio
 
 def _may_be_ready(entry: Entry, lease: Lease, snapshot: Snapshot) -> bool:
     """Before an entry was registered it had no misses, so an earlier snapshot is not ready."""
-    if entry.state is not State.READY:
+    if entry.state is not State.READY or lease.view.predecessor(entry):
         return False
     if snapshot.transaction:  # This is the earliest that it can have begun, by Datastore's clock.
         began = contexts.began_at(snapshot.transaction)
@@ -195,8 +195,15 @@ def _ask_in_memory(
 ) -> Task[T]:
     """Answer with the corrections that a build would store laid over the counters."""
     snapshot, partition = Snapshot.for_exact_read(time), lease.stored.partition
+    for entry in feeders:
+        if reason := planning.describe_predecessor(lease.view, entry):
+            raise NotReady(f"{entry.name!r} cannot be read. {reason}", entry.name)
     misses = yield from planning.read_misses(snapshot, feeders)
-    ready = [e for e in feeders if _may_be_ready(e, lease, snapshot) and not misses[e.miss_counter]]
+    ready = [
+        entry
+        for entry in feeders
+        if _may_be_ready(entry, lease, snapshot) and planning.is_ready(lease.view, entry, misses)
+    ]
     if not (unready := [entry for entry in feeders if entry not in ready]):
         return (yield from question(snapshot, lease.view))
 
@@ -204,7 +211,9 @@ def _ask_in_memory(
     scope = _own_scope(lease, unready)
     if reason := planning.lacking(scope.feeders.values()):
         raise _not_ready(lease, unready[0], reason)
-    if snapshot.transaction or time:
+    if any(entry.is_final or entry.is_of_events for entry in unready):
+        counted = None  # The stored entities do not add up to it.
+    elif snapshot.transaction or time:
         counted = yield from _count(snapshot, scope)
     else:  # The reads that arrive while one scan runs share the next.
         yield from ordering.after_commits()
@@ -262,7 +271,7 @@ def _count(snapshot: Snapshot, scope: planning.Scope) -> Task[_Counted | None]:
 
 def _unready_now(lease: Lease, entries: list[Entry]) -> Task[bool]:
     misses = yield from planning.read_misses(Snapshot(lease.stored.partition), entries)
-    return any(misses.values()) or any(entry.state is not State.READY for entry in entries)
+    return not all(planning.is_ready(lease.view, entry, misses) for entry in entries)
 
 
 def _not_ready(lease: Lease, entry: Entry, obstacle: str | None = None) -> NotReady:

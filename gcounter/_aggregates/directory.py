@@ -28,7 +28,8 @@ def _in_catalog() -> dict[str, Definition]:
     """Of several versions of one name, the newest that is ready."""
     catalog = tasklets.run(leases.for_reading(contexts.current_partition())).view
     entries = sorted(
-        catalog.counted().values(), key=lambda e: (e.state == State.READY, e.registered_at)
+        catalog.counted().values(),
+        key=lambda e: (e.state == State.READY and not catalog.predecessor(e), e.registered_at),
     )
     return {
         entry.name: entry.declaration.definition
@@ -46,6 +47,9 @@ def aggregate(name: str) -> Group[Any]:
     """The top group of the aggregate with this name. Case and spacing matter only to break ties."""
     check_str(name, "An aggregate's name")
     known = known_definitions()
+    if name not in known and ndb.get_context(raise_context_error=False):
+        tasklets.run(leases.look_up(contexts.current_partition(), thorough=True))
+        known = known_definitions()
     alike = [name] if name in known else [each for each in known if slugify(each) == slugify(name)]
     if len(alike) == 1:
         return Group(GroupPath.top(known[alike[0]]))

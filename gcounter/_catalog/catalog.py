@@ -75,6 +75,20 @@ class Catalog(Struct, omit_defaults=True):
         """The entries that writers count by."""
         return {name: entry for name, entry in self.entries.items() if entry.is_counted}
 
+    def final(self) -> dict[str, Entry]:
+        """The entries that cannot be rebuilt, and that no job may touch."""
+        return {name: entry for name, entry in self.entries.items() if entry.is_final}
+
+    def predecessor(self, entry: Entry) -> Entry | None:
+        """The permanent aggregate that keeps an entry from being read, by having had its name."""
+        for other in self.entries.values() if entry.is_aggregate and entry.is_counted else ():
+            is_other_version = other.name == entry.name and other.fingerprint != entry.fingerprint
+            is_earlier = other.registered_at < entry.registered_at
+            if is_other_version and is_earlier and other.is_permanent and other.is_counted:
+                return other
+        is_shut_out = entry.is_permanent and entry.state is State.CONFLICT
+        return next(iter(self.rivals(entry, ())), None) if is_shut_out else None
+
     def feeding(self, families: Iterable[str]) -> dict[str, Entry]:
         """The counted entries that can change a counter of these families."""
         counted = self.counted()
@@ -83,9 +97,13 @@ class Catalog(Struct, omit_defaults=True):
         return {name: entry for name, entry in counted.items() if entry.family in reached}
 
     def rivals(self, entry: Entry, held: Container[str]) -> list[Entry]:
-        """The stored versions of a model's templates that give the same names as a held one."""
+        """The stored versions of a model's templates that give the same names as a held one.
+
+        For an aggregate that needs a build, they are the final entries that share its counters.
+        """
         if entry.is_aggregate:
-            return []
+            sharers = () if entry.is_final else self.final().values()
+            return [other for other in sharers if other.family == entry.family]
         return [
             other
             for name, other in self.feeding([entry.family]).items()
@@ -99,7 +117,8 @@ class Catalog(Struct, omit_defaults=True):
 
     def known_at(self, families: Iterable[str]) -> float:
         """From when every commit counts these families as the catalog now says."""
-        wanted, waiting = frozenset(families), (e for e in self.entries.values() if e.wait)
+        wanted = frozenset(families)
+        waiting = (e for e in self.entries.values() if e.wait and not e.is_final)
         return max((e.known_at for e in waiting if overlapping(e.family, wanted)), default=0)
 
     def activate(self, entry: Entry) -> None:
@@ -115,8 +134,11 @@ class Catalog(Struct, omit_defaults=True):
             other.invalidate()
 
     def take_over(self, entry: Entry, held: Container[str]) -> None:
-        """End a conflict in favour of an entry."""
-        for rival in self.rivals(entry, held):
+        """End a conflict in favour of an entry. Only a purge ends one with a final entry."""
+        rivals = self.rivals(entry, held)
+        if any(rival.is_final for rival in rivals):
+            return
+        for rival in rivals:
             entry.plain_at = max(entry.plain_at, rival.plain_at)
             self.drop(rival)
         self.activate(entry)

@@ -16,6 +16,7 @@ import sys
 from msgspec import Raw, Struct
 
 from .._names import MISSES
+from .._ndb.wire import Key, kind_of
 from .._process import process
 from .._rules import declarations
 from .._rules.declarations import Declaration
@@ -54,6 +55,9 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     """The fingerprint under which an aggregate's rows lie. It differs for rows that 2.0.0 built."""
     family: str
     """The text of its family of counter names."""
+    is_permanent: bool = False
+    """Whether its counters cannot be rebuilt from the stored entities."""
+    is_of_events: bool = False
     data: Raw = _NO_DATA
 
     state: State
@@ -62,6 +66,8 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     """When the catalog last added a miss for it. It is 0 until that commit has a time."""
     wait: float = 0
     """How long after that every writer is sure to know."""
+    since: float = 0
+    """For a final entry: from when it is complete. If it needed a build, that is its snapshot."""
     zones: str = ""
     """The digest of the time zone rules that it counts by, if it needs any."""
     zones_version: tuple[int, ...] = ()
@@ -109,6 +115,8 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
             fingerprint=declaration.fingerprint,
             rows=declaration.rows,
             family=declaration.family.text,
+            is_permanent=declaration.is_permanent,
+            is_of_events=declaration.counts == "events",
             data=_shared(declaration.encode()),
             state=state,
         )
@@ -131,6 +139,11 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
         return _miss_counter(self.kind, self.model, self.family, self.fingerprint)
 
     @property
+    def uncounted_counter(self) -> str:
+        """For a permanent entry: the hidden counter of the writes that could not be counted."""
+        return _miss_counter(self.miss_counter, repr(self.registered_at))
+
+    @property
     def is_aggregate(self) -> bool:
         return self.family != self.name
 
@@ -138,6 +151,15 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     def is_counted(self) -> bool:
         """Whether writers count by it."""
         return self.state in (State.BUILDING, State.READY)
+
+    @property
+    def is_final(self) -> bool:
+        """Whether it is permanent and ready. It stays so, and no job touches it, until a purge."""
+        return self.is_permanent and self.state is State.READY
+
+    @property
+    def stays_until_purged(self) -> bool:
+        return self.is_defined or (self.is_permanent and self.is_counted)
 
     @property
     def is_plain(self) -> bool:
@@ -149,18 +171,24 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
         """From when every commit follows its last change."""
         return self.changed_at + self.wait
 
+    def is_fed_by(self, key: Key, *, is_event: bool) -> bool:
+        """Events and stored entities are apart, even if their kinds have the same name."""
+        return (self.kind, self.is_of_events) == (kind_of(key), is_event)
+
     def is_in_use(self, now: float) -> bool:
         return now - self.held_at < process.timings.deploy
 
     # Transitions
 
     def invalidate(self) -> None:
-        """Have it built. The commit that stores this change adds a miss."""
-        self.state, self.changed_at = State.BUILDING, 0
-        self.retry_at, self.writer_misses, self.problem = 0, 0, ""
+        """Have it built, unless it is final. The commit that stores this change adds a miss."""
+        if not self.is_final:
+            self.state, self.changed_at = State.BUILDING, 0
+            self.retry_at, self.writer_misses, self.problem = 0, 0, ""
 
     def drop(self) -> None:
         """Have writers stop counting it. The commit that stores this change adds a miss."""
+        self.state = State.UNDECLARED
         self.invalidate()
         self.state, self.data, self.zones, self.check_at = State.UNDECLARED, _NO_DATA, "", 0
 
@@ -192,6 +220,8 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
             self.check_at, self.check_interval = interval and snapshot + interval, interval
         self.state, self.problem, self.is_cancelled = State.READY, "", False
         self.retry_at = self.writer_misses = 0
+        if self.is_final:  # Its misses are now ignored, so a read must not be older than this.
+            self.since, self.changed_at = snapshot, 0
 
     def start_checks(self, now: float) -> None:
         """Check it for the writes of instances that do not follow the catalog."""
@@ -215,7 +245,7 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
 
     def next_job(self) -> float:
         """When it needs an automatic job, leaving other entries aside. Infinite for never."""
-        if self.is_cancelled:
+        if self.is_cancelled or self.is_final:
             return math.inf
         if self.state is State.BUILDING or (self.state is State.UNDECLARED and self.is_aggregate):
             return self.retry_at

@@ -24,12 +24,13 @@ from .._names import Actions
 from .._ndb import blocks, contexts, ordering, retries, tasklets
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import T, Task
-from .._ndb.wire import Entity, Partition, kind_of
+from .._ndb.wire import Entity, Partition
 from .._process import process
 from .._rules import held as models
 from .._rules.counts import Rules
+from .._rules.subtrees import family_of
 from .._storage.records import Overtaken, Record
-from . import registration, rows
+from . import permanent, registration, rows
 from .catalog import Catalog
 from .entries import Entry
 from .rows import Edit, Stored
@@ -128,14 +129,22 @@ class Lease:
 
     @cached_property
     def counted(self) -> dict[str, Entry]:
-        """What a writer counts by. Callers of a plain `Model` apply its actions in any case."""
+        """What a writer counts by: the stored entries, and those of its own that cannot wait.
+
+        Callers of a plain `Model` apply its actions in any case, and no build can count an event.
+        """
         stored, held = self.stored.catalog.counted(), models.held()
-        plain = {name for name in held.keys() - stored.keys() if models.is_plain(held[name])}
-        return stored | {name: e for name, e in self.view.counted().items() if name in plain}
+        unstored = self.view.counted() | self._admitted[1]
+        return stored | {
+            name: unstored[name]
+            for name in (held.keys() & unstored.keys()) - stored.keys()
+            if models.is_plain(held[name]) or unstored[name].is_of_events
+        }
 
     @cached_property
     def kinds(self) -> frozenset[str]:
-        return frozenset(entry.kind for entry in self.counted.values())
+        """The kinds whose stored entities are counted."""
+        return frozenset(entry.kind for entry in self.counted.values() if not entry.is_of_events)
 
     @cached_property
     def rules(self) -> Rules:
@@ -145,20 +154,35 @@ class Lease:
     def _not_understood(self) -> dict[str, Entry]:
         return {name: entry for name, entry in self.counted.items() if entry.declaration is None}
 
-    def counts(self, entity: Entity, missed: set[str]) -> Actions:
+    @cached_property
+    def _kept_tops(self) -> tuple[str, ...]:
+        kept = (entry for entry in self.counted.values() if entry.is_permanent)
+        return tuple(family_of(entry.family).prefix for entry in kept)
+
+    def counts(self, entity: Entity, missed: set[str], *, is_event: bool = False) -> Actions:
         """The counters that an entity is in. Entries that cannot count it go into `missed`."""
         for name, entry in self._not_understood.items():
-            if entry.kind == kind_of(entity.key):
+            if entry.is_fed_by(entity.key, is_event=is_event):
                 missed.add(name)
-        return self.rules.counts(entity, missed)
+        return self.rules.counts(entity, missed, is_event=is_event)
+
+    def undone_by_delete(self, counts: Actions) -> Actions:
+        """An entity's counts, without those that outlive it."""
+        tops = self._kept_tops
+        return {n: c for n, c in counts.items() if not n.startswith(tops)} if tops else counts
 
     def counts_like(self, other: "Lease") -> bool:
         return self.rules is other.rules and self.counted.keys() == other.counted.keys()
 
-    def misses(self, missed: Collection[str]) -> Actions:
-        """The actions that make these entries, and all that share their counters, not ready."""
-        families = [self.counted[name].family for name in missed]
-        return {entry.miss_counter: 1 for entry in self.stored.catalog.feeding(families).values()}
+    def misses(self, missed: Collection[str], writes: Callable[[Entry], int]) -> Actions:
+        """The actions that make these entries, and all that share their counters, not ready.
+
+        A final entry stays ready, and only counts the `writes` that it has lost.
+        """
+        entries = [self.counted[name] for name in missed]
+        spoilt = self.stored.catalog.feeding(e.family for e in entries if not e.is_final)
+        lost = {entry.uncounted_counter: writes(entry) for entry in entries if entry.is_permanent}
+        return lost | {entry.miss_counter: 1 for entry in spoilt.values()}
 
 
 class _Tenancy:
@@ -303,12 +327,13 @@ def renew(partition: Partition, read: Lease | None = None, *, writing: bool = Fa
     return lease
 
 
-def look_up(partition: Partition) -> Task[Lease]:
-    """Read the catalog, and write nothing."""
+def look_up(partition: Partition, *, thorough: bool = False) -> Task[Lease]:
+    """Read the catalog, and write nothing. `rows.read` says what `thorough` means."""
     tenancy, age = _tenancy(partition), Stopwatch()
     earlier = tenancy.lease.stored if tenancy.lease else None
     with blocks.entering(CatalogWork()):
-        return tenancy.install((yield from rows.read(Snapshot(partition), earlier)), age)
+        stored = yield from rows.read(Snapshot(partition), earlier, thorough=thorough)
+    return tenancy.install(stored, age)
 
 
 def prefetch(partition: Partition) -> None:
@@ -412,8 +437,13 @@ def update(
         yield from change(edit) or ()
         if edit.is_empty and not beside:
             return lease
+        yield from permanent.admit_empty_kinds(
+            Snapshot(partition), edit.catalog, lease.stored.catalog
+        )
         if edit.catalog.changed():
             yield from _set_waits(edit)
+        for entry in edit.catalog.final().values():
+            entry.since = entry.since or lease.now + entry.wait
         age = Stopwatch()
         try:
             saved = yield from rows.save(edit, beside)

@@ -70,6 +70,8 @@ def admit(edit: Edit, declarations: Mapping[str, Declaration]) -> dict[str, Entr
     for name, declaration in new.items():
         entry = adopted.get(name) or Entry.of(_located(catalog, declaration), State.BUILDING)
         entry.registered_at = now
+        if entry.is_of_events and not _is_being_cleared(catalog, entry.family):
+            entry.state = State.READY
         if name in held:
             entry.note_held(now, is_plain=models.is_plain(declaration))
         rows.use_installed_zones(entry, declaration)
@@ -92,6 +94,11 @@ def admit(edit: Edit, declarations: Mapping[str, Declaration]) -> dict[str, Entr
     return refused
 
 
+def _is_being_cleared(catalog: Catalog, family: str) -> bool:
+    """Whether an event's aggregate is back before its purge has ended. A build then clears it."""
+    return any(e.family == family and not e.is_final for e in catalog.entries.values())
+
+
 def does_not_fit(name: str) -> str:
     return (
         f"The catalog of this namespace is full, so {name!r} is not counted. "
@@ -109,7 +116,9 @@ def _located(catalog: Catalog, declaration: Declaration) -> Declaration:
 
 def _plan_checks(entry: Entry, earlier: Catalog, now: float) -> None:
     """At a kind's first declaration, instances without gcounter may still be writing it."""
-    of_its_kind = [other for other in earlier.entries.values() if other.kind == entry.kind]
+    of_its_kind = [
+        e for e in earlier.entries.values() if e.kind == entry.kind and not e.is_of_events
+    ]
     if not of_its_kind:
         entry.start_checks(now)
     for other in of_its_kind:
@@ -128,7 +137,7 @@ def _free_room(catalog: Catalog, held: Container[str], now: float, *, needed: in
     freed = 0
     for name, entry in sorted(catalog.entries.items(), key=lambda item: item[1].held_at):
         is_unused = not entry.is_in_use(now) or entry is not latest[entry.model, entry.name]
-        if freed < needed and is_unused and name not in held and not entry.is_defined:
+        if freed < needed and is_unused and name not in held and not entry.stays_until_purged:
             freed += _size({name: entry})
             if entry.is_counted:
                 catalog.drop(entry)
@@ -151,7 +160,7 @@ def _drop_unused(catalog: Catalog, held: Mapping[str, Declaration], now: float) 
     unheld = {
         name: entry
         for name, entry in catalog.entries.items()
-        if not (name in held or entry.is_defined or entry.is_in_use(now))
+        if not (name in held or entry.stays_until_purged or entry.is_in_use(now))
     }
     kinds = models.available_code().keys() if unheld else ()
     families = frozenset(catalog.entries[name].family for name in held.keys() & catalog.entries)

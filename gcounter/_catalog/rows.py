@@ -16,7 +16,7 @@ from .._rules.counts import Rules
 from .._rules.declarations import Declaration
 from .._storage import drafts, records
 from .._storage.records import Record
-from . import upgrade
+from . import permanent, upgrade
 from .catalog import Catalog, Writer
 from .entries import Entry, State
 
@@ -40,7 +40,7 @@ class Stored:
     version: int
     """Of the main row. It is 0 if there is none."""
     needs_repair: bool
-    """Whether the main row was damaged or deleted."""
+    """Whether the main row was damaged or deleted, or has forgotten a final entry."""
     legacy: upgrade.Legacy | None
 
     @property
@@ -73,8 +73,13 @@ class Edit:
         return self.catalog == self.stored.catalog and not (self.writes or self.stored.needs_repair)
 
 
-def read(snapshot: Snapshot, earlier: Stored | None = None) -> Task[Stored]:
-    """With an `earlier` copy to tell which rows matter, this usually bills one read."""
+def read(
+    snapshot: Snapshot, earlier: Stored | None = None, *, thorough: bool = False
+) -> Task[Stored]:
+    """With an `earlier` copy to tell which rows matter, this usually bills one read.
+
+    If it is `thorough`, it looks for forgotten entries even if nothing hints that there are any.
+    """
     partition = snapshot.partition
     keys = {name: partition.key(KIND, name) for name in (_MAIN, _BACKUP, upgrade.ROW)}
     wanted = [_MAIN, *[upgrade.ROW] * bool(earlier.legacy)] if earlier and earlier.version else keys
@@ -84,11 +89,14 @@ def read(snapshot: Snapshot, earlier: Stored | None = None) -> Task[Stored]:
     catalog = _parse(main, snapshot)
     needs_repair = catalog is None and bool(main or backup)
     if catalog is None and _BACKUP not in wanted:
-        return (yield from read(snapshot))
+        return (yield from read(snapshot, thorough=True))
     now, version = (snapshot.time or 0) / 1e6, main.version if main else 0
     # With both rows lost, so are the notes of the writers.
     unknown_writers = {"unknown": Writer(now, {})} if needs_repair else {}
     catalog = catalog or _parse(backup, snapshot) or Catalog(writers=unknown_writers)
+    before = earlier.catalog if earlier else catalog
+    if thorough or needs_repair or permanent.may_be_forgotten(catalog, before):
+        needs_repair |= yield from permanent.restore(snapshot, catalog)
     yield from _load_zone_rules(snapshot, catalog)
     return Stored(partition, catalog, now, version, needs_repair, upgrade.parse(legacy))
 
@@ -126,6 +134,7 @@ def save(edit: Edit, beside: Sequence[Record[Any]] = ()) -> Task[Stored]:
         backup.key.CopyFrom(stored.partition.key(KIND, _BACKUP))
         yield Mutation(upsert=backup)
         yield from edit.writes
+        yield from permanent.writes(stored.partition, stored.catalog, catalog)
         yield from _zone_writes(stored.partition, stored.catalog, catalog)
         yield from (draft.mutation(stored.partition) for draft in drafts.split(misses))
 

@@ -14,7 +14,12 @@ from .._errors import InvalidArgument, ModelTrackingError, quote
 from .._jobs import commands
 from .._names import check_text
 from .._ndb import models
-from .._rules.declarations import MAX_AGGREGATE_NAME_BYTES, AggregateDeclaration, Declaration
+from .._rules.declarations import (
+    MAX_AGGREGATE_NAME_BYTES,
+    AggregateDeclaration,
+    Counted,
+    Declaration,
+)
 from .._rules.definitions import Definition
 from .._rules.fields import Field
 from .._rules.functions import MAX_PLACES, FunctionName
@@ -40,17 +45,33 @@ class Bound(NamedTuple):
 
 
 class Aggregate(Group[Result], ndb.ModelAttribute):
-    """A `GROUP BY` that is kept up to date. It is its own top group."""
+    """A `GROUP BY` that is kept up to date. It is its own top group.
+
+    With `keep_deleted=True`, deleting an entity leaves its share in place.
+    """
 
     _function: ClassVar[FunctionName]
 
-    def __init__(self, name: str, of: str | None, places: int | None, by: By, where: Where) -> None:
+    def __init__(
+        self,
+        name: str,
+        of: str | None,
+        places: int | None,
+        by: By,
+        where: Where,
+        keep_deleted: bool,
+    ) -> None:
+        if not isinstance(keep_deleted, bool):
+            raise ModelTrackingError(
+                f"keep_deleted must be True or False, not {quote(keep_deleted)}."
+            )
         check_text(name, "An aggregate's name")
         if not name.strip() or len(escape(name).encode()) > MAX_AGGREGATE_NAME_BYTES:
             raise ModelTrackingError(
                 f"An aggregate's name must be 1 to {MAX_AGGREGATE_NAME_BYTES} bytes, and not blank."
             )
         self._name, self._of, self._places, self._by, self._where = name, of, places, by, where
+        self._keep_deleted = keep_deleted
         super().__init__(None)
 
     def __repr__(self) -> str:
@@ -61,7 +82,7 @@ class Aggregate(Group[Result], ndb.ModelAttribute):
         if not getattr(cls, "_stores_its_actions", False):
             raise ModelTrackingError(
                 f"{cls.__name__}.{code_name} is an aggregate, "
-                f"so {cls.__name__} must derive from gcounter.CountedModel."
+                f"so {cls.__name__} must derive from gcounter.CountedModel or gcounter.Event."
             )
 
     def _declare(self, model: type, label: str, paths: Paths) -> Bound:
@@ -85,6 +106,11 @@ class Aggregate(Group[Result], ndb.ModelAttribute):
         return Bound(declaration, definition)
 
     def _bind(self, model: type, owner: type, paths: Paths) -> Bound:
+        is_event = getattr(model, "_is_event", False)
+        counts: Counted = (
+            "events" if is_event else "stored and deleted" if self._keep_deleted else "stored"
+        )
+        paths.has_no_code = counts != "stored"
         dimensions = tuple(dimension.bind(paths) for dimension in self._dimensions())
         clauses = conditions.parse(self._where, paths)
         is_mixin = not issubclass(owner, ndb.Model)
@@ -94,6 +120,7 @@ class Aggregate(Group[Result], ndb.ModelAttribute):
             model=models.class_name(model),
             is_subclass=models.is_polymodel_subclass(model),
             name=self._name,
+            counts=counts,
             owner=(owner_kind, owner_kind if is_mixin else models.class_name(owner)),
             function=self._function,
             of=self._measured(paths),
@@ -102,6 +129,11 @@ class Aggregate(Group[Result], ndb.ModelAttribute):
             where=tuple(clause.text for clause in clauses),
             dimensions=dimensions,
         ).sealed()
+        if declaration.is_permanent and declaration.needs:
+            raise Unworkable(
+                f"it cannot be rebuilt, so it may not depend on {declaration.needs[0]}. "
+                "Pass a ZoneInfo as tz"
+            )
         levels = [
             level
             if level.role == "ancestor"
@@ -202,8 +234,10 @@ class Count(Aggregate[int]):
 
     _function = "count"
 
-    def __init__(self, name: str, *, by: By = None, where: Where = None) -> None:
-        super().__init__(name, None, None, by, where)
+    def __init__(
+        self, name: str, *, by: By = None, where: Where = None, keep_deleted: bool = False
+    ) -> None:
+        super().__init__(name, None, None, by, where, keep_deleted)
 
     def _measured(self, paths: Paths) -> None:
         return None
@@ -226,17 +260,32 @@ class Sum(Aggregate[Number], Generic[Number]):
         places: None = None,
         by: By = None,
         where: Where = None,
+        keep_deleted: bool = False,
     ) -> None: ...
 
     @overload
     def __init__(
-        self: "Sum[Decimal]", name: str, *, of: str, places: int, by: By = None, where: Where = None
+        self: "Sum[Decimal]",
+        name: str,
+        *,
+        of: str,
+        places: int,
+        by: By = None,
+        where: Where = None,
+        keep_deleted: bool = False,
     ) -> None: ...
 
     def __init__(
-        self, name: str, *, of: str, places: int | None = None, by: By = None, where: Where = None
+        self,
+        name: str,
+        *,
+        of: str,
+        places: int | None = None,
+        by: By = None,
+        where: Where = None,
+        keep_deleted: bool = False,
     ) -> None:
-        super().__init__(name, of, places, by, where)
+        super().__init__(name, of, places, by, where, keep_deleted)
 
 
 class Average(Aggregate[Decimal | None]):
@@ -248,6 +297,13 @@ class Average(Aggregate[Decimal | None]):
     _function = "average"
 
     def __init__(
-        self, name: str, *, of: str, places: int | None = None, by: By = None, where: Where = None
+        self,
+        name: str,
+        *,
+        of: str,
+        places: int | None = None,
+        by: By = None,
+        where: Where = None,
+        keep_deleted: bool = False,
     ) -> None:
-        super().__init__(name, of, places, by, where)
+        super().__init__(name, of, places, by, where, keep_deleted)

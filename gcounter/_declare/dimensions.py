@@ -36,7 +36,13 @@ class Slug:
     name: str
 
     def bind(self, paths: Paths) -> BySlug:
-        return BySlug(paths.find(self.name, "text").as_field())
+        text = paths.find(self.name, "text")
+        if paths.has_no_code and callable(text.slug):
+            raise Unworkable(
+                f"it cannot be rebuilt, so it may not depend on the slug function of {text.label}. "
+                "Store the slug in a property, and group by that"
+            )
+        return BySlug(text.as_field())
 
 
 @dataclass(frozen=True)

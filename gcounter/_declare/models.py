@@ -1,38 +1,76 @@
-"""The two base classes, and the places where they join NDB's own put, load and delete."""
+"""The base classes, and the places where they join NDB's own put, load and delete."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from google.cloud import ndb
 
-from .._errors import ModelTrackingError, ModelTrackingNotSaved
+from .._errors import InvalidArgument, ModelTrackingError, ModelTrackingNotSaved, quote
 from .._names import Actions, without_aggregates
 from .._ndb import models, patches, tasklets
 from .._ndb.models import Values
 from .._ndb.tasklets import Task
+from .._ndb.wire import Entity
 from .._process import process
 from .._rules import held
-from .._write import transactions
+from .._write import changes, transactions
 from . import aggregates, computing, expandos, properties, saves, unread
 
 _RACE_RETRIES = 8
 
 
-class Model(ndb.Model):
-    """A model whose caller applies the actions of each put: see `get_counter_actions`."""
+class _Declaring(ndb.Model):
+    """What the base classes share: a subclass's declarations are checked and held."""
 
     _counter_check: ClassVar[saves.PutCheck]
     _counter_attributes: ClassVar[Set[str]]
     """The names that gcounter has taken in the class."""
     _stores_its_actions: ClassVar[bool] = False
-    _counter_saved: Values | None = None
-    """The values as they were loaded or last put."""
-    _counter_replaced: Values | None = None
-    """The values before the last put. Until there is one, these are the saved values."""
 
     if TYPE_CHECKING:
 
         def __init__(self, **values: Any) -> None: ...
+
+    def _prepare_for_put(self) -> None:
+        """NDB calls this after `_pre_put_hook`, and before it takes the values to store."""
+        if self._projection:
+            raise ModelTrackingError(
+                "Putting a projection result would blank its other properties. "
+                "Load the whole entity with key.get() first."
+            )
+        is_embedded = patches.is_embedded(self)  # Such a copy has no key, and is not counted.
+        if not is_embedded:
+            transactions.refuse_after_commit("write" if isinstance(self, Event) else "put")
+            held.check_not_shadowed(type(self))
+        super()._prepare_for_put()  # type: ignore[no-untyped-call]
+        if held.declarations_of(type(self)):
+            computing.compute_last(self, may_need_id=not (is_embedded or isinstance(self, Event)))
+
+    @classmethod
+    def _fix_up_properties(cls) -> None:
+        """NDB's last step in defining a class."""
+        if cls.__module__ == __name__:
+            cls._properties = {}  # Leave their names, such as the kind "Event", to the user.
+            return
+        with models.registering(cls):
+            super()._fix_up_properties()  # type: ignore[no-untyped-call]
+            held.hold(cls, _declare(cls))
+        cls._counter_check = saves.PutCheck(held.declarations_of(cls))
+        if held.declarations_of(cls):
+            process.tracked_kinds.add(models.kind_of(cls))
+            process.generation = object()
+        if issubclass(cls, ndb.Expando):
+            cls._counter_attributes = vars(Model).keys() | aggregates.aggregates_of(cls).keys()
+            expandos.keep_edits(cls)
+
+
+class Model(_Declaring):
+    """A model whose caller applies the actions of each put: see `get_counter_actions`."""
+
+    _counter_saved: Values | None = None
+    """The values as they were loaded or last put."""
+    _counter_replaced: Values | None = None
+    """The values before the last put. Until there is one, these are the saved values."""
 
     @property
     def is_new(self) -> bool:
@@ -67,21 +105,6 @@ class Model(ndb.Model):
         if pickled_by_1_0 := vars(self).pop("_saves", None):
             vars(self).update(pickled_by_1_0.as_attributes())
 
-    def _prepare_for_put(self) -> None:
-        """NDB calls this after `_pre_put_hook`, and before it takes the values to store."""
-        if self._projection:
-            raise ModelTrackingError(
-                "Putting a projection result would blank its other properties. "
-                "Load the whole entity with key.get() first."
-            )
-        is_embedded = patches.is_embedded(self)  # Such a copy has no key, and is not counted.
-        if not is_embedded:
-            transactions.refuse_after_commit("put")
-            held.check_not_shadowed(type(self))
-        super()._prepare_for_put()  # type: ignore[no-untyped-call]
-        if held.declarations_of(type(self)):
-            computing.compute_last(self, may_need_id=not is_embedded)
-
     @classmethod
     def _get_or_insert_async(_cls, _name: str, /, **arguments: Any) -> Any:
         """Unlike NDB's, this reads again inside the transaction that inserts."""
@@ -105,23 +128,6 @@ class Model(ndb.Model):
 
     get_or_insert = _get_or_insert
 
-    @classmethod
-    def _fix_up_properties(cls) -> None:
-        """NDB's last step in defining a class."""
-        if cls.__module__ == __name__:
-            cls._properties = {}  # Leave the kinds "Model" and "CountedModel" to the user.
-            return
-        with models.registering(cls):
-            super()._fix_up_properties()  # type: ignore[no-untyped-call]
-            held.hold(cls, _declare(cls))
-        cls._counter_check = saves.PutCheck(held.declarations_of(cls))
-        if held.declarations_of(cls):
-            process.tracked_kinds.add(models.kind_of(cls))
-            process.generation = object()
-        if issubclass(cls, ndb.Expando):
-            cls._counter_attributes = vars(Model).keys() | aggregates.aggregates_of(cls).keys()
-            expandos.keep_edits(cls)
-
 
 class CountedModel(Model):
     """A model whose puts and deletes store their actions in the same commit."""
@@ -129,12 +135,65 @@ class CountedModel(Model):
     _stores_its_actions = True
 
 
-def _declare(cls: type[Model]) -> held.Declared:
+class Event(_Declaring):
+    """A model that is counted and never stored, such as an API call or a page view."""
+
+    _stores_its_actions = True
+    _is_event = True
+
+    def record(self) -> None:
+        """Count the event. If it has an id, repeats of that id in the next 7 days do not count."""
+        self.record_async().check_success()
+
+    def record_async(self) -> ndb.Future:
+        return record_multi_async([self])
+
+    def _to_counted(self) -> Entity:
+        """Validate it, and take the values that a put would store."""
+        self._pre_put_hook()  # type: ignore[no-untyped-call]
+        super()._prepare_for_put()
+        values = models.to_values(self)
+        self._counter_check.refuse_uncountable(values, None)
+        return models.to_entity(values)
+
+    def _prepare_for_put(self) -> None:
+        if not patches.is_embedded(self):
+            raise ModelTrackingError(
+                f"{type(self).__name__} is an Event, which is never stored. Call record() to count "
+                "it. To store it too, derive it from CountedModel, and give its aggregates "
+                "keep_deleted=True."
+            )
+        super()._prepare_for_put()
+
+
+def record_multi(events: Iterable[Event]) -> None:
+    """Count several events in one commit. If one is invalid, none is counted."""
+    record_multi_async(events).check_success()
+
+
+def record_multi_async(events: Iterable[Event]) -> ndb.Future:
+    """Like `record_multi`. It returns one future for all the events."""
+    if not isinstance(events, Iterable):
+        raise InvalidArgument("record_multi takes a list of events. For one, call its record().")
+    entities = []
+    for event in events:
+        if not isinstance(event, Event):
+            raise InvalidArgument(f"record_multi takes a gcounter.Event, not {quote(event)}.")
+        entities.append(event._to_counted())
+    return changes.record(entities) if entities else tasklets.finished()
+
+
+def _declare(cls: type[_Declaring]) -> held.Declared:
     """Check a new class, and make its declarations."""
     others = [model for model in held.tracked_models() if model is not cls]
     bases = _bases_in_its_kind(cls)
     inherited = [each for base in bases for each in held.declared_by(base).own]
     templates = properties.declare(cls, others, bases)
+    for template in templates if issubclass(cls, Event) else ():
+        raise ModelTrackingError(
+            f"{cls.__name__} is an Event, so it cannot have the counter_name {template.name!r}, "
+            "or a slug function. Use NDB's property, and declare a Count or a Sum by it."
+        )
     bound = aggregates.declare(cls, others)
     taken = {(each.name, each.fingerprint) for each in inherited}
     return held.Declared(
@@ -198,4 +257,4 @@ def install() -> None:
     patches.before_delete(_check_delete)
     patches.before_nesting(_refuse_nesting)
     patches.postpone_computing(held.declarations_of)
-    patches.mark_embedded(Model)
+    patches.mark_embedded(_Declaring)

@@ -23,6 +23,8 @@ class Paths:
 
     def __init__(self, model: type) -> None:
         self._model = model
+        self.has_no_code = False
+        """Whether the aggregate that is being bound has to do without the model's functions."""
         self.custom_zones: dict[Zone, tzinfo] = {}
         """The custom `tzinfo` objects that the model's aggregates were given as `tz`."""
 
@@ -77,4 +79,6 @@ class Paths:
                 f"{holder.label if holder else self._model.__name__} has no property "
                 f"{attribute!r}. Write {' or '.join(map(repr, close or known)) or 'one first'}"
             )
+        # As an ordinary property, a computed one counts as unset where it is not stored.
+        known[attribute].is_computed &= not self.has_no_code
         return known[attribute]

@@ -22,6 +22,7 @@ from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._ndb.wire import Partition
 from .._process import Hooks, process
+from .._storage import drafts
 from . import lifecycle, planning
 from .job import JobState
 from .runner import Runner
@@ -99,7 +100,10 @@ def review_misses(partition: Partition) -> Task[Lease]:
         misses = yield from planning.read_misses(snapshot, catalog.counted().values())
         for entry in catalog.counted().values():
             count = misses[entry.miss_counter]
-            if (count or entry.writer_misses) and not catalog.plain_feeders(entry):
+            if entry.is_final:  # Its misses, as from an earlier purge, only slow its reads.
+                stale = {entry.miss_counter: -count} if count else {}
+                edit.writes += [draft.mutation(partition) for draft in drafts.split(stale)]
+            elif (count or entry.writer_misses) and not catalog.plain_feeders(entry):
                 entry.note_misses(count, edit.now)
 
     return leases.update(partition, review)
@@ -170,7 +174,9 @@ def run_small_jobs(partition: Partition, families: Collection[str] | None = None
 def _is_wanted(spec: JobSpec, catalog: Catalog, families: Collection[str] | None) -> bool:
     if families is not None:
         return spec.purpose == "automatic" and spec.overlaps(families)
-    building = {e.family for e in catalog.entries.values() if e.state is State.BUILDING}
+    # A permanent entry cannot wait for a reader, because its build misses what is deleted first.
+    entries = (entry for entry in catalog.entries.values() if not entry.is_permanent)
+    building = {entry.family for entry in entries if entry.state is State.BUILDING}
     is_more_than_a_build = spec.purpose == "automatic" and not building.issuperset(spec.families)
     return is_more_than_a_build or spec.purpose == "cleanup"
 

@@ -51,7 +51,8 @@ def change_catalog(partition: Partition, change: Callable[[Edit], object]) -> Ca
         registration.reconcile(edit)
         change(edit)
 
-    return tasklets.run(leases.update(partition, register_and_change)).stored.catalog
+    lease = tasklets.run(leases.look_up(partition, thorough=True))
+    return tasklets.run(leases.update(partition, register_and_change, start=lease)).stored.catalog
 
 
 def run_job(
@@ -118,6 +119,8 @@ def _prepare_build(edit: Edit, *, take_over: bool) -> None:
     """If this raises, nothing is registered."""
     catalog, held, before = edit.catalog, models.held(), edit.stored.catalog.entries
     for name, entry in catalog.entries.items():
+        if name in held and (reason := planning.describe_predecessor(catalog, entry)):
+            raise NotReady(f"{entry.name!r} cannot be built. {reason}", entry.name)
         if name in held and entry.state is State.CONFLICT:
             if not take_over:
                 raise NotReady(f"{entry.name!r} cannot be built. {planning.CONFLICT}", entry.name)
@@ -245,14 +248,24 @@ def _is_known_to_be_empty(partition: Partition, catalog: Catalog, branch: Subtre
     return not (shards or totals[top].is_listed)
 
 
-def purge_declaration(name: str, *, force: bool, progress: Report | None = None) -> Findings:
+def purge_declaration(
+    name: str, *, force: bool, irreversible: bool, progress: Report | None = None
+) -> Findings:
     """Drop the entry with this id, and clear its counters. `Status.purge` describes it."""
     families: list[str] = []
 
     def drop(edit: Edit) -> None:
         if (entry := edit.catalog.entries.get(name)) is None:
             return
-        is_held = name in models.held() or entry.is_in_use(edit.now)
+        purged = {name: entry}
+        if entry.is_permanent and entry.is_counted:
+            if not irreversible:
+                raise InvalidArgument(
+                    f"The totals of {entry.name!r} cannot be rebuilt, so purging it cannot be "
+                    "undone. Confirm that with irreversible=True."
+                )
+            purged = edit.catalog.feeding([entry.family])  # No model's share can be told apart.
+        is_held = any(each in models.held() or e.is_in_use(edit.now) for each, e in purged.items())
         if is_held and entry.state is not State.UNDECLARED and not force:
             raise InvalidArgument(
                 f"{entry.name!r} has been held by a process in the last 15 minutes, which would "
@@ -262,11 +275,13 @@ def purge_declaration(name: str, *, force: bool, progress: Report | None = None)
             del edit.catalog.entries[name]
         else:
             families[:] = [entry.family]
-            if entry.is_counted:
-                edit.catalog.drop(entry)
+            for each in purged.values():
+                if each.is_counted:
+                    edit.catalog.drop(each)
 
     with own_context("A purge") as partition:
-        tasklets.run(leases.update(partition, drop))
+        lease = tasklets.run(leases.look_up(partition, thorough=True))
+        tasklets.run(leases.update(partition, drop, start=lease))
         if not families:
             return Findings()
         cleared: list[str] = []

@@ -25,6 +25,10 @@ from .tallies import Tally
 Verdict = Literal["wrong", "manual", "doubtful"]
 """Each is a field of `Findings`, which says what it means."""
 
+_MAY_BE_LOW = (
+    "A damaged row that may have held some of its counts was removed. It cannot be rebuilt, so "
+    "compare its results with a backup."
+)
 _SIZE_OF_A_REPAIR = 10
 """Rewriting a parent's total weighs as much as this many names in a shard."""
 
@@ -160,15 +164,29 @@ def remove_damaged(partition: Partition, keys: list[Key], fixing: Collection[str
 
     def remove(edit: Edit) -> Task[None]:
         damaged[:] = filter(_is_damaged, (yield from Snapshot(partition).lookup(keys)).values())
+        actions = dict.fromkeys(fixing if damaged else (), 1)
         for entry in edit.catalog.entries.values():
-            if entry.miss_counter not in fixing and any(_may_feed(row, entry) for row in damaged):
+            feeding = [row for row in damaged if _may_feed(row, entry)]
+            if entry.is_final:
+                actions |= _salvage(feeding, entry)
+            elif feeding and entry.miss_counter not in fixing:
                 entry.distrust()
         edit.writes += [rpc.guard(Mutation(delete=row.entity.key), row.version) for row in damaged]
-        misses = dict.fromkeys(fixing if damaged else (), 1)
-        edit.writes += [draft.mutation(partition) for draft in drafts.split(misses)]
+        edit.writes += [draft.mutation(partition) for draft in drafts.split(actions)]
 
     yield from leases.update(partition, remove)
     return bool(damaged)
+
+
+def _salvage(rows: list[EntityResult], entry: Entry) -> Actions:
+    """A final entry's counts in damaged rows. A total also has its count in an index value."""
+    counts = {}
+    for row in rows:
+        if (indexed := Total.read_index(row)) is None:
+            entry.problem = _MAY_BE_LOW
+        elif family_of(entry.family).owns(indexed[0]):
+            counts[indexed[0]] = indexed[1]
+    return counts
 
 
 def _is_damaged(row: EntityResult) -> bool:

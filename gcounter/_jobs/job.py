@@ -60,6 +60,8 @@ class Plan(Struct, kw_only=True):
     """The families that a plain `Model` has fed, by way of `change_counter`."""
     recounted: list[str] = []
     """The families that a user has recounted with code that may differ from this worker's."""
+    spared: list[str] = []
+    """The families within its own that cannot be rebuilt, and that it leaves alone."""
     last_mender: str | None = None
     """The last job that had repaired parents. None if that job was still running."""
     rows: int | None = None

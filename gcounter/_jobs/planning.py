@@ -11,7 +11,7 @@ from .._catalog.catalog import Catalog, JobSpec, overlapping
 from .._catalog.entries import Entry, State
 from .._catalog.leases import Lease
 from .._errors import ModelTrackingError, StoreUnavailable
-from .._names import MISSES, Actions, common_ancestor, is_within, parent_of
+from .._names import MISSES, Actions, common_ancestor, parent_of
 from .._ndb import blocks, queries
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
@@ -31,6 +31,7 @@ CONFLICT = (
     "This one takes over once no process has held that one for 15 minutes, or at once with "
     "`gcounter build --take-over`. A template with a new text would need neither."
 )
+PERMANENT = "It counts events or keeps deleted entities, so the stored entities cannot rebuild it."
 
 _ENOUGH_PARTS = 16
 """Each part has a cost, so there are more only if they would be large."""
@@ -42,16 +43,18 @@ class Scope:
     """A job's counters, and the rules that say what they should hold."""
 
     def __init__(self, spec: JobSpec, plan: Plan, feeders: Mapping[str, Entry]) -> None:
+        feeders = {name: entry for name, entry in feeders.items() if not entry.is_final}
         self.spec, self.plan, self.feeders = spec, plan, feeders
         self.declarations = [d for entry in feeders.values() if (d := entry.declaration)]
         self.rules = rows.rules_of(feeders.values())
-        self.kinds = sorted({entry.kind for entry in feeders.values()})
+        self.kinds = sorted({entry.kind for entry in feeders.values() if not entry.is_of_events})
         self.labelled: dict[str, Family] = {d.family.text: d.family for d in self.declarations}
         """The feeders' families, which can show a counter as the group that it stands for."""
         self.families = [self.labelled.get(text) or family_of(text) for text in plan.families]
+        self._spared = (MISSES, *(family_of(text).prefix for text in plan.spared))
 
     def owns(self, name: str) -> bool:
-        return any(family.owns(name) for family in self.families) and not is_within(name, MISSES)
+        return any(f.owns(name) for f in self.families) and not name.startswith(self._spared)
 
 
 def lacking(entries: Iterable[Entry]) -> str | None:
@@ -87,7 +90,17 @@ def passes_for_ready(catalog: Catalog, entry: Entry) -> bool:
 
 def is_ready(catalog: Catalog, entry: Entry, misses: Actions) -> bool:
     is_complete = entry.state is State.READY and not misses.get(entry.miss_counter)
-    return is_complete or passes_for_ready(catalog, entry)
+    return is_complete or entry.is_final or passes_for_ready(catalog, entry)
+
+
+def describe_predecessor(catalog: Catalog, entry: Entry) -> str | None:
+    """Why an entry may not be read although nothing has failed, if that is so."""
+    if (old := catalog.predecessor(entry)) is None:
+        return None
+    return (
+        f"Its declaration has changed, and the totals of the earlier version ({old.fingerprint}) "
+        "cannot be rebuilt under this one. Give this one a new name, or purge the old one."
+    )
 
 
 def describe_misses(entry: Entry) -> str:
@@ -139,18 +152,28 @@ def scope_of(spec: JobSpec, lease: Lease, misses: Actions, findings: Findings) -
         names = {entry.family: entry.name for entry in catalog.entries.values()}
         findings.left_out = {names.get(text, text): reason for text, reason in obstacles.items()}
     plan = make_plan(families, catalog, lease.stored.time, misses)
+    for entry in catalog.feeding(spec.families).values():
+        if entry.is_final:
+            findings.left_out[entry.name] = PERMANENT
     return Scope(spec, plan, catalog.feeding(families))
 
 
 def make_plan(texts: Sequence[str], catalog: Catalog, time: int, misses: Actions) -> Plan:
-    """The plan for some families. The catalog and the misses are those at the snapshot."""
-    feeders, families = catalog.feeding(texts), frozenset(texts)
+    """The plan for some families. The catalog and the misses are those at the snapshot.
+
+    Every job is planned here, which is how none comes to touch the counters of a final entry.
+    """
+    spared = {entry.family for entry in catalog.feeding(texts).values() if entry.is_final}
+    texts = [text for text in texts if text not in spared]
+    feeders = {name: e for name, e in catalog.feeding(texts).items() if not e.is_final}
+    families = frozenset(texts)
     own = [entry for entry in feeders.values() if entry.family in families]
     unready = {e.family for e in own if e.state is not State.READY or misses.get(e.miss_counter)}
     return Plan(
         time=time,
         families=list(texts),
         feeders=list(feeders),
+        spared=sorted(spared),
         misses={entry.miss_counter: misses.get(entry.miss_counter, 0) for entry in own},
         ready=sorted({entry.family for entry in own} - unready),
         once_plain=[
@@ -173,7 +196,7 @@ def _obstacles(spec: JobSpec, stored: Catalog, view: Catalog, misses: Actions) -
     conflicts = [view.entries[name] for name in models.held().keys() & view.entries.keys()]
     disputed = frozenset(entry.family for entry in conflicts if entry.state is State.CONFLICT)
     for family in spec.families:
-        if reason := lacking(view.feeding([family]).values()):
+        if reason := lacking(e for e in view.feeding([family]).values() if not e.is_final):
             if spec.purpose == "purge":
                 raise ModelTrackingError(f"Cannot tell what may be purged. {reason}")
             found[family] = reason

@@ -163,7 +163,8 @@ class _Step:
         if job.plan is None or job.stage == "waiting":
             return self._begin(lease)
 
-        feeders = {name: e for name, e in lease.view.counted().items() if name in job.plan.feeders}
+        counted = lease.view.counted().items()
+        feeders = {name: e for name, e in counted if name in job.plan.feeders and not e.is_final}
         if lease.stored.now - job.plan.time / 1e6 > process.timings.scratch_kept:
             lifecycle.stop(self._row, "It was left for so long that its partial sums may be gone.")
             return Outcome.WORKED
@@ -218,7 +219,8 @@ class _Step:
         job.findings, job.after = Findings(), None  # It may have begun before, and been killed.
         scope = planning.scope_of(job.spec, lease, misses, job.findings)
         job.plan = plan = scope.plan
-        if not plan.families:
+        # A recount finds damaged rows, even if all the counters are of final entries.
+        if not (plan.families or (plan.spared and job.spec.purpose == "recount")):
             return self._finish(plan)
         sources = planning.sources(scope)
         sizes = tasklets.run(planning.sizes(snapshot, sources))

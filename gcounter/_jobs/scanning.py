@@ -168,7 +168,8 @@ class Scanner:
                 add(actions, lease.counts(fresh, missed))
                 add(actions, lease.counts(row.entity, missed), -1)
                 weight += weights.of_entity(row.entity) + weights.of_entity(fresh)
-            shards = [d.mutation(partition) for d in drafts.split(actions | lease.misses(missed))]
+            actions |= lease.misses(missed, lambda _: len(changed))
+            shards = [draft.mutation(partition) for draft in drafts.split(actions)]
             weights.check(weight + sum(map(layout.weight_of_write, shards)), results)
             if (commit := leases.Commit.begin([lease])) is None:
                 raise api.Aborted("The lease on the catalog has run out.")

@@ -15,6 +15,7 @@ from .._ndb import contexts, tasklets
 from .._ndb.snapshots import Snapshot
 from .._ndb.wire import Partition
 from .._progress import Progress, Report
+from .._read import values
 from .._rules import held as models
 from .._rules.subtrees import family_of
 from . import commands, lifecycle, planning
@@ -39,6 +40,12 @@ class Status:
     """Whether this process has it, or any other did in the last 15 minutes."""
     is_defined: bool
     """Whether `define` stored it."""
+    is_permanent: bool
+    """Whether it counts events or keeps deleted entities, and so cannot be rebuilt."""
+    since: datetime | None
+    """For a permanent aggregate that has been built: the moment from which it is complete."""
+    uncounted: int
+    """For a permanent aggregate: how many writes it has lost, because they could not be counted."""
     progress: Progress | None
     """Of the job that is building or checking it, if one is."""
     checked: datetime | None
@@ -56,20 +63,25 @@ class Status:
         """Whether it can feed this counter, or one below it."""
         return family_of(self._family).reaches(name)
 
-    def purge(self, *, force: bool = False, progress: Report | None = None) -> Findings:
+    def purge(
+        self, *, force: bool = False, irreversible: bool = False, progress: Report | None = None
+    ) -> Findings:
         """Drop it, wait until every writer knows, and clear its counters with their history.
 
         Manual counters are kept, and the result's `manual` lists them. It is refused if the
-        declaration was held in the last 15 minutes, unless `force` is set.
+        declaration was held in the last 15 minutes, unless `force` is set. Purging a permanent
+        aggregate cannot be undone, which the caller has to confirm with `irreversible=True`.
         """
-        return commands.purge_declaration(self._id, force=force, progress=progress)
+        return commands.purge_declaration(
+            self._id, force=force, irreversible=irreversible, progress=progress
+        )
 
 
 def status() -> list[Status]:
     """The declarations of this process and of any other, by kind and name. It writes nothing."""
     partition = contexts.current_partition()
     with contexts.separate_context(partition.namespace):
-        stored = tasklets.run(leases.look_up(partition)).stored
+        stored = tasklets.run(leases.look_up(partition, thorough=True)).stored
         edit = Edit(stored)
         refused = registration.admit(edit, models.held())
         if not edit.catalog.other_writers(edit.now):
@@ -77,7 +89,10 @@ def status() -> list[Status]:
         misses: Actions = {}
         with contextlib.suppress(UnreadableRow):  # A read, or a recount, reports that row.
             snapshot = Snapshot(partition, time=stored.time)
-            misses = tasklets.run(planning.read_misses(snapshot, stored.catalog.counted().values()))
+            entries = stored.catalog.counted().values()
+            names = [entry.miss_counter for entry in entries]
+            names += [entry.uncounted_counter for entry in entries if entry.is_permanent]
+            misses = tasklets.run(values.exact_counts(snapshot, names))
         progress = progress_by_family(partition, stored.catalog)
 
     for name, entry in refused.items():
@@ -106,6 +121,8 @@ def _status(name: str, edit: Edit, misses: Actions, progress: dict[str, Progress
     problem = entry.problem or (lifecycle.describe_unseen(entry) if entry.unseen else None)
     if state in (State.BUILDING, State.CONFLICT):
         problem = why_not_ready(entry, edit.stored) or problem
+    if reason := planning.describe_predecessor(edit.catalog, entry):
+        state, problem = State.CONFLICT, reason
     return Status(
         kind=entry.kind,
         name=entry.name,
@@ -115,6 +132,9 @@ def _status(name: str, edit: Edit, misses: Actions, progress: dict[str, Progress
         held=_time(entry.held_at),
         is_held=is_ours or entry.is_in_use(edit.now),
         is_defined=entry.is_defined,
+        is_permanent=entry.is_permanent,
+        since=_time(entry.since * entry.is_final),
+        uncounted=misses.get(entry.uncounted_counter, 0),
         progress=progress.get(entry.family),
         checked=_time(entry.checked_at),
         drift=entry.drift,

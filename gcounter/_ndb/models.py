@@ -174,6 +174,12 @@ def to_entity(values: Values, only: Container[str] | None = None) -> Entity:
     return entity
 
 
+def to_values(instance: ndb.Model) -> Values:
+    """What a put would store. It raises if a required property has no value."""
+    values: Values = _to_values(instance)
+    return values
+
+
 def to_instance(values: Values, cls: type) -> Any:
     return _from_values(values, cls)
 

@@ -63,12 +63,17 @@ class Rules:
         self._declarations, self._zones = declarations, zones
         self.kinds = frozenset(each.kind for each in declarations)
         self._subclasses = {(each.kind, each.model) for each in declarations if each.is_subclass}
-        self._by_class: dict[tuple[str, ...], list[Compiled]] = {}
+        self._by_class: dict[tuple[tuple[str, ...], bool], list[Compiled]] = {}
 
     def counts(
-        self, entity: Entity | None, missed: set[str], problems: list[Problem] | None = None
+        self,
+        entity: Entity | None,
+        missed: set[str],
+        problems: list[Problem] | None = None,
+        *,
+        is_event: bool = False,
     ) -> Actions:
-        """The weight of a stored entity in each counter that it is in.
+        """The weight of a stored entity, or of an event, in each counter that it is in.
 
         A declaration that this process lacks the code or the zone rules for adds nothing, and its
         id is added to `missed`. A value that cannot be counted counts as unset, so that one old
@@ -77,7 +82,8 @@ class Rules:
         if entity is None:
             return {}
         found = [] if problems is None else problems
-        weights = _weigh(self.compiled_for(self.class_of(entity)), entity, missed, found)
+        declarations = self.compiled_for(self.class_of(entity), is_event=is_event)
+        weights = _weigh(declarations, entity, missed, found)
         if problems is None and found:
             for problem in dict.fromkeys(map(str, found)):
                 log.warning("In %s, %s. It counts as unset.", wire.describe(entity.key), problem)
@@ -94,13 +100,16 @@ class Rules:
             return (kind,)
         return (kind, *(name for name in classes_of(entity) if (kind, name) in self._subclasses))
 
-    def compiled_for(self, entity_class: tuple[str, ...]) -> list[Compiled]:
-        found = self._by_class.get(entity_class)
+    def compiled_for(
+        self, entity_class: tuple[str, ...], *, is_event: bool = False
+    ) -> list[Compiled]:
+        found = self._by_class.get((entity_class, is_event))
         if found is None:
             kind, *classes = entity_class
-            declarations = applying_to([d for d in self._declarations if d.kind == kind], classes)
+            own = (d for d in self._declarations if (d.counts == "events") == is_event)
+            declarations = applying_to([d for d in own if d.kind == kind], classes)
             found = [compiled(each, self._zones.get(each.id, b"")) for each in declarations]
-            self._by_class[entity_class] = found
+            self._by_class[entity_class, is_event] = found
         return found
 
 

@@ -9,7 +9,7 @@ import functools
 import hashlib
 import json
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import msgspec
 
@@ -32,6 +32,8 @@ MAX_GROUPS = 5000
 """The most groups of one aggregate that one entity may be in, counting every level."""
 MAX_AGGREGATE_NAME_BYTES = 80
 
+Counted = Literal["stored", "stored and deleted", "events"]
+
 _TOP_BYTES = len(AGGREGATES) + MAX_AGGREGATE_NAME_BYTES + len(":@123456789abc:count")
 
 
@@ -49,6 +51,8 @@ class Declaration(Data, frozen=True, kw_only=True, tag_field="is"):
     """The template's text, or the aggregate's name."""
     fingerprint: str = ""
     """A hash of all that decides its values. `sealed` fills it in."""
+    counts: Counted = "stored"
+    """Which entities it counts. Only an aggregate may count others than those that are stored."""
 
     def encode(self) -> bytes:
         """JSON, for `decode`."""
@@ -57,6 +61,11 @@ class Declaration(Data, frozen=True, kw_only=True, tag_field="is"):
     @functools.cached_property
     def id(self) -> str:
         return hash_of(self.kind, self.model, self.name, self.fingerprint)
+
+    @property
+    def is_permanent(self) -> bool:
+        """Whether its counters cannot be rebuilt from the stored entities."""
+        return self.counts != "stored"
 
     # Its counters
 
@@ -217,7 +226,8 @@ class AggregateDeclaration(Declaration, frozen=True, kw_only=True, tag="aggregat
         """With its fingerprint."""
         conditions = sorted(hash_of(_deciding(each)) for each in self.conditions)
         facts = [self.owner, self.function, self.of, self.places, conditions, self.dimensions]
-        return msgspec.structs.replace(self, fingerprint=hash_of(_deciding(facts)))
+        counts = [self.counts] if self.is_permanent else []
+        return msgspec.structs.replace(self, fingerprint=hash_of(_deciding([*facts, *counts])))
 
     @property
     def rows(self) -> str:

@@ -1,5 +1,6 @@
 """Totals: for each name, one row with everything that has been folded into it."""
 
+import contextlib
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -116,6 +117,16 @@ class Total:
         """Read only the name and the count, which is quicker than `read`."""
         body = layout.read_data(result.entity, _NameAndCount)
         return {body.name: body.count.value}
+
+    @classmethod
+    def read_index(cls, result: EntityResult) -> tuple[str, int] | None:
+        """The name and the count in a row's `by_count`, for when its body is damaged."""
+        row = result.entity
+        with contextlib.suppress(ValueError, IndexError):
+            name, count = name_and_count_at(row.properties["by_count"].blob_value.decode())
+            if row.key.path[-1].name == _key_name(name):
+                return name, count
+        return None
 
     def entity(self, partition: Partition, now: float) -> Entity:
         row = Entity(key=self.key(partition, self.name))

@@ -2,5 +2,5 @@
 
 `interception` catches NDB's RPCs. `commits` learns from `memory` what a commit replaces, has
 `batches` add the guards and shards, and sends the result. `aftercare` then requests maintenance.
-`changes` brings in the calls of `Counter.apply`, and `transactions` holds a transaction's state.
+`changes` brings in events and `Counter.apply`, and `transactions` holds a transaction's state.
 """

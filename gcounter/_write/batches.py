@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import msgspec
 
+from .._catalog.entries import Entry
 from .._errors import InvalidArgument
 from .._names import Actions, add
 from .._ndb import blocks, rpc, weights, wire
 from .._ndb.messages import CommitRequest, CommitResponse, MutationResult
-from .._ndb.wire import Key, Mutation, Partition, identity, is_complete, key_of, written
+from .._ndb.wire import Entity, Key, Mutation, Partition, identity, is_complete, key_of, written
 from .._process import process
 from .._storage import drafts, layout, receipts
 from .._storage.drafts import Draft, KeyPool, PooledKey
@@ -32,6 +33,17 @@ def withholding(actions: Actions) -> dict[str, str]:
     return {_WITHHELD: msgspec.json.encode(actions).decode()} if actions else {}
 
 
+def check_database(key: Key, partition: Partition) -> None:
+    where = key.partition_id
+    if (where.project_id, where.database_id) != partition[:2]:
+        raise InvalidArgument(
+            f"{wire.describe(key)} is in the database {where.database_id or '(default)'!r} of "
+            f"{where.project_id!r}, but this client writes to "
+            f"{partition.database or '(default)'!r} of {partition.project!r}. "
+            "Make the key in this client's context, or pass it database= and project=."
+        )
+
+
 class Change(NamedTuple):
     """One call of `Counter.apply`."""
 
@@ -41,12 +53,19 @@ class Change(NamedTuple):
 
 
 class Batch:
-    """The mutations and changes of one commit. Rows are named by the `identity` of their keys."""
+    """The mutations, changes and events of one commit. A row is named by its key's `identity`."""
 
     def __init__(
-        self, partition: Partition, mutations: Iterable[Mutation], changes: Iterable[Change] = ()
+        self,
+        partition: Partition,
+        mutations: Iterable[Mutation],
+        changes: Iterable[Change] = (),
+        events: Iterable[Entity] = (),
     ) -> None:
         self.partition, self.mutations = partition, list(mutations)
+        self.events: list[tuple[Entity, bytes | None]] = []
+        """Each with its receipt, if it has an id. Of those with one id, only the first is here."""
+        self.receipts: dict[bytes, Key] = {}
         self.keys: dict[bytes, Key] = {}
         """The rows whose stored state decides the actions: tracked entities, and receipts."""
         self.tracked: dict[int, bytes | None] = {}
@@ -55,7 +74,7 @@ class Batch:
         """The positions of its earlier mutations. Those are not sent, since a row has one guard."""
         self.presumed_new: set[bytes] = set()
         """The rows that a transaction takes to be absent without having read them."""
-        self.keyed: dict[bytes, Change] = {}
+        self._keyed: dict[bytes, Change] = {}
         """The changes that have an idempotency key, by their receipts."""
         self._unkeyed: list[Change] = []
         self.unconditional: dict[Partition, Actions] = {}
@@ -68,16 +87,27 @@ class Batch:
             self._inspect(mutation)
         for change in changes:
             self._add_change(change)
+        for event in events:
+            self._add_event(event)
+        self.keys |= self.receipts
 
     @classmethod
-    def of(cls, request: CommitRequest, changes: Iterable[Change] = ()) -> "Batch":
+    def of(
+        cls, request: CommitRequest, changes: Iterable[Change] = (), events: Iterable[Entity] = ()
+    ) -> "Batch":
         partition = Partition(request.project_id, request.database_id, "")
-        return cls(partition, request.mutations, changes)
+        return cls(partition, request.mutations, changes, events)
+
+    @property
+    def positions(self) -> range:
+        """Where it can be split. Only a transaction's batch has both mutations and events."""
+        return range(len(self.mutations) + len(self.events))
 
     @property
     def partitions(self) -> set[Partition]:
         """The namespaces of its entities. Datastore itself refuses a key of another database."""
         found = {Partition.of(key_of(mutation)) for mutation in self.mutations}
+        found.update(Partition.of(event.key) for event, _ in self.events)
         return {partition for partition in found if partition[:2] == self.partition[:2]}
 
     def track(self, counting: Counting) -> None:
@@ -85,7 +115,7 @@ class Batch:
         if self._revision == counting.revision:
             return
         self._revision, self.tracked, self.superseded = counting.revision, {}, set()
-        self.keys = {row: key for row, key in self.keys.items() if row in self.keyed}
+        self.keys = dict(self.receipts)
         for index in reversed(range(len(self.mutations))):
             key = key_of(self.mutations[index])
             if not counting.is_counted(key):
@@ -98,13 +128,15 @@ class Batch:
                 self.tracked[index], self.keys[row] = row, key
 
     def part(self, positions: Sequence[int]) -> "Batch":
-        """A batch of some consecutive mutations, for a commit that has to be split.
+        """A batch of some consecutive mutations or events, for a commit that has to be split.
 
         All withheld actions are subtracted in the last part. If any part fails, every put raises
         and returns no actions for its caller to apply, so the earlier parts must store their own.
         """
-        if len(positions) == len(self.mutations):
+        if len(positions) == len(self.positions):
             return self
+        if self.events:
+            return Batch(self.partition, [], events=(self.events[index][0] for index in positions))
         part = Batch(self.partition, (self.mutations[index] for index in positions))
         if positions[-1] == len(self.mutations) - 1:
             part.unconditional = self.unconditional
@@ -113,7 +145,7 @@ class Batch:
     @property
     def can_be_resent(self) -> bool:
         """Whether it counts correctly if it is sent again after it has landed."""
-        return not any(self.unconditional.values())
+        return not any(self.unconditional.values()) and all(row for _, row in self.events)
 
     def actions(
         self, stored: Mapping[bytes, Stored], counting: Counting
@@ -124,11 +156,25 @@ class Batch:
             mutation = self.mutations[index]
             into = actions.setdefault(Partition.of(key_of(mutation)), {})
             add(into, counting.counts(written(mutation)))
-            if row:
+            if row and mutation.HasField("delete"):
+                add(into, counting.undone_by_delete(mutation.delete, stored[row].counts), -1)
+            elif row:
                 add(into, stored[row].counts, -1)
+        events = [event for event, row in self.events if not (row and stored[row].version)]
+        for event in events:
+            into = actions.setdefault(Partition.of(event.key), {})
+            add(into, counting.counts(event, is_event=True))
         for change in self._without_receipt(stored):
             add(actions.setdefault(change.partition, {}), change.actions)
-        for partition, misses in counting.misses().items():
+
+        def writes(partition: Partition, entry: Entry) -> int:
+            puts = (written(self.mutations[index]) for index in self.tracked)
+            keys = (
+                each.key for each in (events if entry.is_of_events else puts) if each is not None
+            )
+            return sum((Partition.of(k), wire.kind_of(k)) == (partition, entry.kind) for k in keys)
+
+        for partition, misses in counting.misses(writes).items():
             add(actions.setdefault(partition, {}), misses)
         return actions
 
@@ -144,29 +190,19 @@ class Batch:
         }
 
     def _without_receipt(self, stored: Mapping[bytes, Stored]) -> list[Change]:
-        return [change for row, change in self.keyed.items() if not stored[row].version]
+        return [change for row, change in self._keyed.items() if not stored[row].version]
 
     def _inspect(self, mutation: Mutation) -> None:
         """Check a mutation of a model that declares counters, and take out its note."""
         key = key_of(mutation)
         if wire.kind_of(key) not in process.tracked_kinds:
             return
-        self._check_database(key)
+        check_database(key, self.partition)
         properties = mutation.upsert.properties
         if _WITHHELD in properties:
             withheld = msgspec.json.decode(properties[_WITHHELD].string_value, type=Actions)
             del properties[_WITHHELD]
             add(self.unconditional.setdefault(Partition.of(key), {}), withheld, -1)
-
-    def _check_database(self, key: Key) -> None:
-        where = key.partition_id
-        if (where.project_id, where.database_id) != self.partition[:2]:
-            raise InvalidArgument(
-                f"{wire.describe(key)} is in the database {where.database_id or '(default)'!r} of "
-                f"{where.project_id!r}, but this client writes to "
-                f"{self.partition.database or '(default)'!r} of {self.partition.project!r}. "
-                "Make the key in this client's context, or pass it database= and project=."
-            )
 
     def _add_change(self, change: Change) -> None:
         if change.idempotency_key is None:
@@ -174,8 +210,15 @@ class Batch:
             self._unkeyed.append(change)
         else:
             receipt = receipts.key(change.partition, change.idempotency_key, change.actions)
-            self.keys[identity(receipt)] = receipt
-            self.keyed.setdefault(identity(receipt), change)
+            self.receipts[identity(receipt)] = receipt
+            self._keyed.setdefault(identity(receipt), change)
+
+    def _add_event(self, event: Entity) -> None:
+        if not is_complete(event.key):
+            self.events.append((event, None))
+        elif (row := identity(receipt := receipts.key_of_event(event.key))) not in self.receipts:
+            self.receipts[row] = receipt
+            self.events.append((event, row))
 
 
 class Attempt:
@@ -222,10 +265,10 @@ class Attempt:
                 rpc.guard(mutations[-1], stored[guarded].version)
 
     def _add_receipts(self) -> None:
-        for row, change in self._batch.keyed.items():
+        for row, key in self._batch.receipts.items():
             if not self._stored[row].version:
-                self.request.mutations.append(receipts.insert(self._batch.keys[row]))
-                self.receipts.append(change.partition)
+                self.request.mutations.append(receipts.insert(key))
+                self.receipts.append(Partition.of(key))
 
     def _add_shards(self, *, reusable: bool) -> None:
         for partition, actions in self._actions.items():
@@ -245,6 +288,7 @@ class Attempt:
             sum(weights.of_entity(written(mutation)) for mutation in self._batch.mutations)
             + sum(self._stored[row].weight for row in self._batch.keys)
             + sum(map(layout.weight_of_write, shards))
+            + len(self.receipts) * receipts.WEIGHT
         )
 
     def settle(self) -> None:

@@ -1,16 +1,20 @@
-"""Committing the manual changes of `Counter.apply`. They are batched in the same way as puts."""
+"""Committing events, and the changes of `Counter.apply`. They are batched as puts are."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from google.cloud import ndb
 
-from .._ndb import ordering, tasklets
+from .._ndb import contexts, ordering, tasklets
 from .._ndb.tasklets import Task
+from .._ndb.wire import Entity, is_complete
 from . import transactions
-from .batches import Batch, Change
+from .batches import Batch, Change, check_database
 from .commits import Save
+from .memory import Memory
 
-_NAMES_PER_COMMIT = 500
+_FULL_AT = 500
+"""Later calls go in the next commit once one has this many names, or this many events."""
 
 
 def apply(change: Change) -> ndb.Future:
@@ -24,31 +28,56 @@ def apply(change: Change) -> ndb.Future:
     return tasklets.open_batch(_PendingChanges, partition=change.partition, keyed=keyed).add(change)
 
 
+def record(events: Sequence[Entity]) -> ndb.Future:
+    """Add events to the current transaction, or else to the next commit of events."""
+    partition = contexts.current_partition()
+    for event in events:
+        check_database(event.key, partition)
+    if transaction := transactions.current():
+        transaction.events += events
+        return tasklets.finished()
+    keyed = all(is_complete(event.key) for event in events)
+    pending = tasklets.open_batch(_PendingChanges, partition=partition, keyed=keyed, events=True)
+    return pending.add_events(events)
+
+
 class _PendingChanges:
-    """The changes that will be committed when the event loop is next idle.
+    """The changes, or the events, that will be committed when the event loop is next idle.
 
     `full` and `idle_callback` are the interface that NDB expects of a batch.
     """
 
     def __init__(self, options: dict[str, Any]) -> None:
         self._partition = options["partition"]
-        self._waiting: dict[ndb.Future, Change] = {}
+        self._changes: list[Change] = []
+        self._events: list[Entity] = []
+        self._waiting: list[ndb.Future] = []
         self._names = 0
 
     def add(self, change: Change) -> ndb.Future:
-        future = ndb.Future("Counter.apply")
-        self._waiting[future] = change
+        self._changes.append(change)
         self._names += len(change.actions)
+        self._waiting.append(future := ndb.Future("Counter.apply"))
+        return future
+
+    def add_events(self, events: Sequence[Entity]) -> ndb.Future:
+        self._events += events
+        self._waiting.append(future := ndb.Future("Event.record"))
         return future
 
     def full(self) -> bool:
-        return self._names >= _NAMES_PER_COMMIT
+        return self._names + len(self._events) >= _FULL_AT
 
     def idle_callback(self) -> None:
-        batch = Batch(self._partition, [], self._waiting.values())
-        commit: Task[object] = Save(batch).commit()
+        batch = Batch(self._partition, [], self._changes, self._events)
+
+        def commit() -> Task[object]:
+            save = Save(batch)
+            yield from save.prepare(Memory())
+            return (yield from save.commit())
+
         footprint = ordering.Footprint.of_writes(batch.keys.values())
-        ordering.enqueue(footprint, commit).add_done_callback(self._resolve_futures)
+        ordering.enqueue(footprint, commit()).add_done_callback(self._resolve_futures)
 
     def _resolve_futures(self, commit: ndb.Future) -> None:
         for future in self._waiting:

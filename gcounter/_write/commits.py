@@ -44,7 +44,11 @@ class Save:
             counting.revision,
         )
         return bool(
-            batch.tracked or batch.keys or batch.unconditional or counting.needs_transaction
+            batch.tracked
+            or batch.keys
+            or batch.unconditional
+            or batch.events
+            or counting.needs_transaction
         )
 
     def commit(self) -> Task[CommitResponse]:
@@ -53,9 +57,8 @@ class Save:
         A counted commit is atomic, so it has a size limit that NDB's own commit does not have. A
         batch above that limit is committed in parts.
         """
-        self._known |= dict.fromkeys(self.batch.keyed, ABSENT)
-        positions = range(len(self.batch.mutations))
-        reply, *more = yield from weights.in_halves(positions, self._commit_part)
+        self._known |= dict.fromkeys(self.batch.receipts, ABSENT)
+        reply, *more = yield from weights.in_halves(self.batch.positions, self._commit_part)
         for later in more:
             reply.MergeFrom(later)
         yield from aftercare.poll_if_due(self._timeout)
@@ -116,8 +119,8 @@ class Save:
     ) -> Task[CommitResponse | None]:
         """None if the rules have changed since the attempt was made, so that it was not sent."""
         try:
-            if may_split and len(batch.mutations) > 1:
-                weights.check(attempt.weight(), batch.mutations)
+            if may_split and len(batch.positions) > 1:
+                weights.check(attempt.weight(), batch.positions)
             elif self._is_overloaded_by_others(batch, attempt):
                 self.counting.count_only_held()
             if commit := (yield from self.counting.begin(self._revision, transaction)):
@@ -169,8 +172,8 @@ def _send_commit(batch: Batch, attempt: Attempt, timeout: float | None) -> Task[
         if batch.mutations or not (yield from _has_landed(attempt)):
             raise OutcomeUnknown(
                 "The commit may or may not have landed, and repeating it could count twice. "
-                "CountedModel saves and changes with an idempotency_key are safe to repeat. "
-                f"({error})"
+                "CountedModel saves, events with an id and changes with an idempotency_key are "
+                f"safe to repeat. ({error})"
             ) from error
     return CommitResponse(mutation_results=[MutationResult()] * len(attempt.request.mutations))
 

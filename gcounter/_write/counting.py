@@ -1,11 +1,14 @@
 """Counting the entities of one commit by the catalogs of their namespaces."""
 
 import contextlib
-from collections.abc import Collection
+import functools
+import logging
+from collections.abc import Callable, Collection
 
 from google.api_core import exceptions as api
 
 from .._catalog import leases, rows
+from .._catalog.entries import Entry
 from .._catalog.leases import Commit, Lease
 from .._jobs import automatic
 from .._names import Actions
@@ -15,6 +18,13 @@ from .._ndb.tasklets import Task
 from .._ndb.wire import Entity, Key, Partition, kind_of
 from .._rules import held as models
 
+log = logging.getLogger("gcounter.count")
+
+_LOST = (
+    "%d writes of %s in namespace %r could not be counted in %r, which cannot be rebuilt. "
+    "`gcounter status` shows how many such writes there have been."
+)
+
 
 class Counting:
     """The leases that a commit is sent under, and the declarations that it has failed to count."""
@@ -23,6 +33,7 @@ class Counting:
         self._partitions, self._timeout = partitions, timeout
         self._leases: dict[Partition, Lease] = {}
         self._missed: dict[Partition, set[str]] = {}
+        self._misses: dict[Partition, Actions] = {}
         self._counts_only_held = False
         self.revision = 0
         """It changes with the rules. Whatever was counted by earlier ones must be counted again."""
@@ -63,21 +74,30 @@ class Counting:
         lease = self._leases.get(Partition.of(key))
         return lease is not None and kind_of(key) in lease.kinds
 
-    def counts(self, entity: Entity | None) -> Actions:
+    def counts(self, entity: Entity | None, *, is_event: bool = False) -> Actions:
         """The counters that an entity is in. A declaration that cannot count it is noted."""
         if entity is None or (lease := self._leases.get(Partition.of(entity.key))) is None:
             return {}
         missed = self._missed[lease.stored.partition]
         if not self._counts_only_held:
-            return lease.counts(entity, missed)
-        held, kind = models.held(), kind_of(entity.key)
-        missed |= {name for name, e in lease.counted.items() if e.kind == kind and name not in held}
+            return lease.counts(entity, missed, is_event=is_event)
+        held = models.held()
+        fed = {n for n, e in lease.counted.items() if e.is_fed_by(entity.key, is_event=is_event)}
+        missed |= fed - held.keys()
         ours = rows.rules_of(entry for name, entry in lease.counted.items() if name in held)
-        return ours.counts(entity, missed)
+        return ours.counts(entity, missed, is_event=is_event)
 
-    def misses(self) -> dict[Partition, Actions]:
-        """The actions that mark the declarations which could not be counted as not ready."""
-        return {p: self._leases[p].misses(missed) for p, missed in self._missed.items() if missed}
+    def undone_by_delete(self, key: Key, counts: Actions) -> Actions:
+        return self._leases[Partition.of(key)].undone_by_delete(counts)
+
+    def misses(self, writes: Callable[[Partition, Entry], int]) -> dict[Partition, Actions]:
+        """The actions that mark the declarations which could not be counted. See `Lease.misses`."""
+        self._misses = {
+            partition: self._leases[partition].misses(missed, functools.partial(writes, partition))
+            for partition, missed in self._missed.items()
+            if missed
+        }
+        return self._misses
 
     def has_others_declarations(self) -> bool:
         held = models.held().keys()
@@ -105,3 +125,6 @@ class Counting:
             automatic.request_due_jobs(lease)
             if self._missed[partition]:
                 automatic.request_review(partition)
+            for entry in map(lease.counted.__getitem__, self._missed[partition]):
+                if lost := self._misses[partition].get(entry.uncounted_counter):
+                    log.error(_LOST, lost, entry.kind, partition.namespace, entry.name)

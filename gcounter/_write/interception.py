@@ -179,7 +179,9 @@ def _commit_outside_transaction(call: Call[CommitRequest]) -> Task[Any]:
 def _commit_transaction(
     call: Call[CommitRequest], transaction: transactions.Transaction
 ) -> Task[Any]:
-    save = Save(Batch.of(call.request, transaction.changes), timeout=call.timeout)
+    save = Save(
+        Batch.of(call.request, transaction.changes, transaction.events), timeout=call.timeout
+    )
     has_counts = yield from save.prepare(transaction.reads, call.request.transaction)
     if not has_counts and (sent := _pass_on_if_uncounted(call)):
         return (yield sent)

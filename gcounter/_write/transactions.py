@@ -7,6 +7,7 @@ from google.cloud import ndb
 
 from .._errors import ModelTrackingError
 from .._ndb import contexts
+from .._ndb.wire import Entity
 from .batches import Change
 from .memory import Memory
 
@@ -21,6 +22,8 @@ class Transaction:
     """The keys that Datastore has chosen for its new entities."""
     changes: list[Change] = field(default_factory=list)
     """The calls of `Counter.apply`, which are stored by its commit."""
+    events: list[Entity] = field(default_factory=list)
+    """The events that it has recorded, which are counted by its commit."""
     undo: list[tuple[dict[str, Any], dict[str, Any]]] = field(default_factory=list)
     """For each `assign`, the instance's `__dict__` and the values that a rollback restores."""
     in_doubt: bool = False
