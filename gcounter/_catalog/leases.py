@@ -194,8 +194,8 @@ class _Tenancy:
         self.has_written = False
         self.is_writing = False
         """Whether it has committed since the last renewal."""
-        self.commits: dict[Commit, Stopwatch] = {}
-        """Those that may yet land, each with the time since it was sent."""
+        self.commits: dict[Commit, float] = {}
+        """Those that may yet land, each with its deadline by the monotonic clock."""
         self.revoked: Stored | None = None
         """The catalog that this process is replacing without a wait. No commit may follow it."""
         self.since_revoked = Stopwatch()
@@ -213,8 +213,8 @@ class _Tenancy:
 
     def has_commits(self) -> bool:
         with self.lock:
-            longest = process.timings.commit_timeout
-            self.commits = {c: age for c, age in self.commits.items() if age.seconds <= longest}
+            now = process.monotonic()  # A jump of the wall clock must not cut the wait short.
+            self.commits = {commit: end for commit, end in self.commits.items() if end >= now}
             return bool(self.commits)
 
 
@@ -386,7 +386,7 @@ class Commit:
             tenancy = lease.tenancy
             with tenancy.lock:
                 if is_allowed := lease.is_in_transaction or lease.allows_commit:
-                    tenancy.commits[commit] = Stopwatch()
+                    tenancy.commits[commit] = process.monotonic() + process.timings.commit_timeout
                     tenancy.has_written = tenancy.is_writing = True
                     commit._tenancies.append(tenancy)
             if not is_allowed:

@@ -4,6 +4,7 @@ Model hooks cannot keep counts exact, because they run before a transaction comm
 it is retried. A commit request holds exactly what will be written, so the counting is done there.
 """
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -162,11 +163,15 @@ def _pass_on_if_uncounted(call: Call[CommitRequest]) -> ndb.Future | None:
     is_uncounted = len(found) == len(batch.partitions) and not any(kinds & e.kinds for e in found)
     if not (is_uncounted and (commit := leases.Commit.begin(found))):
         return None
-    future = rpc.pass_on(call)
+    once = call._replace(retries=0)
+    future = rpc.pass_on(once)
     future.add_done_callback(lambda sent: commit.end(sent.exception()))
     for lease in found:
         automatic.request_due_jobs(lease)
-    return future
+    # Each retry starts over with the leases, because by then the catalog may count these kinds.
+    retries = iter(lambda: tasklets.start(_commit_outside_transaction(once)), None)
+    tries = itertools.chain([future], retries)
+    return patches.retry_as_ndb_would(lambda: next(tries), call.retries)
 
 
 def _commit_outside_transaction(call: Call[CommitRequest]) -> Task[Any]:

@@ -121,6 +121,11 @@ class Network:
             self.history.append(moment)
 
 
+def kinds_in(commit):
+    rows = (each.delete or each.upsert.key or each.insert.key for each in commit.mutations)
+    return sorted({key.path[-1].kind for key in rows if key.path})
+
+
 def outcome_of(function, *arguments):
     outcome = Future()
     try:

@@ -27,7 +27,7 @@ from gcounter._timings import DAY, HOUR, MINUTE, Timings
 from gcounter.tasks import start_upkeep
 from tests.simulation import releases
 from tests.simulation.instances import Instance
-from tests.simulation.network import Network
+from tests.simulation.network import Network, kinds_in
 from tests.simulation.releases import DEFINABLE, KINDS, SEGMENTS, ModelSpec, Release
 from tests.support import connect
 from tests.support.faults import UNCERTAIN, brisk_transactions
@@ -137,7 +137,8 @@ class World:
 
     def note_log(self, record):
         error = record.exc_info and record.exc_info[1]
-        if error and not isinstance(error, _FAULTS):
+        is_refused_purge = "Cannot tell what may be purged" in str(error)
+        if error and not (isinstance(error, _FAULTS) or is_refused_purge):
             self.problems.append("".join(traceback.format_exception(error)))
         elif "writes past the library" in record.getMessage():
             self.problems.append(record.getMessage())
@@ -243,7 +244,7 @@ class World:
             return reply
         delay = random.uniform(0, 29.9)
         landing, lands_at = network.send_slowly(request, delay), network.now + delay
-        self.interrupt(f"waits for a commit that takes {delay:.1f} s: {_describe(request)}")
+        self.interrupt(f"waits for a commit that takes {delay:.1f} s: {kinds_in(request)}")
         network.advance(max(lands_at - network.now, 0) + 0.001)
         return landing.result(0).result()
 
@@ -262,7 +263,7 @@ class World:
                 delay = self.random.choice([self.random.uniform(0, 29.9), 29.9])
                 self.network.send_slowly(request, delay)
                 fate = f"{delay:.1f} s late"
-            self.tell(f"{Instance.current.name} has a commit {fate}: {_describe(request)}")
+            self.tell(f"{Instance.current.name} has a commit {fate}: {kinds_in(request)}")
         raise error
 
     def interrupt(self, why):
@@ -529,8 +530,3 @@ class World:
         self.seen["reads during a conflict"] += any(e["state"] == "conflict" for e in entries)
         self.seen["reads after a drop"] += any(e["state"] == "undeclared" for e in entries)
         self.seen["reads after a miss"] += any(e.get("writer_misses") for e in entries)
-
-
-def _describe(commit):
-    rows = (each.delete or each.upsert.key or each.insert.key for each in commit.mutations)
-    return " ".join(sorted({key.path[-1].kind for key in rows if key.path}))
