@@ -19,6 +19,7 @@ from ._declare.properties import (
     StringProperty,
     SumProperty,
 )
+from ._declare.proposals import Proposal
 from ._doctor.findings import Finding, doctor
 from ._errors import (
     Contention,
@@ -73,7 +74,7 @@ __all__ = [  # noqa: RUF022
     # Upkeep
     "fold", "backlog", "Backlog", "count_shards", "on_shard", "Partition", "REUSE_SECONDS",
     "recount", "Recount", "Drift", "Findings", "Sample", "Progress",
-    "build", "define", "cancel", "status", "Status",
+    "build", "define", "Proposal", "cancel", "status", "Status",
     "read_only", "namespaces", "has_data", "doctor", "Finding",
     # Errors
     "NotReady", "ModelTrackingError", "ModelTrackingNotSaved", "InvalidArgument", "SnapshotExpired",

@@ -5,7 +5,9 @@ import click
 import gcounter
 
 from .aggregates import aggregate
+from .build import build, cancel
 from .counters import get, tree
+from .define import define
 from .doctor import doctor
 from .fold import fold
 from .purge import purge
@@ -16,7 +18,11 @@ from .store import store
 
 main = click.Group(
     "gcounter",
-    commands=[serve, store, get, tree, aggregate, status, fold, recount, purge, doctor],
+    commands=[
+        *(serve, store, doctor),
+        *(get, tree, aggregate, status),
+        *(build, define, cancel, fold, recount, purge),
+    ],
     help="Exact, live counts for Google Cloud Datastore.",
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -15,7 +15,7 @@ class RecountReport:
 
     result: gcounter.Recount
     unscanned: list[str]
-    """The kinds that have counters here, but whose models are not imported."""
+    """The kinds that have declarations here, but that the recount did not read."""
     fix: bool
     refresh: bool
     limit: int | None
@@ -38,6 +38,7 @@ class RecountReport:
             "left": self._left,
             "scanned": found.scanned,
             "not_scanned": self.unscanned,
+            "left_out": found.left_out,
             "refreshed": found.refreshed,
         }.items()
         for name in "uncountable", "stale", "damaged", "miscounted", "doubtful", "manual":
@@ -54,7 +55,8 @@ class RecountReport:
         )
         yield f"Scanned {', '.join(scanned) or 'no entities'}."
         if self.unscanned:
-            yield f"Not scanned, as --models does not import them: {', '.join(self.unscanned)}."
+            yield f"Not scanned: {', '.join(self.unscanned)}."
+        yield from (f"Left out {name}: {reason}" for name, reason in found.left_out.items())
         yield from self._entities()
         yield from self._rows()
         yield from self._counters()
@@ -79,20 +81,25 @@ class RecountReport:
         found = self.result.findings
         for sample, title in (
             (found.manual, "Manual counters, which are kept and are no drift"),
-            (found.doubtful, "Doubtful counters, left as a model that is not imported feeds them"),
+            (found.doubtful, "Doubtful counters, which may have been changed by hand"),
         ):
             if sample:
                 yield f"{title}: {sample.count:,}"
-                yield from (f"  {line}" for line in self._table(sample.examples, sample.count))
+                yield from (
+                    f"  {line}" for line in drift_table(sample.examples, sample.count, self.limit)
+                )
         if found.wrong:
-            yield from self._table(self.result, found.wrong.count)
+            yield from drift_table(self.result, found.wrong.count, self.limit)
 
     def _verdict(self) -> str:
         wrong = counted(self.result.findings.wrong.count, "counter")
         left = f"{counted(self._left, 'problem')} left."
         if not self.result.findings.wrong:
-            clean = "The scanned kinds' counters are right." if self.unscanned else None
-            return left if self._left else clean or "Every counter is right."
+            if self._left:
+                return left
+            if self.unscanned or self.result.findings.left_out:
+                return "No wrong counter was found, but some were not checked."
+            return "Every counter is right."
         if self.fix:
             return f"Fixed {wrong}. {left}" if self._left else f"Fixed {wrong}."
         return f"{wrong} wrong. Add --fix to correct."
@@ -104,13 +111,17 @@ class RecountReport:
             yield from (f"  {name or '(top)'}: {detail}" for name, detail in shown)
             yield from (f"  {line}" for line in _more(sample.count - len(shown)))
 
-    def _table(self, drift: Mapping[str, gcounter.Drift], count: int) -> Iterator[str]:
-        figures = (figure for pair in islice(drift.values(), self.limit) for figure in pair)
-        width = max(len("stored"), max((len(f"{figure:,}") for figure in figures), default=0))
-        yield f"{'stored':>{width}}  {'actual':>{width}}  counter"
-        for name, (stored, actual) in islice(drift.items(), self.limit):
-            yield f"{stored:>{width},}  {actual:>{width},}  {name}"
-        yield from _more(count - min(len(drift), self.limit or count))
+
+def drift_table(
+    drift: Mapping[str, gcounter.Drift], count: int, limit: int | None = None
+) -> Iterator[str]:
+    """The first of `count` counters, each with what it holds and what the entities add up to."""
+    figures = (figure for pair in islice(drift.values(), limit) for figure in pair)
+    width = max(len("stored"), max((len(f"{figure:,}") for figure in figures), default=0))
+    yield f"{'stored':>{width}}  {'actual':>{width}}  counter"
+    for name, (stored, actual) in islice(drift.items(), limit):
+        yield f"{stored:>{width},}  {actual:>{width},}  {name}"
+    yield from _more(count - min(len(drift), limit or count))
 
 
 def _more(number: int) -> list[str]:

@@ -29,6 +29,10 @@ class Report(Protocol):
     def members(self) -> Members: ...
 
 
+class _NoData(Failure):
+    """There is nothing to work on, perhaps because a name was mistyped."""
+
+
 @dataclasses.dataclass(frozen=True)
 class _Failed:
     message: str
@@ -41,13 +45,31 @@ class _Failed:
         yield "error", self.message
 
 
-def report_on(target: Target, work: Callable[[], Report], action: str, *, as_json: bool) -> None:
-    """Do the work, print its report, and exit with the worst status of any namespace."""
+def report_on(
+    target: Target,
+    work: Callable[[], Report],
+    action: str,
+    *,
+    as_json: bool,
+    if_empty: Report | None = None,
+) -> None:
+    """Do the work, print its report, and exit with the worst status of any namespace.
+
+    To find no data is a failure, unless `if_empty` gives the report for that case.
+    """
     with target.open(action) as store:
-        if target.all_namespaces:
-            raise click.exceptions.Exit(_report_on_all(store, work, as_json=as_json))
-        require_data(target)
-        report = work()
+        try:
+            if target.all_namespaces:
+                raise click.exceptions.Exit(_report_on_all(store, work, as_json=as_json))
+            require_data(target)
+            report = work()
+        except _NoData as problem:
+            if if_empty is None:
+                raise
+            click.echo(f"Warning: {problem.message}", err=True)
+            if target.all_namespaces:
+                return
+            report = if_empty
     if as_json:
         echo_json(report.members())
     else:
@@ -59,7 +81,7 @@ def require_data(target: Target) -> None:
     """Or else a mistyped namespace would pass every check."""
     if not gcounter.has_data():
         namespace = target.settings.namespace or "(default)"
-        raise Failure(f"The namespace {namespace} has no {_data()}. Is it the one that you meant?")
+        raise _NoData(f"The namespace {namespace} has no {_data()}. Is it the one that you meant?")
 
 
 def _data() -> str:
@@ -84,7 +106,7 @@ def _report_on_all(store: Store, work: Callable[[], Report], *, as_json: bool) -
             click.echo(f"Namespace {name or '(default)'}")
             echo_lines(f"  {line}".rstrip() for line in report.lines())
     if not statuses:
-        raise Failure(f"Outside the demo, the database has no {_data()}.")
+        raise _NoData(f"Outside the demo, the database has no {_data()}.")
     click.echo(_summary(statuses, skipped=len(names) - len(statuses)), err=True)
     return max(statuses.values())
 

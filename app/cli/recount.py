@@ -22,9 +22,7 @@ from .progress import progress_bars
 @click.option(
     "--workers",
     type=click.IntRange(1),
-    default=8,
-    show_default=True,
-    help="How many ranges of keys to scan at once.",
+    help="How many ranges of keys to scan at once. By default GCOUNTER_WORKERS, or 8.",
 )
 @click.option(
     "--limit",
@@ -41,20 +39,22 @@ def recount(
     fix: bool,
     refresh: bool,
     retired: tuple[str, ...],
-    workers: int,
+    workers: int | None,
     limit: int,
     as_json: bool,
 ) -> None:
     """Count the entities, and list the counters that disagree.
 
+    It covers the kinds of your models, or with no models, every declaration of the namespace.
     Exits with 1 if anything is left wrong, or cannot be counted.
     """
     target.import_models()
     models = gcounter.tracked_models()
-    if not models and not retired:
-        raise Failure("No model declares a counter. Name your models' module with --models.")
 
     def work() -> RecountReport:
+        declared = {each.kind for each in gcounter.status() if each.state != "undeclared"}
+        if not (declared or retired):
+            raise Failure("No declaration is known. Name your models' module with --models.")
         with progress_bars(target) as progress:
             result = gcounter.recount(
                 *models,
@@ -64,10 +64,9 @@ def recount(
                 workers=workers,
                 progress=progress,
             )
-        declared = {each.kind for each in gcounter.status() if each.state != "undeclared"}
         unscanned = sorted(declared - result.findings.scanned.keys())
         return RecountReport(result, unscanned, fix=fix, refresh=refresh, limit=limit or None)
 
-    names = ", ".join([*(model.__name__ for model in models), *retired])
+    names = ", ".join([*(model.__name__ for model in models), *retired]) or "every declaration"
     action = f"{'Recounting and fixing' if fix else 'Recounting'} {names} in"
     report_on(target, work, action, as_json=as_json)

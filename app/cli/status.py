@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 
 import click
 
@@ -16,7 +17,7 @@ from .output import Members, columns
 @all_namespaces_option
 @json_option
 def status(target: Target, as_json: bool) -> None:
-    """List each declaration, its state and when it was last checked."""
+    """List each declaration, its state, and when it was last held and checked."""
     target.import_models()
     with gcounter.read_only():
         report_on(target, lambda: _StatusReport(gcounter.status()), "Looking at", as_json=as_json)
@@ -34,32 +35,34 @@ class _StatusReport:
         if not self.statuses:
             yield "No declaration is known. Name your models' module with --models."
             return
-        heading = "kind", "name", "version", "state", "checked (UTC)", ""
+        heading = "kind", "name", "version", "state", "held (UTC)", "checked (UTC)", ""
         yield from columns([heading, *map(_row, self.statuses)])
 
 
 def _row(each: gcounter.Status) -> tuple[str, ...]:
-    checked = f"{each.checked:%Y-%m-%d %H:%M}" if each.checked else "never"
     is_waiting = each.state == "building" and not (each.progress or each.problem)
+    is_unheld = each.may_purge and not each.is_defined and each.state != "undeclared"
     notes = (
+        each.is_defined and "Defined",
+        is_unheld and "No process holds it",
+        each.is_purging and "Being purged",
         each.progress,
         is_waiting and "No job is running",
         each.drift and f"Wrong counters: {each.drift:,}",
+        each.corrected and f"Corrected counters: {each.corrected:,}",
         each.problem,
     )
     said = ". ".join(str(note) for note in notes if note)
-    return each.kind, each.name, each.fingerprint, each.state, checked, said
+    times = (f"{time:%Y-%m-%d %H:%M}" if time else "never" for time in (each.held, each.checked))
+    return each.kind, each.name, each.fingerprint, each.state, *times, said
 
 
 def _as_json(each: gcounter.Status) -> dict[str, object]:
-    return {
-        "kind": each.kind,
-        "name": each.name,
-        "is_aggregate": each.is_aggregate,
-        "fingerprint": each.fingerprint,
-        "state": each.state,
-        "progress": each.progress and each.progress._asdict(),
-        "checked": each.checked and each.checked.isoformat(timespec="seconds"),
-        "drift": each.drift,
-        "problem": each.problem,
-    }
+    fields = {name: value for name, value in vars(each).items() if not name.startswith("_")}
+    return {name: _json_value(value) for name, value in fields.items()}
+
+
+def _json_value(value: object) -> object:
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="seconds")
+    return value._asdict() if isinstance(value, gcounter.Progress) else value

@@ -7,6 +7,7 @@ from .checks import check_pages
 from .doctor import doctor_routes
 from .downloads import download_routes
 from .errors import ERRORS, error_page
+from .jobs import job_routes
 from .metrics import metric_routes
 from .rendering import ASSETS
 from .views import pages
@@ -15,6 +16,7 @@ BLUEPRINTS = (
     pages,
     group_pages,
     check_pages,
+    job_routes,
     doctor_routes,
     api_routes,
     aggregate_routes,

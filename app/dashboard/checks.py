@@ -16,6 +16,7 @@ from .limits import in_time
 from .live import live_page
 from .names import Name
 from .rendering import url_for
+from .states import States
 
 check_pages = Blueprint("checks", __name__)
 
@@ -59,12 +60,16 @@ def show() -> ResponseReturnValue:
         return {
             "check": check,
             "report": Report(check, aggregates) if check and check.state == "done" else None,
-            "models": sorted(model.__name__ for model in gcounter.tracked_models()),
-            "statuses": statuses,
+            "kinds": _kinds(statuses),
+            "states": States.of(statuses),
         }
 
     stage = check and (check.job_id, check.state, check.progress, check.left_out)
     return live_page("check.html", read, url=url_for(".show"), other_state=(stage, statuses))
+
+
+def _kinds(statuses: list[gcounter.Status]) -> list[str]:
+    return sorted({each.kind for each in statuses if each.state != "undeclared"})
 
 
 @check_pages.post("/check")

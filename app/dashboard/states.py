@@ -1,4 +1,4 @@
-"""What a page must say about declarations that are not simply ready."""
+"""What a page must say about declarations that are not ready, or that no running code holds."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,22 +18,30 @@ class Unready(NamedTuple):
 
 @dataclass(frozen=True)
 class States:
-    """Some of the namespace's declarations that are building, in conflict or undeclared."""
+    """Some of a namespace's declarations: by default, those that a page has to mention."""
 
     statuses: tuple[Status, ...]
+    earlier: tuple[Status, ...] = ()
+    """The namespace's versions that nobody holds, and that a later version has replaced."""
+
+    @classmethod
+    def of(cls, known: list[Status]) -> "States":
+        """All of them."""
+        unheld = filter(is_unheld, known)
+        earlier = (each for each in unheld if any(_replaces(other, each) for other in known))
+        return cls(tuple(known), tuple(earlier))
 
     @classmethod
     def read(cls) -> "States":
-        """One version of each. An undeclared one is only news if none has taken its place."""
-        known = gcounter.status()
-        declared = {_identity(each) for each in known if each.state != "undeclared"}
-        news = {
-            _identity(each): each
-            for each in known
-            if each.state != "ready"
-            and not (each.state == "undeclared" and _identity(each) in declared)
-        }
-        return cls(tuple(news.values()))
+        """A dropped version is left out if another has taken its place."""
+        known = cls.of(gcounter.status())
+
+        def is_news(each: Status) -> bool:
+            if each.state == "undeclared":
+                return each not in known.earlier
+            return each.state != "ready" or is_unheld(each)
+
+        return known._where(is_news)
 
     def of_counter(self, name: str) -> "States":
         """Those that feed a counter, or any below it."""
@@ -43,15 +51,30 @@ class States:
         return self._where(lambda each: each.is_aggregate and each.name == name)
 
     @property
+    def building(self) -> list[Status]:
+        """No page reads an aggregate's earlier version, so none waits for it."""
+        unread = [each for each in self.earlier if each.is_aggregate]
+        return [each for each in self.statuses if each.state == "building" and each not in unread]
+
+    @property
+    def unheld(self) -> list[Status]:
+        return list(filter(is_unheld, self.statuses))
+
+    @property
     def is_building(self) -> bool:
-        return any(each.state == "building" for each in self.statuses)
+        return bool(self.building)
+
+    @property
+    def is_changing(self) -> bool:
+        """Whether a job may change a page, with no save to show it."""
+        return self.is_building or any(each.is_purging for each in self.statuses)
 
     @property
     def is_undeclared(self) -> bool:
         return any(each.state == "undeclared" for each in self.statuses)
 
     def _where(self, is_wanted: Callable[[Status], bool]) -> "States":
-        return States(tuple(filter(is_wanted, self.statuses)))
+        return States(tuple(filter(is_wanted, self.statuses)), self.earlier)
 
 
 def read_if_ready(
@@ -63,8 +86,19 @@ def read_if_ready(
     except gcounter.NotReady as error:
         context = {"not_ready": error}
     states = select(States.read())  # Afterwards, as a read builds what is small.
-    return context | {"states": states, "keep_reading": states.is_building}
+    return context | {"states": states, "keep_reading": states.is_changing}
 
 
-def _identity(status: Status) -> tuple[bool, str]:
-    return status.is_aggregate, status.name
+def is_unheld(status: Status) -> bool:
+    """Whether it is left over from code that no longer runs. No code need hold a defined one."""
+    return status.may_purge and not status.is_defined
+
+
+def _replaces(later: Status, earlier: Status) -> bool:
+    if (later.is_aggregate, later.name) != (earlier.is_aggregate, earlier.name):
+        return False
+    if later.state == "undeclared" or earlier.state == "undeclared":
+        return later.state != "undeclared"
+    was_held_later = bool(later.held and earlier.held and later.held > earlier.held)
+    is_other_version = later.kind == earlier.kind and later.fingerprint != earlier.fingerprint
+    return is_other_version and (was_held_later or not is_unheld(later))

@@ -3,11 +3,8 @@
 from typing import Any
 from urllib.parse import unquote
 
-from flask import Blueprint, abort, redirect, request
+from flask import Blueprint, redirect, request
 from flask.typing import ResponseReturnValue
-from google.api_core.exceptions import GoogleAPIError
-
-import gcounter
 
 from ..site import site
 from . import search
@@ -19,7 +16,6 @@ from .limits import in_time
 from .live import live_page
 from .names import Name
 from .nodes import Node
-from .rendering import url_for
 from .states import read_if_ready
 from .tables import ROWS
 
@@ -34,7 +30,7 @@ def overview() -> ResponseReturnValue:
     def read() -> dict[str, Any]:
         overview = read_overview(view)
         sample = site.demo.read_sample() if site.demo and not site.read_only else None
-        states = {"states": overview.states, "keep_reading": overview.states.is_building}
+        states = {"states": overview.states, "keep_reading": overview.states.is_changing}
         return _about(overview.node) | states | {"overview": overview, "sample": sample}
 
     return live_page("overview.html", read, url=view.url(), other_state=current_point(view.period))
@@ -84,21 +80,3 @@ def find() -> ResponseReturnValue:
     aggregate = None if view.name.text else find_aggregate(view.prefix)
     sole = None if counter and aggregate else counter or aggregate
     return redirect(sole or view.url())
-
-
-@pages.post("/purge")
-def purge() -> ResponseReturnValue:
-    """Remove the counters of a declaration, if it is still undeclared."""
-    wanted = request.args.get("name"), request.args.get("version")
-    found = [each for each in in_time(gcounter.status)() if (each.name, each.fingerprint) == wanted]
-    if any(each.state != "undeclared" for each in found):
-        abort(409, "It has been declared again, so nothing was purged.")
-    for status in found[:1]:  # With none, another click has done it already.
-        try:
-            status.purge()
-        except gcounter.ModelTrackingError as refusal:
-            if isinstance(refusal, GoogleAPIError):
-                raise
-            abort(409, str(refusal))
-    is_from_check = request.args.get("back") == "check"
-    return redirect(url_for("gcounter.checks.show") if is_from_check else Name("").url(), 303)

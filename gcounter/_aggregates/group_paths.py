@@ -18,10 +18,6 @@ from .._rules.levels import Level
 from .dimensions import Dimension, TimeDimension, dimensions_of
 from .selections import EVERYTHING, Selection
 
-_TEST = r"\s*(!=|<=|>=|<|>|=|(?<=\s)(?:not\s+)?in\b)"
-_CONDITION_KEY = re.compile(rf"\s*([^<>!=]+?)(?:{_TEST})?\s*", re.IGNORECASE)
-_CONDITION_TEXT = re.compile(rf"\s*([^<>!=]+?){_TEST}(.*)", re.IGNORECASE | re.DOTALL)
-_LIST_ITEM = re.compile(r'(?:"(?:[^"\\]|\\.)*+"|[^,])++')
 _PERIOD_TEXT = re.compile(r"\s*(?P<year>\d{4})[-/](?P<month>\d\d?)(?P<day>[-/].*)?\s*")
 
 
@@ -40,7 +36,7 @@ class Condition(NamedTuple):
         """Such as `at >= 2026-03-02`."""
         texts = [self.dimension.text(operand) for operand in self.operands]
         if self.test.endswith("in"):
-            texts = [_as_list_item(text) for text in texts]
+            texts = [words.as_list_item(text) for text in texts]
         return f"{self.dimension.name} {self.test} {', '.join(texts)}".rstrip()
 
     @property
@@ -49,11 +45,6 @@ class Condition(NamedTuple):
         values = [self.dimension.load(operand) for operand in self.operands]
         key = f"{self.dimension.name} {self.test}".removesuffix(" =")
         return f"{key!r}: {values if self.test.endswith('in') else values[0]!r}"
-
-
-def _as_list_item(text: str) -> str:
-    """Quote a value's text if a comma would split it, or if its own quote could hide a comma."""
-    return text if _LIST_ITEM.findall(f'{text},"') == [text, '"'] else words.quoted(text)
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,7 +194,8 @@ class GroupPath:
             )
         path = self
         for key, given in conditions.items():
-            dimension, test, _ = self._parse_condition(_CONDITION_KEY, key)
+            name, test = words.split_condition_key(key)
+            dimension = self.find(name)
             is_list = isinstance(given, Collection) and not isinstance(given, str | bytes | Mapping)
             if test.endswith("in") and not is_list:
                 raise InvalidArgument(f"{key!r} takes a list of values, such as [{given!r}].")
@@ -214,21 +206,9 @@ class GroupPath:
         return path
 
     def filtered_by_text(self, text: str) -> "GroupPath":
-        dimension, test, rest = self._parse_condition(_CONDITION_TEXT, text)
-        texts = _LIST_ITEM.findall(rest.strip()) if test.endswith("in") else [rest]
-        operands = [dimension.parse(each.strip()) for each in texts]
-        return self._with(Condition(dimension, test, operands))
-
-    def _parse_condition(self, form: re.Pattern[str], text: object) -> tuple[Dimension, str, str]:
-        parts = form.fullmatch(text) if isinstance(text, str) else None
-        if parts is None:
-            example = "'price >'" if form is _CONDITION_KEY else "'price > 0'"
-            raise InvalidArgument(
-                f"{quote(text)} is not a condition such as {example}. After the name of a "
-                "dimension, write =, !=, <, <=, >, >=, in or not in."
-            )
-        test = " ".join((parts[2] or "=").lower().split())
-        return self.find(parts[1]), test, parts.groups()[-1]
+        name, test, operands = words.split_condition(text)
+        dimension = self.find(name)
+        return self._with(Condition(dimension, test, list(map(dimension.parse, operands))))
 
     def _with(self, condition: Condition) -> "GroupPath":
         """Add a condition, unless the groups cannot say which entities pass it."""

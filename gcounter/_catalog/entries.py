@@ -78,6 +78,8 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     """When a process last had it on a plain `Model`."""
     is_defined: bool = False
     """Whether `define` stored it. It then stays until it is purged."""
+    source: str = ""
+    """For a defined aggregate, the line of Python that declares the same."""
     unheld_seconds: float = 0
     """For how long the namespace has been used by related processes that lack it."""
     lacked_at: float = 0
@@ -191,6 +193,7 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
         self.state = State.UNDECLARED
         self.invalidate()
         self.state, self.data, self.zones, self.check_at = State.UNDECLARED, _NO_DATA, "", 0
+        self.is_defined, self.source = False, ""
 
     def distrust(self) -> None:
         """Add a miss, because rows that held its counters or its misses have been lost."""

@@ -24,7 +24,7 @@ from .._rules.definitions import Definition
 from .._rules.fields import Field
 from .._rules.functions import MAX_PLACES, FunctionName
 from .._rules.slugs import escape
-from . import conditions
+from . import conditions, source
 from .dimensions import Ancestor, Bands, Day, Dimension, Exact, Hour, Month, Slug, Week
 from .paths import Paths, Unworkable
 
@@ -76,6 +76,17 @@ class Aggregate(Group[Result], ndb.ModelAttribute):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._name!r})"
+
+    def _source(self, model: type) -> str:
+        """The line of Python that declares it in a model's class."""
+        options = {
+            "of": self._of,
+            "places": self._places,
+            "by": self._by,
+            "where": self._where,
+            "keep_deleted": self._keep_deleted or None,
+        }
+        return source.assignment(model, self._function.capitalize(), self._name, options)
 
     def _fix_up(self, cls: type, code_name: str) -> None:
         """NDB calls this for each class that has the aggregate, its own or inherited."""
@@ -206,7 +217,7 @@ def define(model: type, aggregate: Aggregate[Result]) -> Group[Result]:
     nothing. A different aggregate under a name that is in use is refused.
     """
     declaration, top = bind(model, aggregate)
-    commands.store_definition(declaration)
+    commands.store_definition(declaration, aggregate._source(model))
     return top
 
 

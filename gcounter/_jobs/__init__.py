@@ -6,6 +6,7 @@ Writes after the snapshot carry their own actions, so nothing has to pause while
 - `runner` takes a job through its steps. Start reading there.
 - `job` is its stored state, and `lifecycle` starts and ends it in the catalog.
 - `planning`, `scanning`, `tallies` and `correcting` do the work of the steps, and fill `findings`.
+  `forgetting` does a purge's last steps.
 - `automatic` starts the jobs that are due. `commands`, `recount`, `checks` and `status` are what
   users call.
 """

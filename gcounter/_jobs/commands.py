@@ -3,33 +3,28 @@
 import contextlib
 import secrets
 from collections.abc import Callable, Iterator
-from itertools import islice
 
-from .._catalog import leases, registration, upgrade
+from .._catalog import leases, registration
 from .._catalog.catalog import Catalog, JobSpec
 from .._catalog.entries import Entry, State
 from .._catalog.rows import Edit
 from .._errors import Contention, InvalidArgument, ModelTrackingError, NotReady, SnapshotExpired
 from .._maintenance.folding import fold
-from .._names import ROOT, parent_of
-from .._ndb import contexts, queries, tasklets
+from .._ndb import blocks, contexts, tasklets
 from .._ndb.snapshots import Snapshot
-from .._ndb.wire import Key, Partition
+from .._ndb.wire import Partition
 from .._progress import Report
 from .._read.branches import read_nodes
 from .._rules import held as models
 from .._rules.declarations import Declaration
-from .._rules.rules import Family
 from .._rules.subtrees import Subtree, family_of
-from .._storage import records, retired
 from .._storage.records import Overtaken
-from . import automatic, lifecycle, planning
+from . import automatic, forgetting, lifecycle, planning
 from .findings import Drift, Findings
 from .job import JobState, most_workers
 from .runner import Runner
 
 _ATTEMPTS = 5
-_DELETES_PER_COMMIT = 500
 
 
 @contextlib.contextmanager
@@ -159,7 +154,7 @@ def _unready(partition: Partition) -> list[Entry]:
     return unready
 
 
-def store_definition(declaration: Declaration) -> None:
+def store_definition(declaration: Declaration, source: str) -> None:
     """Put an aggregate in the catalog to stay. `gcounter.define` describes it."""
 
     def add_it(edit: Edit) -> None:
@@ -173,7 +168,8 @@ def store_definition(declaration: Declaration) -> None:
                 )
         if registration.admit(edit, {declaration.id: declaration}):
             raise ModelTrackingError(registration.does_not_fit(declaration.name))
-        edit.catalog.entries[declaration.id].is_defined = True
+        entry = edit.catalog.entries[declaration.id]
+        entry.is_defined, entry.source = True, source
 
     with own_context("define") as partition:
         change_catalog(partition, add_it)
@@ -210,15 +206,28 @@ def cancel(name: str | None = None) -> list[str]:
         for job_id, spec in catalog.jobs.items():
             if spec.families and (name is None or affected.keys() & set(spec.families)):
                 affected |= {f: names.get(f) or family_of(f).prefix for f in spec.families}
-                _cancel_job(partition, job_id)
+                cancel_job(partition, job_id)
     return sorted(set(affected.values()))
 
 
-def _cancel_job(partition: Partition, job_id: str) -> None:
+def cancel_job(partition: Partition, job_id: str) -> None:
     while (state := JobState.read(partition, job_id)) and not state.job.value.has_ended:
         with contextlib.suppress(Overtaken):
             lifecycle.cancel(state.job)
-    Runner(partition, job_id).run()
+    # A caller with a time limit leaves the rest of the scratch rows to upkeep.
+    Runner(partition, job_id).run(blocks.seconds_left() / 4)
+
+
+def resume(name: str) -> None:
+    """Let the automatic jobs of a declaration start again, as `build` does, but do not wait."""
+
+    def release(edit: Edit) -> None:
+        for entry in edit.catalog.entries.values():
+            if entry.name == name:
+                entry.is_cancelled, entry.retry_at = False, 0
+
+    with own_context("A build") as partition:
+        change_catalog(partition, release)
 
 
 # Purging
@@ -229,12 +238,15 @@ def purge_name(name: str) -> None:
     with own_context("A purge") as partition:
         fold()
         catalog, branch = change_catalog(partition, lambda _: None), Subtree(name)
-        if not _is_known_to_be_empty(partition, catalog, branch):
-            spec = JobSpec(purpose="purge", families=(branch.text,), cleared=(branch.text,))
+        spec = JobSpec(purpose="purge", families=(branch.text,), cleared=(branch.text,))
+        if _is_known_to_be_empty(partition, catalog, branch):  # Only the job's last part is needed.
+            history = forgetting.history_of(spec, catalog)
+            while history:
+                history = forgetting.delete_some(partition, history)
+            forgetting.forget_reports(partition)
+        else:
             run_job(partition, spec)
-            fold()
-        _delete(_history_below(partition, name))
-        _forget_reports(partition)
+        _clean_up_stopped_jobs(partition)
 
 
 def _is_known_to_be_empty(partition: Partition, catalog: Catalog, branch: Subtree) -> bool:
@@ -248,13 +260,18 @@ def _is_known_to_be_empty(partition: Partition, catalog: Catalog, branch: Subtre
     return not (shards or totals[top].is_listed)
 
 
-def purge_declaration(
-    name: str, *, force: bool, irreversible: bool, progress: Report | None = None
-) -> Findings:
-    """Drop the entry with this id, and clear its counters. `Status.purge` describes it."""
-    families: list[str] = []
+def purge_spec(entry: Entry) -> JobSpec:
+    return JobSpec(purpose="purge", families=(entry.family,))
+
+
+def _drop_to_purge(
+    partition: Partition, name: str, *, force: bool, irreversible: bool
+) -> JobSpec | None:
+    """Drop the entry with this id. Returns the job that clears its counters, if it has any."""
+    spec: JobSpec | None = None
 
     def drop(edit: Edit) -> None:
+        nonlocal spec
         if (entry := edit.catalog.entries.get(name)) is None:
             return
         purged = {name: entry}
@@ -274,69 +291,41 @@ def purge_declaration(
         if entry.state is State.CONFLICT:  # It has no counters of its own.
             del edit.catalog.entries[name]
         else:
-            families[:] = [entry.family]
+            spec = purge_spec(entry)
             for each in purged.values():
                 if each.is_counted:
                     edit.catalog.drop(each)
 
+    lease = tasklets.run(leases.look_up(partition, thorough=True))
+    tasklets.run(leases.update(partition, drop, start=lease))
+    return spec
+
+
+def purge_declaration(
+    name: str, *, force: bool, irreversible: bool, progress: Report | None = None
+) -> Findings:
+    """Purge the entry with this id, in this thread. `Status.purge` describes it."""
     with own_context("A purge") as partition:
-        lease = tasklets.run(leases.look_up(partition, thorough=True))
-        tasklets.run(leases.update(partition, drop, start=lease))
-        if not families:
+        if (
+            spec := _drop_to_purge(partition, name, force=force, irreversible=irreversible)
+        ) is None:
             return Findings()
-        cleared: list[str] = []
-        spec, report = (
-            JobSpec(purpose="purge", families=tuple(families)),
-            progress or (lambda _: None),
-        )
-
-        def note_cleared(drift: dict[str, Drift]) -> None:
-            cleared.extend(label for label, (_, actual) in drift.items() if not actual)
-
-        findings = run_job(partition, spec, on_progress=report, on_drift=note_cleared)
-        fold()
-        catalog = tasklets.run(leases.look_up(partition)).stored.catalog
-        _delete(_history_of(partition, catalog, family_of(families[0]), cleared))
-        _forget_reports(partition)
+        findings = run_job(partition, spec, on_progress=progress or (lambda _: None))
+        _clean_up_stopped_jobs(partition)
         return findings
 
 
-def _history_of(
-    partition: Partition, catalog: Catalog, family: Family, cleared: list[str]
-) -> Iterator[Key]:
-    """History has no names, so a branch that another declaration feeds goes only by `cleared`."""
-    is_aggregate = isinstance(family, Subtree)
-    top = (
-        family.prefix if is_aggregate or family.text == family.prefix else parent_of(family.prefix)
-    )
-    if top != ROOT and not catalog.feeding([Subtree(top).text]):
-        levels = None if is_aggregate else family.text.count(":") + 1
-        yield from _history_below(partition, top, levels)
-    elif not is_aggregate:
-        yield from (retired.key(partition, name) for name in cleared)
+def start_purge(name: str, *, irreversible: bool) -> None:
+    """List the job that `purge_declaration` would run, and leave it to upkeep."""
+    with own_context("A purge") as partition:
+        if spec := _drop_to_purge(partition, name, force=False, irreversible=irreversible):
+            lifecycle.start(
+                partition, spec, is_wanted=lambda edit: spec not in edit.catalog.jobs.values()
+            )
 
 
-def _history_below(partition: Partition, top: str, levels: int | None = None) -> Iterator[Key]:
-    """The keys of the retired history at or below a name, down to names of so many levels."""
-    for row in Snapshot(partition).query(queries.project(retired.at_or_below(top), "lineage")):
-        if levels is None or retired.levels_of(row) <= levels:
-            yield row.entity.key
-
-
-def _delete(keys: Iterator[Key]) -> None:
-    while some := list(islice(keys, _DELETES_PER_COMMIT)):
-        tasklets.run(records.delete(some))
-
-
-def _forget_reports(partition: Partition) -> None:
-    """Purged names may remain in the latest report, in a dead job, or in a report of 1.0.0."""
-    for job_id in tasklets.run(leases.look_up(partition)).stored.catalog.jobs:
-        lifecycle.stop_if(partition, job_id, lambda state: state.is_stalled)
-        if (state := JobState.read(partition, job_id)) and state.job.value.has_ended:
+def _clean_up_stopped_jobs(partition: Partition) -> None:
+    """Their scratch rows may hold purged names, and there may be no upkeep to delete those."""
+    for job_id, spec in tasklets.run(leases.look_up(partition)).stored.catalog.jobs.items():
+        if spec == lifecycle.CLEANUP:
             Runner(partition, job_id).run()
-
-    def discard(edit: Edit) -> None:
-        lifecycle.discard_report(edit)
-        edit.writes += upgrade.report_deletes(partition)
-
-    tasklets.run(leases.update(partition, discard))

@@ -43,6 +43,14 @@ class Part(Struct):
     worker: str = ""
 
 
+class History(Struct):
+    """The retired history that a purge has yet to delete."""
+
+    query: bytes
+    levels: int | None
+    """Names with more levels than this are not the purged template's, and keep theirs."""
+
+
 class Plan(Struct, kw_only=True):
     """What a job settles from the catalog, at the snapshot that it will scan."""
 
@@ -76,7 +84,7 @@ class Job(Struct):
     spec: JobSpec
     started: float
     worker: str = ""
-    stage: Literal["waiting", "scanning", "correcting", "done", "failed"] = "waiting"
+    stage: Literal["waiting", "scanning", "correcting", "forgetting", "done", "failed"] = "waiting"
     snapshot: int = 0
     """The whole minute that a very large job is waiting for, in microseconds."""
     plan: Plan | None = None
@@ -84,6 +92,7 @@ class Job(Struct):
     """The bucket of partial sums that it has come to."""
     after: str | None = None
     """The last name in that bucket which it has dealt with."""
+    history: History | None = None
     findings: Findings = field(default_factory=Findings)
     problem: str = ""
 
@@ -169,6 +178,8 @@ class JobState:
             return Progress("Starting", 0, None)
         if job.stage == "scanning":
             return scan_progress(job.plan, [part.value for part in self.parts])
+        if job.stage == "forgetting":
+            return Progress("Removing history", 0, None)
         verb = "Correcting" if job.spec.fix else "Comparing"
         return Progress(f"{verb} counters", tallies.percent_before(job.bucket), 100)
 

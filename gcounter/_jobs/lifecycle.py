@@ -61,7 +61,9 @@ def start(
 def discard_report(edit: Edit) -> None:
     """Delete the report of the latest check, unless that check is still running."""
     catalog = edit.catalog
-    if catalog.latest_check and catalog.latest_check not in catalog.jobs:
+    if catalog.jobs.get(catalog.latest_check) == CLEANUP:  # Its row goes when that ends.
+        catalog.latest_check = ""
+    elif catalog.latest_check and catalog.latest_check not in catalog.jobs:
         edit.writes.append(Mutation(delete=key_of(edit.stored.partition, catalog.latest_check)))
         catalog.latest_check = ""
 

@@ -1,6 +1,6 @@
 """Running a job, one bounded step at a time. Any step may be killed, repeated or lost.
 
-    waiting --> scanning --> correcting --> done
+    waiting --> scanning --> correcting --> (for a purge) forgetting --> done
 
 A waiting job takes its snapshot once earlier jobs have ended and every writer knows its
 declarations. Many workers can then scan its parts. The one that holds the job's row does the rest.
@@ -32,7 +32,7 @@ from .._progress import Progress, Report
 from .._storage import drafts, layout, records
 from .._storage.records import Overtaken, Record
 from .._storage.totals import Total
-from . import correcting, lifecycle, planning
+from . import correcting, forgetting, lifecycle, planning
 from .findings import Drift, Findings
 from .job import Job, JobState, Part, Plan, is_free, part_keys, scan_progress
 from .planning import Scope
@@ -162,6 +162,8 @@ class _Step:
             return Outcome.WORKED
         if job.plan is None or job.stage == "waiting":
             return self._begin(lease)
+        if job.stage == "forgetting":
+            return self._forget(job.plan)
 
         counted = lease.view.counted().items()
         feeders = {name: e for name, e in counted if name in job.plan.feeders and not e.is_final}
@@ -349,6 +351,9 @@ class _Step:
             self._save(others=self._writes(scope, tally, names, corrections))
             self._runner.on_drift(wrong)
             has_corrected |= job.spec.fix and bool(corrections)
+        if job.spec.purpose == "purge" and not job.spec.cleared:
+            fold(progress=lambda _: self._hold())  # A fold is what retires their history.
+            forgetting.delete_history_by_name(self._partition, tally)
         return has_corrected
 
     def _writes(
@@ -373,11 +378,27 @@ class _Step:
             self._row.value = self._job = Job(job.spec, job.started)
             self._save(others=lambda: deletes)
             return Outcome.WORKED
+        if job.spec.purpose == "purge" and job.stage != "forgetting":
+            fold(progress=lambda _: self._hold())
+            catalog = tasklets.run(leases.look_up(self._partition)).stored.catalog
+            job.stage, job.history = "forgetting", forgetting.history_of(job.spec, catalog)
+            self._save()
+            return Outcome.WORKED
         lifecycle.finish(self._row, plan)
         self._runner.result, findings = job, job.findings
         if job.spec.fix and (findings.wrong or findings.damaged or any(plan.misses.values())):
             self._fold(self._runner.on_progress)
         return Outcome.ENDED
+
+    def _forget(self, plan: Plan) -> Outcome:
+        self._hold()
+        if history := self._job.history:
+            self._runner.on_progress(self._state.progress)
+            self._job.history = forgetting.delete_some(self._partition, history)
+            self._save()
+            return Outcome.WORKED
+        forgetting.forget_reports(self._partition)
+        return self._finish(plan)
 
     def _was_overtaken(self, plan: Plan) -> bool:
         """Whether a fix has corrected counters since this check's snapshot."""

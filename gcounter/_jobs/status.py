@@ -40,6 +40,11 @@ class Status:
     """Whether this process has it, or any other did in the last 15 minutes."""
     is_defined: bool
     """Whether `define` stored it."""
+    source: str | None
+    """If so, the line of Python that declares the same."""
+    is_cancelled: bool
+    """Whether its automatic jobs are off until `build` is run."""
+    is_purging: bool
     is_permanent: bool
     """Whether it counts events or keeps deleted entities, and so cannot be rebuilt."""
     since: datetime | None
@@ -58,6 +63,11 @@ class Status:
     """Why it is not ready, or what else its owner should know."""
     _id: str = field(repr=False, compare=False)
     _family: str = field(repr=False, compare=False)
+
+    @property
+    def may_purge(self) -> bool:
+        """Whether `purge` needs no force."""
+        return self.state == "undeclared" or not self.is_held
 
     def feeds(self, name: str) -> bool:
         """Whether it can feed this counter, or one below it."""
@@ -129,9 +139,13 @@ def _status(name: str, edit: Edit, misses: Actions, progress: dict[str, Progress
         is_aggregate=entry.is_aggregate,
         fingerprint=entry.fingerprint,
         state=state.value,
-        held=_time(entry.held_at),
+        held=_time(entry.held_at) if name in edit.stored.catalog.entries else None,
         is_held=is_ours or entry.is_in_use(edit.now),
         is_defined=entry.is_defined,
+        source=entry.source or None,
+        is_cancelled=entry.is_cancelled,
+        is_purging=commands.purge_spec(entry) in edit.catalog.jobs.values()
+        and not entry.is_counted,
         is_permanent=entry.is_permanent,
         since=_time(entry.since * entry.is_final),
         uncounted=misses.get(entry.uncounted_counter, 0),

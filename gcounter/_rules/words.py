@@ -15,7 +15,7 @@ from typing import Any
 
 from google.cloud import ndb
 
-from .._errors import InvalidArgument
+from .._errors import InvalidArgument, quote
 from .._ndb import contexts
 from .._ndb.wire import Key
 from .levels import CALENDAR_NUMBERS, Incomplete, Level
@@ -31,6 +31,10 @@ _GUESSES = {
     "datetime": r"\d{4}-\d\d-\d\dT\d\d:\d\d[\d:.+Z-]*",
 }
 """How the type of a word is told at a level that holds any type. All else is text."""
+_TEST = r"\s*(!=|<=|>=|<|>|=|(?<=\s)(?:not\s+)?in\b)"
+_CONDITION_KEY = re.compile(rf"\s*([^<>!=]+?)(?:{_TEST})?\s*", re.IGNORECASE)
+_CONDITION_TEXT = re.compile(rf"\s*([^<>!=]+?){_TEST}(.*)", re.IGNORECASE | re.DOTALL)
+_LIST_ITEM = re.compile(r'(?:"(?:[^"\\]|\\.)*+"|[^,])++')
 _EPOCH = date(1970, 1, 1)  # NDB stores a time of day on this date.
 
 
@@ -93,6 +97,36 @@ def _from_segment(level: Level, segment: str) -> Any:
     return stored
 
 
+# Conditions
+
+
+def split_condition(text: object) -> tuple[str, str, list[str]]:
+    """The name, the test and the words of a condition such as `product in cap, beret`."""
+    name, test, rest = _match_condition(_CONDITION_TEXT, text, "price > 0")
+    items = _LIST_ITEM.findall(rest.strip()) if test.endswith("in") else [rest]
+    return name, test, [item.strip() for item in items]
+
+
+def split_condition_key(key: object) -> tuple[str, str]:
+    """The name and the test of a key such as `price >`."""
+    return _match_condition(_CONDITION_KEY, key, "price >")[:2]
+
+
+def _match_condition(form: re.Pattern[str], text: object, example: str) -> tuple[str, str, str]:
+    parts = form.fullmatch(text) if isinstance(text, str) else None
+    if parts is None:
+        raise InvalidArgument(
+            f"{quote(text)} is not a condition such as {example!r}. After the name, "
+            "write =, !=, <, <=, >, >=, in or not in."
+        )
+    return parts[1], " ".join((parts[2] or "=").lower().split()), parts.groups()[-1]
+
+
+def as_list_item(word: str) -> str:
+    """Quote a word if a comma would split it, or if its own quote could hide a comma."""
+    return word if _LIST_ITEM.findall(f'{word},"') == [word, '"'] else quoted(word)
+
+
 # Writing
 
 
@@ -149,7 +183,7 @@ def _text(word: str) -> str:
         return word
 
 
-def _number(word: str) -> float:
+def number(word: str) -> float:
     try:
         return int(word)
     except ValueError:
@@ -190,7 +224,7 @@ def _key(word: str) -> Any:
 
 _READERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "text": (_text, "valid Unicode"),
-    "integer": (_number, "a number"),
+    "integer": (number, "a number"),
     "float": (float, "a number"),
     "boolean": (lambda word: {"true": True, "false": False}[word.strip().lower()], "true or false"),
     "key": (_key, "a key, such as Shop:7 or Shop:hats"),

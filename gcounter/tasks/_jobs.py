@@ -11,6 +11,7 @@ from itertools import islice
 
 import gcounter
 
+from .._jobs import commands
 from .._jobs import recount as checks
 from .._jobs.automatic import start_due_jobs, upkeep_hooks
 from .._jobs.recount import Check
@@ -35,6 +36,21 @@ class Jobs:
     def start_check(self, partition: gcounter.Partition, *, fix: bool, refresh: bool) -> None:
         if job_id := checks.start_check(fix=fix, refresh=refresh):
             self._push(_worker(partition, job_id))
+
+    def cancel_check(self, partition: gcounter.Partition, job_id: str) -> None:
+        if (check := checks.latest_check()) and (check.job_id, check.state) == (job_id, "running"):
+            commands.cancel_job(partition, job_id)
+
+    def start_build(self, partition: gcounter.Partition, name: str) -> None:
+        commands.resume(name)
+        self._push(Task(JOB_TASK, partition))
+
+    def start_purge(
+        self, partition: gcounter.Partition, status: gcounter.Status, *, irreversible: bool
+    ) -> None:
+        """A poll pushes its worker, and another for as long as it has to wait for the writers."""
+        commands.start_purge(status._id, irreversible=irreversible)
+        self._push(Task(JOB_TASK, partition))
 
     def latest_check(self, partition: gcounter.Partition) -> Check | None:
         check = checks.latest_check()

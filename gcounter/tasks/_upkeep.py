@@ -93,13 +93,32 @@ class Upkeep:
         with self._open_context(partition or self.home):
             self._jobs.start_check(partition or self.home, fix=fix, refresh=refresh)
 
+    def cancel_check(self, job_id: str, *, partition: gcounter.Partition | None = None) -> None:
+        """End the latest check, if it is that job and is still running."""
+        with self._open_context(partition or self.home):
+            self._jobs.cancel_check(partition or self.home, job_id)
+
+    def start_build(self, name: str, *, partition: gcounter.Partition | None = None) -> None:
+        """Have a declaration built in the background, also if its build was cancelled."""
+        with self._open_context(partition or self.home):
+            self._jobs.start_build(partition or self.home, name)
+
+    def start_purge(
+        self,
+        status: gcounter.Status,
+        *,
+        irreversible: bool = False,
+        partition: gcounter.Partition | None = None,
+    ) -> None:
+        """As `status.purge()`, but return once it is dropped. Its job runs in the background."""
+        with self._open_context(partition or self.home):
+            self._jobs.start_purge(partition or self.home, status, irreversible=irreversible)
+
     def check_all_namespaces(self) -> None:
         """Begin a check, in a task of its own, of each namespace of home's database that has data.
 
         Drift is logged as an error, and nothing is corrected.
         """
-        if not gcounter.tracked_models():
-            raise gcounter.ModelTrackingError("No imported model declares a counter to check.")
         self.run(Task(CHECK_TASK, self.home, {"first": ""}))
 
     def latest_check(self, partition: gcounter.Partition | None = None) -> Check | None:

@@ -4,9 +4,9 @@ import threading
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
-from gcounter._jobs.steps import Worker
 from playwright.sync_api import expect
 
+from gcounter._jobs.runner import Runner
 from tests.exactness.models import put_raw
 
 
@@ -37,8 +37,8 @@ def test_a_second_tab_is_shown_the_fix_that_is_running(new_page, write_uncounted
     second.goto("/check")
     second.locator("#live").click()  # Paused, so that it still offers "Check again".
 
-    may_go_on, step = threading.Event(), Worker.step
-    monkeypatch.setattr(Worker, "step", lambda worker: may_go_on.wait(60) and step(worker))
+    may_go_on, step = threading.Event(), Runner.step
+    monkeypatch.setattr(Runner, "step", lambda worker: may_go_on.wait(60) and step(worker))
     press(first, "Fix")
     expect(heading(first)).to_have_text("Fixing the counters")
     press(second, "Check again")

@@ -5,7 +5,8 @@ from playwright.sync_api import expect
 
 import gcounter
 from tests.building.conftest import clock, release, tiny_limits  # noqa: F401
-from tests.dashboard.depot import app, building, counted, undeclared  # noqa: F401
+from tests.building.helpers import run_due_jobs
+from tests.dashboard.depot import app, building, counted, pack, undeclared  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -34,13 +35,18 @@ def test_purging_takes_a_second_click(new_page, release, undeclared):
         notice.get_by_text("Purge", exact=True).click()
         assert Axe().run(page).response["violations"] == []
         notice.get_by_role("button", name="Purge for good").click()
-        expect(page.locator(".summary h2")).to_have_text(["weight", "sealed"])
+        expect(notice).to_contain_text("Being purged")
+        run_due_jobs()
+        expect(page.locator(".summary h2")).to_have_text(["sealed"])
         page.close()
 
 
-def test_a_page_of_something_purged_says_so(page, web, release, undeclared):
+def test_a_page_of_something_purged_says_so(page, web, release, clock):
+    pack(release, counted, 3)
+    clock.advance(minutes=16)
     with release():
         page.goto("/aggregates/weight")
-        web.get("/aggregates/weight").forms[0].submit()
+        web.post(web.get("/aggregates/weight").html.select_one(".purge form")["action"])
+        run_due_jobs()
         expect(page.get_by_role("alert")).to_contain_text("It may have been purged")
         expect(page.locator("#live")).to_have_text("Stopped")

@@ -5,14 +5,15 @@ import contextlib
 import flask
 import pytest
 import webtest
-from gcounter._jobs.steps import Worker
 from google.cloud import ndb
 
 import app as gcounter_app
 import gcounter
 from gcounter import Counter
+from gcounter._jobs.runner import Runner
 from tests.building.harms import by_paid, computing, garble, misstate, nested, two_models
-from tests.building.helpers import revenue, start_due_jobs, store_old, use, version
+from tests.building.helpers import revenue, rows, start_due_jobs, store_old, use, version
+from tests.dashboard.test_metrics import scrape
 from tests.platform.processes import eventually
 from tests.support.console import edit_in_the_console
 
@@ -68,25 +69,30 @@ def test_a_model_that_was_not_scanned_is_named(deployed):
         assert heading(page) == "Some counters were not checked"
         assert texts(page, "#scanned")[0].startswith("Read 1 entity of Member on ")
         assert texts(page, ".left-out") == [
-            "Not checked: city:%s of Guest. The next check will cover it."
+            "Not checked: city:%s . It was declared after the check."
         ]
         page = site.check()
         assert heading(page) == "Every counter is right"
         assert texts(page, "#scanned")[0].startswith("Read 0 entities of Guest and 1 of Member")
 
 
-def test_a_counter_that_an_unimported_model_feeds_is_doubtful(deployed):
+def test_a_check_needs_no_models(deployed):
     with deployed(two_models) as (_, (Member, Guest)):
         ndb.put_multi([Member(plan="pro"), Guest(plan="pro")])
-    with deployed(version()) as (site, _):
+        store_old(1, kind="Guest")
+    with deployed(lambda: None) as (site, _):
         page = site.check()
-        assert (heading(page), texts(page, "#doubtful tbody tr")) == (
-            "Found 1 problem",
-            ["plan:pro 2 1"],
-        )
-        assert "of Guest. This app has not imported" in texts(page, ".left-out")[0]
-        assert "start-fix" not in page.forms
-        assert "also fed by Guest" in site.check(fix="yes")
+        assert texts(page, "#wrong tbody tr") == ["plan:pro 2 3 +1"]
+        assert heading(site.check(fix="yes")) == "Fixed 1 counter"
+
+
+def test_a_declaration_whose_code_is_missing_is_named(deployed):
+    with deployed(computing(by_paid)) as (_, Member):
+        Member(paid=1).put()
+    with deployed(lambda: None) as (site, _):
+        page = site.check()
+        assert heading(page) == "Some counters were not checked"
+        assert texts(page, ".left-out")[0].startswith("Not checked: size:%s . This process lacks")
 
 
 def test_an_empty_namespace_is_not_called_right(deployed):
@@ -165,7 +171,7 @@ def test_a_second_tab_is_shown_the_running_fix(deployed, form):
 def test_with_no_queue_the_request_ends_and_the_page_shows_progress(
     deployed, tiny_limits, monkeypatch
 ):
-    step, seen = Worker.step, []
+    step, seen = Runner.step, []
 
     def look_after_each(worker):
         outcome = step(worker)
@@ -178,7 +184,7 @@ def test_with_no_queue_the_request_ends_and_the_page_shows_progress(
     with deployed(version(("city",))) as (site, _):
         store_old(60)
         site.upkeep.queue.push = lambda task: False
-        monkeypatch.setattr(Worker, "step", look_after_each)
+        monkeypatch.setattr(Runner, "step", look_after_each)
         site.web.post("/check")
         eventually(lambda: site.upkeep.latest_check().state == "done")
     assert [done for done, total in seen if total == "60" and 0 < int(done) < 60]
@@ -195,15 +201,14 @@ def test_each_declaration_is_listed_with_how_it_stands(deployed, tiny_limits, cl
         assert plan.startswith("plan:%s Member Ready Checked ")
         assert plan.endswith("That check left 1 counter wrong.")
 
-    for _ in range(2):
-        clock.advance(days=1)
-        with deployed(version()):
-            pass
+    clock.advance(minutes=16)
     with deployed(version()) as (site, _):
         page = site.web.get("/check")
-        assert texts(page, "#declarations b") == ["Ready", "Undeclared"]
+        assert texts(page, "#declarations b") == ["Ready", "Ready"]
+        assert "No running code holds it" in texts(page, "#declarations li")[1]
         [purge] = [form for form in page.forms.values() if "purge" in form.action]
-        assert texts(purge.submit().follow(), "#declarations b") == ["Ready"]
+        assert "Being purged" in texts(purge.submit().follow(), "#declarations li")[1]
+        assert texts(site.deliver(), "#declarations b") == ["Ready"]
 
 
 def test_a_build_shows_its_progress(release, client, tiny_limits):
@@ -212,8 +217,108 @@ def test_a_build_shows_its_progress(release, client, tiny_limits):
         site = Site(client)
         with contextlib.closing(site.upkeep):
             assert texts(site.web.get("/check"), "#declarations li") == [
-                "plan:%s Member Building Never checked No job is running."
+                "plan:%s Member Building Never checked No job is running. Cancel"
             ]
             [worker] = start_due_jobs()
             worker.step()
             assert texts(site.web.get("/check"), "#declarations .unready") == ["Scanning: 0 of 30"]
+
+
+def drift_metric(site):
+    found = scrape(site.web).items()
+    return {key[2]: value for key, value in found if key[0] == "gcounter_drift_counters"}
+
+
+def test_a_check_during_a_build_does_not_call_the_unbuilt_counters_wrong(deployed, tiny_limits):
+    with deployed(version()) as (_, Member):
+        ndb.put_multi(Member(plan="pro", city="Oslo") for _ in range(30))
+    with deployed(version(("plan", "city"))) as (site, _):
+        [build] = start_due_jobs()
+        build.step()
+        site.web.post("/check")
+        Runner(build.partition, site.upkeep.latest_check().job_id).run(waits=True)
+        page = site.web.get("/check")
+        assert heading(page) == "Some counters were not checked"
+        assert texts(page, ".left-out") == ["Not checked: city:%s . It is still being built."]
+        assert drift_metric(site) == {"plan:%s": 0}
+        build.run(waits=True)
+        assert drift_metric(site) == {"plan:%s": 0, "city:%s": 0}
+
+
+def test_a_report_goes_with_its_metric_once_a_fix_has_overtaken_it(deployed):
+    with deployed(version()) as (site, _):
+        store_old(1)
+        assert (heading(site.check()), drift_metric(site)) == ("1 counter is wrong", {"plan:%s": 1})
+        gcounter.recount(fix=True)
+        page = site.web.get("/check")
+        assert (heading(page), drift_metric(site)) == ("Check counters", {"plan:%s": 0})
+        assert texts(page, "#declarations .note") == ["That check corrected 1 counter."]
+
+
+def test_the_progress_of_a_job_goes_when_it_has_died(deployed, tiny_limits, clock):
+    with deployed(version()) as (site, _):
+        store_old(60)
+        site.upkeep.queue.run_here = lambda task: None
+        site.web.post("/check")
+        Runner(site.upkeep.home, site.upkeep.latest_check().job_id).step()
+        assert site.web.get("/check").html.select("progress")
+        clock.advance(minutes=1)
+        page = site.web.get("/check")
+        assert page.html.select("progress") == []
+        assert "Its worker has stopped" in page
+
+
+def button(page, text):
+    [form] = [form for form in set(page.forms.values()) if form.html.button.text == text]
+    return form
+
+
+def test_a_check_can_be_cancelled_but_not_from_the_page_of_an_earlier_one(deployed):
+    with deployed(version()) as (site, _):
+        store_old(1)
+        cancel = button(site.web.post("/check").follow(), "Cancel the check")
+        assert texts(cancel.submit().follow(), "#check p") == ["It was cancelled."]
+        site.web.post("/check")
+        cancel.submit()
+        assert heading(site.deliver()) == "1 counter is wrong"
+
+
+def test_a_cancelled_build_waits_for_the_button_that_starts_it_again(deployed, tiny_limits):
+    store = version((), base=ndb.Model)
+    with deployed(store):
+        store_old(30)
+    with deployed(version()) as (site, _):
+        [build] = start_due_jobs()
+        build.step()
+        page = button(site.web.get("/check"), "Cancel").submit().follow()
+        assert "Its job was cancelled" in texts(page, "#declarations li")[0]
+        assert start_due_jobs() == []
+        button(page, "Start again").submit()
+        assert texts(site.deliver(), "#declarations b") == ["Ready"]
+        assert Counter.get_count("plan:pro") == 30
+
+
+@pytest.mark.parametrize("others", [{}, {"kept": lambda: gcounter.BooleanProperty("city:x:y")}])
+def test_a_long_purge_is_a_job_that_takes_history_and_reports_too(
+    deployed, tiny_limits, timings, clock, others
+):
+    timings(sweep_step_rows=7)
+    with deployed(version(("plan", "city"), **others)) as (site, Member):
+        ndb.put_multi(Member(plan="pro", city=f"c{n}") for n in range(30))
+        gcounter.fold()
+        store_old(1)
+        assert "city:c0" in site.check()
+    clock.advance(minutes=16)
+    with deployed(version(**others)) as (site, _):
+        assert Counter.history("city:c7", "day")[-1].value == 1
+        purge = button(site.web.get("/check"), "Purge for good")
+        for _ in range(2):
+            purge.submit()
+        assert Counter.get_count("city:c7") == 1
+        page = site.deliver()
+        assert ("city:%s" in page, "city:c0" in page) == (False, False)
+        assert Counter.descendants("city") == {}
+        assert not any(
+            point.value for n in range(30) for point in Counter.history(f"city:c{n}", "day")
+        )
+        assert rows("GCounterJob") == []

@@ -3,13 +3,11 @@
 import json
 
 import pytest
-from gcounter._jobs.steps import Worker
 from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter
-from gcounter._catalog import sync
-from gcounter._ndb import contexts
+from gcounter._jobs.runner import Runner
 from tests.building.harms import by_paid, computing, garble, misstate, nested, two_models
 from tests.building.helpers import revenue, rows, start_due_jobs, states, store_old, use, version
 from tests.support.console import edit_in_the_console
@@ -51,6 +49,7 @@ def test_a_recount_names_what_it_scanned_and_keeps_the_keys_of_1_0(release, run)
             "left": 0,
             "scanned": {"Member": 3},
             "not_scanned": [],
+            "left_out": {},
             "refreshed": 0,
             **dict.fromkeys(lists, nothing),
         }
@@ -71,7 +70,7 @@ def test_a_long_list_is_cut_but_json_is_whole(release, run):
 def test_an_interrupted_recount_goes_on_and_counts_what_it_had_found(
     release, run, tiny_limits, monkeypatch
 ):
-    step = Worker.step
+    step = Runner.step
 
     def interrupt_near_the_end(worker):
         outcome = step(worker)
@@ -82,7 +81,7 @@ def test_an_interrupted_recount_goes_on_and_counts_what_it_had_found(
     with release(version(("city",))):
         store_old(60)
         with monkeypatch.context() as patch:
-            patch.setattr(Worker, "step", interrupt_near_the_end)
+            patch.setattr(Runner, "step", interrupt_near_the_end)
             assert "Aborted" in run("recount", status=1).stderr
         result = run("recount", "--json", status=1)
         assert "Scanning" not in result.stderr
@@ -102,7 +101,7 @@ def test_what_cannot_be_counted_is_said_once_and_fails_even_a_fix(release, run, 
     assert title.endswith("cannot be counted, so it counts as unset: 5")
     assert "'old-0'" in example and "typo" in example
     assert (more, verdict) == ("  ... and 4 more", "5 problems left.")
-    assert result.stderr.splitlines()[1:] == ["Scanning"]
+    assert result.stderr.splitlines()[1:] == ["Scanning", "Folding shards"]
     assert caplog.records == []
 
 
@@ -150,14 +149,39 @@ def test_a_manual_counter_is_mentioned_and_is_no_drift(release, run):
         ]
 
 
-def test_a_model_that_is_not_imported_is_named(release, run):
+def test_a_model_that_is_not_imported_is_counted_from_the_catalog(release, run):
     with release(two_models) as (Member, Guest):
         ndb.put_multi([Member(plan="pro"), Guest(plan="pro")])
-    with release(version()):
-        report = json.loads(run("recount", "--json", status=1).stdout)
-        assert (report["drift"], report["not_scanned"]) == ({}, ["Guest"])
-        assert report["doubtful"]["examples"] == {"plan:pro": {"stored": 2, "actual": 1}}
-        assert "also fed by Guest" in run("recount", "--fix", status=2).stderr
+        store_old(1, kind="Guest")
+    for declare in version(), lambda: None:
+        with release(declare):
+            report = json.loads(run("recount", "--json", status=1).stdout)
+            assert report["drift"] == {"plan:pro": {"stored": 2, "actual": 3}}
+            assert report["scanned"] == {"Guest": 2, "Member": 1}
+    with release():
+        assert lines(run("recount", "--fix"))[-1] == "Fixed 1 counter."
+        assert Counter.get_count("plan:pro") == 3
+
+
+def test_a_recount_names_the_kinds_and_the_declarations_that_it_left_out(release, run):
+    with release(lambda: (computing(by_paid)(), version(name="Guest")())) as (Member, Guest):
+        ndb.put_multi([Member(paid=1), Guest(plan="pro")])
+    with release():
+        assert lines(run("recount")) == [
+            "Scanned 1 entity of Guest.",
+            "Not scanned: Member.",
+            "Left out size:%s: This process lacks the computed property Member.size. "
+            "Import its model, as with --models.",
+            "No wrong counter was found, but some were not checked.",
+        ]
+    with release(computing(by_paid)):
+        assert json.loads(run("recount", "--json").stdout)["not_scanned"] == ["Guest"]
+
+
+def test_a_recount_with_nothing_declared_fails(release, run):
+    with release():
+        store_old(1)
+        assert "--models" in run("recount", status=2).stderr
 
 
 # Reading
@@ -196,17 +220,24 @@ def test_what_is_not_ready_is_one_line(release, run, tiny_limits, args):
             Counter.incr("plan:pro")
         [line] = run(*args, status=2).stderr.splitlines()
     assert "does not count all of Member's entities" in line
-    assert "gcounter recount --fix" in line
+    assert "gcounter build" in line
 
 
 def test_status_follows_a_build(release, run, tiny_limits):
     with release(version()):
         store_old(30)
-        heading, row = (line.split(maxsplit=5) for line in lines(run("status")))
+        heading, row = (line.split(maxsplit=6) for line in lines(run("status")))
         assert heading[:4] == ["kind", "name", "version", "state"]
-        assert row[:2] + row[3:] == ["Member", "plan:%s", "building", "never", "No job is running"]
+        assert row[:2] + row[3:] == [
+            "Member",
+            "plan:%s",
+            "building",
+            "never",
+            "never",
+            "No job is running",
+        ]
 
-        sync.register(contexts.current_partition())
+        use()
         [worker] = start_due_jobs()
         worker.step()
         assert lines(run("status"))[1].endswith("Scanning: 0 of 30")
@@ -215,6 +246,7 @@ def test_status_follows_a_build(release, run, tiny_limits):
     with release():
         [found] = json.loads(run("status", "--json").stdout)["declarations"]
     assert found.pop("checked").endswith("+00:00")
+    assert found.pop("held").endswith("+00:00")
     assert found == {
         "kind": "Member",
         "name": "plan:%s",
@@ -222,7 +254,16 @@ def test_status_follows_a_build(release, run, tiny_limits):
         "fingerprint": row[2],
         "state": "ready",
         "progress": None,
+        "is_held": True,
+        "is_defined": False,
+        "source": None,
+        "is_cancelled": False,
+        "is_purging": False,
+        "is_permanent": False,
+        "since": None,
+        "uncounted": 0,
         "drift": 0,
+        "corrected": 0,
         "problem": None,
     }
 
@@ -266,7 +307,7 @@ def test_purge_refuses_what_is_in_use(release, run):
         Member(plan="pro").put()
         for args, reason in (
             (["plan"], "Member still counts entities there"),
-            (["plan:%s"], "add --undeclared"),
+            (["plan:%s"], "add --declaration"),
             (["plan:%s", "--undeclared"], "still declared on Member"),
             (["plan", "--undeclared"], "No template or aggregate is named 'plan'"),
         ):
@@ -277,13 +318,119 @@ def test_purge_refuses_what_is_in_use(release, run):
 def test_purge_takes_an_undeclared_template_or_aggregate(release, run, clock):
     with release(version(("plan", "city"), revenue=revenue())) as Member:
         Member(plan="pro", city="Oslo", paid=5).put()
-    for _ in range(2):
-        clock.advance(days=1)
-        with release(version()):
-            use()
+    clock.advance(minutes=16)
     with release(version()):
-        assert run("status").stdout.count("undeclared") == 2
+        assert run("status").stdout.count("No process holds it") == 2
         for name in "city:%s", "revenue":
             run("purge", "--undeclared", name, "--yes")
         assert (states(), Counter.descendants()) == ({"plan:%s": "ready"}, {"plan:pro": 1})
-        assert "Aggregates" not in str(rows("GCounter"))
+        assert "revenue" not in str(rows("GCounter"))
+
+
+def test_purge_takes_a_chosen_version_or_all_that_nobody_holds(release, run, clock):
+    def versions():
+        return [each.fingerprint for each in gcounter.status() if each.name == "revenue"]
+
+    for places in 1, 2, 3:
+        clock.advance(minutes=16)
+        with release(version(revenue=revenue(places=places))) as Member:
+            Member(plan="pro", paid=5).put()
+            held = Member.revenue.definition.fingerprint
+    with release():
+        first, second = (each for each in versions() if each != held)
+        assert "has no version 'abc'" in run("purge", "revenue", "--version=abc", status=2).stderr
+        assert "--force" in run("purge", "revenue", "--version", held, status=2).stderr
+        assert first in run("purge", "revenue", "--version", first.upper(), input="y\n").stderr
+        assert set(versions()) == {second, held}
+        run("purge", "revenue", "--declaration", "--yes")
+        assert versions() == [held]
+        assert "goes with" in run("purge", "revenue", "--force", status=2).stderr
+        run("purge", "revenue", "--declaration", "--force", "--yes")
+        assert versions() == []
+
+
+def test_purge_says_which_manual_counters_it_kept(release, run):
+    with release(version()) as Member:
+        Member(plan="pro").put()
+        Counter.change_counter("plan:views", 7)
+    with release():
+        assert lines(run("purge", "plan:%s", "--declaration", "--force", "--yes"))[1:] == [
+            "Manual counters, kept until they are purged by name: 1",
+            "  stored  actual  counter",
+            "       7       0  plan:views",
+        ]
+        assert Counter.descendants() == {"plan:views": 7}
+
+
+# Building, defining and cancelling
+
+
+def test_build_makes_a_large_kind_ready_and_says_what_it_built(release, run, tiny_limits):
+    with release(version(revenue=revenue())) as Member:
+        store_old(30)
+        result = run("build")
+        assert lines(result) == ["Built plan:%s, revenue. Declarations ready: 2."]
+        assert "Scanning" in result.stderr
+        assert (Counter.get_count("plan:pro"), Member.revenue.get()) == (30, 150)
+        assert json.loads(run("build", "--json").stdout) == {
+            "built": [],
+            "ready": 2,
+            "left_out": [],
+        }
+
+
+def test_build_fails_on_a_conflict_unless_it_takes_over(release, run):
+    with release(version(default="free")) as Member:
+        Member().put()
+        store_old(1, plan=None)
+    with release(version(default="trial")):
+        [_, error] = run("build", status=2).stderr.splitlines()
+        assert "'plan:%s' cannot be built" in error and "--take-over" in error
+        assert lines(run("build", "--take-over")) == ["Built plan:%s. Declarations ready: 1."]
+
+
+def test_build_before_a_first_deploy_only_warns(release, run):
+    with release(version()):
+        assert "Warning: The namespace" in run("build").stderr
+        assert rows("GCounterCatalog") == []
+
+
+def test_a_cancelled_build_stays_off_until_build(release, run, tiny_limits, clock):
+    with release(version()):
+        store_old(30)
+        use()
+        [worker] = start_due_jobs()
+        worker.step()
+    with release():
+        assert "No declaration is named 'plans'" in run("cancel", "plans", status=2).stderr
+        assert lines(run("cancel", "plan:%s"))[0] == "Cancelled the jobs of plan:%s."
+        assert rows("GCounterJob") == []
+        assert lines(run("cancel")) == ["There was no job to cancel."]
+    clock.advance(days=2)
+    with release(version()):
+        use()
+        assert start_due_jobs() == []
+        assert "Its job was cancelled" in lines(run("status"))[1]
+    with release():
+        run("build")
+        assert Counter.get_count("plan:pro") == 30
+
+
+def test_define_takes_a_plain_model_and_prints_its_python(release, run, tiny_limits):
+    asked = "member", "SUM", "Big spend", "--of=paid", "--by=plan", "--where", "paid >= 5"
+    with release(version((), base=ndb.Model)):
+        store_old(30)
+        store_old(1, prefix="small", paid=4)
+        result = run("define", *asked)
+        assert lines(result) == [
+            'big_spend = gcounter.Sum("Big spend", of="paid", by="plan", where={"paid >=": 5})'
+        ]
+        assert "`gcounter build`" in result.stderr
+        assert "has the name" in run("define", *asked, "--by=city", status=2).stderr
+        assert "Write 'paid'" in run("define", *asked, "--where=payd=1", status=2).stderr
+    with release():
+        assert "Defined. No job is running" in run("status").stdout
+        run("build")
+        assert run("aggregate", "get", "big spend", "pro").stdout == "150\n"
+        run("purge", "Big spend", "--declaration", "--yes")
+        assert states() == {}

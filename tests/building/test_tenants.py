@@ -11,7 +11,7 @@ import webtest
 
 import app as gcounter_app
 import gcounter
-from tests.building.helpers import rows, states, store_old, version
+from tests.building.helpers import rows, states, store_old, use, version
 from tests.exactness.models import put_raw
 from tests.platform import fake_cloud
 from tests.platform.processes import eventually
@@ -107,6 +107,20 @@ def test_status_and_fold_need_no_models(tenants, release, run):
         assert folded == {"": 1, "acme": 1, "bolt": 1, "other": 0}
 
 
+def test_build_and_cancel_cover_each_tenant(tenants, release, run, inside, tiny_limits):
+    with inside("acme"), release(version(("plan", "city"))):
+        store_old(30)
+        use()
+    with release():
+        report = json.loads(run("cancel", "city:%s", "--json").stdout)
+        assert {name for name, each in report.items() if each["cancelled"]} == {"acme"}
+    with release(version(("plan", "city"))):
+        report = json.loads(run("build", "--json").stdout)
+        assert report == {
+            key: {"built": ["city:%s"], "ready": 2, "left_out": []} for key in ["", "acme", "bolt"]
+        }
+
+
 @pytest.fixture
 def unreadable_acme(tenants, inside):
     with inside("acme"):
@@ -132,7 +146,10 @@ def test_a_database_that_is_empty_or_cannot_be_listed_is_an_error(release, run, 
 
 def test_the_option_turns_the_demo_off_and_takes_no_namespace(release, command):
     with release():
-        assert "--models" in command("recount", "--all-namespaces", status=2).stderr
+        assert (
+            "every declaration"
+            in command("recount", "--all-namespaces", "--database=none", status=2).stderr
+        )
         assert "not both" in command("fold", "--all-namespaces", "--namespace=a", status=2).stderr
 
 
@@ -238,9 +255,12 @@ def test_away_from_app_engine_it_runs_on_threads_for_the_owner(tenants, release,
     assert results() == {"": "checked", "acme": "checked", "bolt": "drift"}
 
 
-def test_with_no_models_cron_fails(release, mounted):
+def test_cron_needs_no_models(tenants, release, cloud, mounted, results):
     with release():
-        assert "No imported model" in mounted().get("/gcounter/tasks/check-all", status=500)
+        web = mounted()
+        web.get("/gcounter/tasks/check-all", headers=CRON)
+        deliver_all(cloud, web)
+    assert results() == {"": "checked", "acme": "checked", "bolt": "drift"}
 
 
 def test_the_demos_models_check_only_the_demos_namespaces(
@@ -255,4 +275,4 @@ def test_the_demos_models_check_only_the_demos_namespaces(
     web.post("/tasks/check", {"namespace": f"{namespace}x"}, status=204)
     web.get("/tasks/check-all", status=204)
     eventually(lambda: len(results()) == 2)
-    assert results() == {namespace: "drift", f"{namespace}-acme": "drift"}
+    assert results() == {namespace: "checked", f"{namespace}-acme": "checked"}

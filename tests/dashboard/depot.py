@@ -60,10 +60,11 @@ def building(release, tiny_limits):
 
 
 @pytest.fixture
-def undeclared(release, clock):
-    """For two days, only `sealed` has been declared."""
+def undeclared(release, clock, monkeypatch):
+    """Only `sealed` has been declared for so long that the rest were dropped. Their rows remain."""
+    monkeypatch.setenv("GCOUNTER_JOBS", "off")
     pack(release, counted, 3)
-    for _ in range(3):
+    for _ in range(9):
+        clock.advance(days=1)
         with release(sealed_only):
             gcounter.Counter.get_count("sealed")
-        clock.advance(days=1)

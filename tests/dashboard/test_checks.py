@@ -1,6 +1,10 @@
+import contextlib
+
 import pytest
 
 import gcounter
+from app import create_app
+from tests.building.conftest import clock, release  # noqa: F401
 from tests.exactness.models import put_raw
 from tests.platform.processes import eventually
 
@@ -72,10 +76,10 @@ def test_with_no_queue_it_runs_on_a_thread(app, web, monkeypatch):
     eventually(lambda: heading(web.get("/check")) == "Every counter is right")
 
 
-def test_after_a_lost_task_the_page_takes_the_check_up(web, pushed, monkeypatch):
+def test_after_a_lost_task_the_page_takes_the_check_up(web, pushed, timings):
     web.post("/demo/places", {"co": "US"})
     web.post("/check")
-    monkeypatch.setattr("gcounter._jobs.state.LEASE_SECONDS", 0.5)
+    timings(job_lease=1)
     eventually(lambda: heading(web.get("/check")) == "Every counter is right")
 
 
@@ -84,7 +88,7 @@ def test_a_failure_is_shown(web, pushed, deliver, monkeypatch, error):
     def sources(scope):
         raise error("The scan outlived its snapshot.")
 
-    monkeypatch.setattr("gcounter._jobs.ranges.sources", sources)
+    monkeypatch.setattr("gcounter._jobs.planning.sources", sources)
     web.post("/check")
     deliver(pushed.pop())
     assert "The scan outlived its snapshot." in web.get("/check")
@@ -99,6 +103,9 @@ def test_a_long_list_says_that_it_is_cut(web, write_uncounted, pushed, deliver):
     assert "the first 100" in page
 
 
-def test_with_no_models_it_says_so(web, monkeypatch):
-    monkeypatch.setattr(gcounter, "tracked_models", list)
-    assert heading(web.post("/check").follow()) == "There are no models to check"
+def test_with_no_declarations_it_says_so(release, namespace):  # noqa: F811
+    with release():
+        app = create_app({"GCOUNTER_NAMESPACE": namespace, "GCOUNTER_DEMO": False})
+        with contextlib.closing(app.extensions["gcounter"]):
+            page = app.test_client().post("/check", follow_redirects=True)
+    assert "There are no declarations to check" in page.text

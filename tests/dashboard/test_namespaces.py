@@ -115,7 +115,7 @@ def test_a_tenant_checks_and_folds_only_its_own_counters(host, tenants, client):
     for tenant, name in zip(tenants, "ab", strict=True):
         with client.context(namespace=tenant):
             TenantSale(item=f"only-{name}").put()
-    host.post("/admin/check", headers=a)
+    host.post("/admin/check", {"fix": "yes"}, headers=a)
     eventually(lambda: "tenant_sale:only-a" in host.get("/admin/check", headers=a))
     assert "only-" not in host.get("/admin/check", headers=b)
     host.post("/admin/tasks/counter-actions", {"namespace": tenants[1]}, a, status=403)

@@ -7,7 +7,7 @@ import pytest
 
 import gcounter
 from tests.building.conftest import clock, release, tiny_limits  # noqa: F401
-from tests.building.helpers import version
+from tests.building.helpers import revenue, run_due_jobs, version
 from tests.dashboard.depot import app, building, counted, pack, undeclared  # noqa: F401
 from tests.dashboard.test_aggregates import stats
 from tests.dashboard.test_metrics import scrape
@@ -46,7 +46,7 @@ def test_no_number_is_given_while_counters_are_building(web, release, building):
         ]
         for address in PAGES:
             page = web.get(address)
-            assert "gcounter recount --fix" in texts(page, "#value")[0]
+            assert "gcounter build" in texts(page, "#value")[0]
             assert texts(page, ".figure, .count") == []
         assert texts(web.get("/?prefix=figs"), ".count") == ["–"]
         assert [row["count"] for row in web.get("/download/?format=json").json["children"]] == [
@@ -75,17 +75,18 @@ def test_what_is_no_longer_declared_says_so_and_can_be_purged(web, release, unde
     with release():
         assert states(web) == {"crates:%s": "undeclared", "weight": "undeclared", "sealed": "ready"}
         assert texts(web.get("/"), ".summary") == [
-            "weight No longer declared",
             "sealed 3",
             "crates 3 No longer declared figs 3 Sum of 1 child",
         ]
         assert texts(web.get("/counters/sealed"), ".state") == []
-        for address in "/aggregates/weight", "/counters/crates:figs":
+        for address in "/counters/crates:figs", "/":
             page = web.get(address)
             assert "no longer declared on Crate" in texts(page, ".state")[0]
             for _ in range(2):
-                overview = page.forms[0].submit().follow()
-        assert texts(overview, ".summary, .state") == ["sealed 3"]
+                action = page.html.select_one(".purge form")["action"]
+                assert "Being purged" in web.post(action).follow()
+            assert run_due_jobs() == 1
+        assert texts(web.get("/"), ".summary, .state") == ["sealed 3"]
 
 
 def test_a_page_from_before_it_was_declared_again_purges_nothing(web, release, undeclared):
@@ -120,3 +121,21 @@ def test_a_conflict_is_noted_beside_the_figure(web, release):
         page = web.get("/counters/plan")
         assert "has two versions in use on Member" in words(page.html)
         assert texts(page, ".count") == ["Count", "2"]
+
+
+def test_what_no_running_code_holds_is_marked_and_can_be_purged(web, release, clock):
+    for places in 1, 2:
+        clock.advance(minutes=16)
+        with release(version(("plan",) * (places == 1), revenue=revenue(places=places))) as Member:
+            Member(plan="pro", paid=5).put()
+            Member.revenue.get()
+    with release():
+        template, aggregate = texts(web.get("/"), ".state")
+        assert template.startswith("plan:%s is held by no running code. It was last held on ")
+        assert aggregate.startswith("revenue has an earlier version on Member")
+        page = web.get("/aggregates/revenue")
+        [purge] = {form for form in page.forms.values() if "purge" in form.action}
+        purge.submit()
+        run_due_jobs()
+        assert texts(web.get("/aggregates/revenue"), ".state") == []
+        assert str(gcounter.aggregate("revenue").get()) == "10.00"

@@ -9,12 +9,12 @@ from tests.platform.processes import GCOUNTER, ROOT, environment, eventually, se
 
 # The limits make 60 entities a long job. The first server hangs in the middle of it.
 MODELS = """
-import os, time, gcounter
+import dataclasses, os, time, gcounter
 from google.cloud import ndb
-from gcounter._jobs import ranges, scanning, state
+from gcounter._process import process
 
-ranges.SMALL, scanning.TALLY_BYTES, scanning._NAMES_BETWEEN_WEIGHINGS = 10, 200, 5
-state.LEASE_SECONDS = 1
+limits = {"small_kind": 10, "tally_bytes": 200, "job_lease": 1, "lease": 1, "commit_timeout": 2}
+process.timings = dataclasses.replace(process.timings, **limits)
 seen = set()
 
 def city_of(member):
