@@ -79,8 +79,8 @@ def read_aggregate(
     time: int | None = None,
 ) -> Task[T]:
     """Ask a question of an aggregate. It is given the definition that says where the rows lie."""
-    identity = definition.name, definition.fingerprint
-    wanted = Wanted(lambda entry: (entry.name, entry.fingerprint) == identity, bool)
+    name, version = definition.name, definition.fingerprint
+    wanted = Wanted(lambda e: e.name == name and version in (e.fingerprint, e.rows), bool)
 
     def ask(snapshot: Snapshot, catalog: Catalog) -> Task[T]:
         entries = list(filter(wanted.is_fed_by, catalog.entries.values()))

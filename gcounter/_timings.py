@@ -138,6 +138,8 @@ class Timings:
     """The most rows that one step of a sweep reads."""
     catalog_bytes: int = 900_000
     """The room for declarations in the catalog's row."""
+    legacy_names: int = 50_000
+    """The most groups of an aggregate of 2.0.0 that are searched for numbers in another form."""
     small_kind: int = 5000
     """A read counts a kind of up to this many entities while its caller waits."""
     huge_kind: int = 5_000_000

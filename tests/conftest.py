@@ -136,16 +136,16 @@ def web(app):
     return webtest.TestApp(app, extra_environ={"REMOTE_ADDR": "127.0.0.1"})
 
 
-@pytest.fixture
-def released(pytestconfig, tmp_path):
+@pytest.fixture(scope="session")
+def released(pytestconfig, tmp_path_factory):
     """A folder with the library as 1.0.0 released it."""
-    return _unpack_release("1.0.0", pytestconfig, tmp_path)
+    return _unpack_release("1.0.0", pytestconfig, tmp_path_factory.mktemp("1.0.0"))
 
 
-@pytest.fixture
-def released_2_0(pytestconfig, tmp_path):
+@pytest.fixture(scope="session")
+def released_2_0(pytestconfig, tmp_path_factory):
     """A folder with the library as 2.0.0 released it."""
-    return _unpack_release("2.0.0", pytestconfig, tmp_path / "2.0.0")
+    return _unpack_release("2.0.0", pytestconfig, tmp_path_factory.mktemp("2.0.0"))
 
 
 def _unpack_release(version, pytestconfig, folder):

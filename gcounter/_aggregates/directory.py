@@ -6,7 +6,7 @@ from typing import Any
 
 from google.cloud import ndb
 
-from .._catalog import leases
+from .._catalog import leases, upgrade
 from .._catalog.entries import State
 from .._errors import InvalidArgument
 from .._names import check_str
@@ -26,12 +26,13 @@ def known_definitions() -> dict[str, Definition]:
 
 def _in_catalog() -> dict[str, Definition]:
     """Of several versions of one name, the newest that is ready."""
-    catalog = tasklets.run(leases.for_reading(contexts.current_partition())).view
+    lease = tasklets.run(leases.for_reading(contexts.current_partition()))
+    catalog = lease.view
     entries = sorted(
         catalog.counted().values(),
         key=lambda e: (e.state == State.READY and not catalog.predecessor(e), e.registered_at),
     )
-    return {
+    return upgrade.definitions(catalog, lease.stored.legacy) | {
         entry.name: entry.declaration.definition
         for entry in entries
         if entry.declaration and entry.declaration.definition

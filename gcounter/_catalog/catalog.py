@@ -62,6 +62,8 @@ class Catalog(Struct, omit_defaults=True):
     legacy_version: int = 0
     """The version of 2.0.0's own catalog row, or 0 if there is none."""
     legacy_changed_at: float = 0
+    legacy_taken: tuple[str, ...] = ()
+    """The families in that row which this release has taken over."""
 
     def copy(self) -> "Catalog":
         entries = {name: copy.copy(entry) for name, entry in self.entries.items()}

@@ -30,9 +30,9 @@ from .._rules import held as models
 from .._rules.counts import Rules
 from .._rules.subtrees import family_of
 from .._storage.records import Overtaken, Record
-from . import permanent, registration, rows
+from . import permanent, registration, rows, upgrade
 from .catalog import Catalog
-from .entries import Entry
+from .entries import Entry, State
 from .rows import Edit, Stored
 
 log = logging.getLogger("gcounter.catalog")
@@ -122,23 +122,28 @@ class Lease:
 
     @cached_property
     def _admitted(self) -> tuple[Catalog, dict[str, Entry]]:
-        if models.held().keys() <= self.stored.catalog.counted().keys():
-            return self.stored.catalog, {}
-        edit = Edit(self.stored)
-        return edit.catalog, registration.admit(edit, models.held())
+        stored = self.stored
+        if models.held().keys() <= stored.catalog.counted().keys() and not stored.legacy:
+            return stored.catalog, {}
+        edit = Edit(stored)
+        refused = registration.admit(edit, models.held())
+        edit.catalog.entries |= upgrade.listed(edit.catalog, stored.legacy)
+        return edit.catalog, refused
 
     @cached_property
     def counted(self) -> dict[str, Entry]:
         """What a writer counts by: the stored entries, and those of its own that cannot wait.
 
-        Callers of a plain `Model` apply its actions in any case, and no build can count an event.
+        Callers of a plain `Model` apply its actions in any case, no build can count an event, and
+        what 2.0.0 has built is ready already.
         """
         stored, held = self.stored.catalog.counted(), models.held()
         unstored = self.view.counted() | self._admitted[1]
         return stored | {
-            name: unstored[name]
-            for name in (held.keys() & unstored.keys()) - stored.keys()
-            if models.is_plain(held[name]) or unstored[name].is_of_events
+            name: entry
+            for name, entry in unstored.items()
+            if name in held and name not in stored
+            if models.is_plain(held[name]) or entry.is_of_events or entry.state is State.READY
         }
 
     @cached_property

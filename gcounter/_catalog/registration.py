@@ -35,9 +35,9 @@ def reconcile(edit: Edit) -> None:
     catalog, now, held = edit.catalog, edit.now, models.held()
     if not (held or edit.stored.exists):
         return
-    edit.writes += upgrade.follow(catalog, edit.stored.legacy, now)
     for refused in admit(edit, held).values():
         log.error(does_not_fit(refused.name))
+    edit.writes += upgrade.follow(catalog, edit.stored.legacy, now)
     for name, entry in catalog.entries.items():
         if name in held and entry.state is not State.UNDECLARED:
             entry.note_held(now, is_plain=models.is_plain(held[name]))
@@ -67,7 +67,8 @@ def admit(edit: Edit, declarations: Mapping[str, Declaration]) -> dict[str, Entr
     earlier = Catalog(entries=catalog.counted())
     adopted = upgrade.adopt(catalog, legacy, new) if legacy else {}
     room, refused = process.timings.catalog_bytes - _size(catalog.entries), {}
-    for name, declaration in new.items():
+    for name in {**adopted, **new}:  # The adopted come first, as they say where shared rows lie.
+        declaration = new[name]
         entry = adopted.get(name) or Entry.of(_located(catalog, declaration), State.BUILDING)
         entry.registered_at = now
         if entry.is_of_events and not _is_being_cleared(catalog, entry.family):
@@ -91,6 +92,8 @@ def admit(edit: Edit, declarations: Mapping[str, Declaration]) -> dict[str, Entr
         elif name not in adopted:
             for sharer in earlier.feeding([entry.family]).values():
                 sharer.invalidate()
+    if legacy:
+        upgrade.take_over(catalog, legacy)
     return refused
 
 

@@ -82,14 +82,17 @@ def read(
     """
     partition = snapshot.partition
     keys = {name: partition.key(KIND, name) for name in (_MAIN, _BACKUP, upgrade.ROW)}
-    wanted = [_MAIN, *[upgrade.ROW] * bool(earlier.legacy)] if earlier and earlier.version else keys
+    known = earlier.legacy if earlier else None
+    wanted = [_MAIN, *[upgrade.ROW] * bool(known)] if earlier and earlier.version else keys
     found = yield from snapshot.lookup(keys[name] for name in wanted)
-    main, backup, legacy = (found.get(identity(key)) for key in keys.values())
+    main, backup, old = (found.get(identity(key)) for key in keys.values())
 
     catalog = _parse(main, snapshot)
     needs_repair = catalog is None and bool(main or backup)
     if catalog is None and _BACKUP not in wanted:
         return (yield from read(snapshot, thorough=True))
+    if catalog and catalog.legacy_version and upgrade.ROW not in wanted:
+        old = next(iter((yield from snapshot.lookup([keys[upgrade.ROW]])).values()), None)
     now, version = (snapshot.time or 0) / 1e6, main.version if main else 0
     # With both rows lost, so are the notes of the writers.
     unknown_writers = {"unknown": Writer(now, {})} if needs_repair else {}
@@ -98,7 +101,8 @@ def read(
     if thorough or needs_repair or permanent.may_be_forgotten(catalog, before):
         needs_repair |= yield from permanent.restore(snapshot, catalog)
     yield from _load_zone_rules(snapshot, catalog)
-    return Stored(partition, catalog, now, version, needs_repair, upgrade.parse(legacy))
+    legacy = (yield from upgrade.read(snapshot, old, catalog, known)) if old else None
+    return Stored(partition, catalog, now, version, needs_repair, legacy)
 
 
 def _parse(result: EntityResult | None, snapshot: Snapshot) -> Catalog | None:

@@ -245,6 +245,8 @@ def purge_name(name: str) -> None:
                 history = forgetting.delete_some(partition, history)
             forgetting.forget_reports(partition)
         else:
+            view = tasklets.run(leases.look_up(partition)).view  # It also has what 2.0.0 counts.
+            planning.check_purge(e for e in view.feeding([branch.text]).values() if not e.is_final)
             run_job(partition, spec)
         _clean_up_stopped_jobs(partition)
 
@@ -272,6 +274,7 @@ def _drop_to_purge(
 
     def drop(edit: Edit) -> None:
         nonlocal spec
+        is_held = upgrade.list_for_purge(edit.catalog, edit.stored.legacy, name, edit.now)
         if (entry := edit.catalog.entries.get(name)) is None:
             return
         purged = {name: entry}
@@ -282,8 +285,9 @@ def _drop_to_purge(
                     "undone. Confirm that with irreversible=True."
                 )
             purged = edit.catalog.feeding([entry.family])  # No model's share can be told apart.
-        is_held = any(each in models.held() or e.is_in_use(edit.now) for each, e in purged.items())
-        if is_held and entry.state is not State.UNDECLARED and not force:
+        if entry.state is not State.UNDECLARED:
+            is_held = any(n in models.held() or e.is_in_use(edit.now) for n, e in purged.items())
+        if is_held and not force:
             raise InvalidArgument(
                 f"{entry.name!r} has been held by a process in the last 15 minutes, which would "
                 "build it again. Remove it from your models first, or force the purge."

@@ -8,7 +8,6 @@ from itertools import islice
 
 from .._catalog import leases, upgrade
 from .._catalog.catalog import Catalog, JobSpec
-from .._catalog.rows import Edit
 from .._names import AGGREGATES, ROOT, is_within, parent_of
 from .._ndb import queries, tasklets
 from .._ndb.snapshots import Snapshot
@@ -58,12 +57,9 @@ def _delete(keys: Iterable[Key]) -> None:
 
 
 def forget_reports(partition: Partition) -> None:
-    """Purged names may remain in the latest report, in a dead job, or in a report of 1.0.0."""
-
-    def discard(edit: Edit) -> None:
-        lifecycle.discard_report(edit)
-        edit.writes += upgrade.report_deletes(partition)
-
+    """Purged names may remain in the latest report, in a dead job, or in an older release's."""
     for job_id in tasklets.run(leases.look_up(partition)).stored.catalog.jobs:
         lifecycle.stop_if(partition, job_id, lambda state: state.is_stalled)
-    tasklets.run(leases.update(partition, discard))
+    stored = tasklets.run(leases.update(partition, lifecycle.discard_report)).stored
+    snapshot = Snapshot(partition, time=stored.time)
+    tasklets.run(upgrade.forget_names(snapshot, stored.catalog, stored.legacy))

@@ -60,13 +60,21 @@ class Scope:
 def lacking(entries: Iterable[Entry]) -> str | None:
     """Why this process cannot count by these entries, if it cannot."""
     for entry in entries:
-        if entry.declaration is None:
+        if entry.declaration is None and entry.registered_at:
             return f"{entry.name!r} was declared by a later release of gcounter."
+        if entry.declaration is None:
+            return f"Only 2.0.0 has declared {entry.name!r}. Import its model, as with --models."
         if missing := models.missing_code(entry.declaration):
             return (
                 f"This process lacks {' and '.join(missing)}. Import its model, as with --models."
             )
     return None
+
+
+def check_purge(feeders: Iterable[Entry]) -> None:
+    """A purge must not clear counters that entities are in, so it has to be able to count them."""
+    if reason := lacking(feeders):
+        raise ModelTrackingError(f"Cannot tell what may be purged. {reason}")
 
 
 def read_misses(snapshot: Snapshot, entries: Iterable[Entry]) -> Task[Actions]:
@@ -120,9 +128,7 @@ def next_job(catalog: Catalog, entry: Entry, latest: float) -> float:
 
     None starts on a plain `Model`'s counters, where it would count unapplied actions twice.
     """
-    due = entry.next_job()
-    if entry.state is State.READY and due < math.inf:
-        due = max(min(due, upgrade.last_check(catalog, entry) or due), entry.retry_at)
+    due = upgrade.next_job(catalog, entry)
     if due > latest or catalog.plain_feeders(entry):
         return math.inf
     due = max(due, catalog.known_at([entry.family]))
@@ -196,9 +202,10 @@ def _obstacles(spec: JobSpec, stored: Catalog, view: Catalog, misses: Actions) -
     conflicts = [view.entries[name] for name in models.held().keys() & view.entries.keys()]
     disputed = frozenset(entry.family for entry in conflicts if entry.state is State.CONFLICT)
     for family in spec.families:
-        if reason := lacking(e for e in view.feeding([family]).values() if not e.is_final):
-            if spec.purpose == "purge":
-                raise ModelTrackingError(f"Cannot tell what may be purged. {reason}")
+        feeders = [entry for entry in view.feeding([family]).values() if not entry.is_final]
+        if spec.purpose == "purge":
+            check_purge(feeders)
+        if reason := lacking(feeders):
             found[family] = reason
         elif not spec.fix and overlapping(family, disputed):
             found[family] = "It is in conflict with the stored version."

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
 
-from .._catalog import leases, registration
+from .._catalog import leases, registration, upgrade
 from .._catalog.catalog import Catalog
 from .._catalog.entries import Entry, State
 from .._catalog.rows import Edit, Stored
@@ -105,6 +105,7 @@ def status() -> list[Status]:
             misses = tasklets.run(values.exact_counts(snapshot, names))
         progress = progress_by_family(partition, stored.catalog)
 
+    edit.catalog.entries |= upgrade.listed(edit.catalog, stored.legacy)
     for name, entry in refused.items():
         entry.state, entry.problem = State.UNDECLARED, registration.does_not_fit(entry.name)
         edit.catalog.entries[name] = entry

@@ -41,10 +41,10 @@ def project(
 
 def read_entry(result: EntityResult) -> tuple[str, int]:
     """The name and the stored count in a projection of `by_count`."""
-    return totals.name_and_count_at(_projected(result, "by_count"))
+    return totals.name_and_count_at(projected(result, "by_count"))
 
 
-def _projected(result: EntityResult, index: str) -> str:
+def projected(result: EntityResult, index: str) -> str:
     """Google's emulator gives an indexed blob as text. The API would allow it as a blob too."""
     value = result.entity.properties[index]
     return value.string_value or value.blob_value.decode()
@@ -103,7 +103,7 @@ def child_names(
     scan = project(branches.snapshot, "by_name", start, end, reverse=reverse, limit=limit)
     while scan.has_more:
         batch = yield from scan.next_batch()
-        stored = (totals.name_at(_projected(result, "by_name")) for result in batch)
+        stored = (totals.name_at(projected(result, "by_name")) for result in batch)
         on_names([name for name in stored if name not in changed])
     on_names(list(changed))
 

@@ -221,6 +221,8 @@ class AggregateDeclaration(Declaration, frozen=True, kw_only=True, tag="aggregat
     dimensions: tuple[AnyDimension, ...] = ()
     other_rows: str = ""
     """What `at` was given."""
+    has_zero_marks: bool = True
+    """False while it shares its rows with a running 2.0.0, which does not know `ZERO_MARK`."""
 
     def sealed(self) -> Self:
         """With its fingerprint."""
@@ -270,6 +272,10 @@ class AggregateDeclaration(Declaration, frozen=True, kw_only=True, tag="aggregat
             *([self.of] if self.of else []),
         ]
 
+    @property
+    def needs_zero_marks(self) -> bool:
+        return self.definition.aggregator.marks_zeros and bool(self.dimensions)
+
     def compile(self, environment: Environment) -> list[Rule]:
         tests = [condition.compile() for condition in self.conditions]
         groupings = [dimension.compile(environment) for dimension in self.dimensions]
@@ -282,7 +288,7 @@ class AggregateDeclaration(Declaration, frozen=True, kw_only=True, tag="aggregat
                 groupings=groupings,
                 measure=measure,
                 max_groups=MAX_GROUPS,
-                marks_zeros=self.definition.aggregator.marks_zeros and bool(groupings),
+                marks_zeros=self.needs_zero_marks and self.has_zero_marks,
             )
             for tree, measure in zip(self.definition.trees, measures, strict=True)
         ]

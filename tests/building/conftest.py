@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import secrets
 
 import pytest
@@ -9,6 +10,7 @@ import gcounter
 from app import cli
 from gcounter._process import process
 from gcounter.testing import fresh_process
+from tests.building.instances import Deployment, Launcher
 from tests.support.clock import Clock
 from tests.support.faults import brisk_transactions
 
@@ -68,3 +70,24 @@ def command():
         return result
 
     return command
+
+
+@pytest.fixture(scope="session")
+def _launchers(request, store):
+    """Gives the launcher of a version of the library: "today", "2.0.0" or "1.0.0"."""
+
+    @functools.cache
+    def launcher(version):
+        fixture = {"1.0.0": "released", "2.0.0": "released_2_0"}.get(version)
+        library = request.getfixturevalue(fixture) if fixture else request.config.rootpath
+        return stack.enter_context(contextlib.closing(Launcher(version, library)))
+
+    with contextlib.ExitStack() as stack:
+        yield launcher
+
+
+@pytest.fixture
+def deployment(_launchers, context, namespace, tmp_path):
+    """An app in the test's namespace, whose instances are real processes."""
+    with contextlib.closing(Deployment(_launchers, namespace, tmp_path)) as deployment:
+        yield deployment

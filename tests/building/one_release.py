@@ -1,178 +1,125 @@
-"""One release of an app, in a process of its own, given RELEASE NAMESPACE FOLDER and LIMITS.
+"""Runs instances of an app as real processes, with the gcounter on the path, given its VERSION.
 
-Each line of input names a job, whose result it prints as JSON. The library's clock is ahead by the
-seconds in FOLDER/clock, and each scan that this process begins adds a line to FOLDER/scans.
+Importing NDB takes seconds, so this program does that once. It then forks an instance for each line
+of input, which gives the address of the test. The instance runs whatever code the test sends it.
 """
 
 import contextlib
-import json
+import datetime
 import os
-import random
+import runpy
 import signal
 import sys
-import threading
-import time
 import traceback
+from multiprocessing.connection import Client
 from pathlib import Path
 
 from google.auth.credentials import AnonymousCredentials
 from google.cloud import ndb
 
-release, namespace, folder, limits = sys.argv[1:]
-client = ndb.Client("gcounter-test", namespace, credentials=AnonymousCredentials())
-is_doomed = threading.Event()
-random.seed(release)
+import gcounter
 
-if release == "no counters":
+# Importing this as part of `tests` would need the repository on the path, with today's gcounter.
+Clock = runpy.run_path(str(Path(__file__).parents[1] / "support" / "clock.py"))["Clock"]
 
-    class Member(ndb.Model):
-        plan = ndb.StringProperty()
-        city = ndb.StringProperty()
-        paid = ndb.IntegerProperty()
-
-else:
-    import gcounter
-
-if release == "1.0.0":
-
-    class Member(gcounter.CountedModel):
-        plan = gcounter.StringProperty("plan:%s", default="free")
-        city = ndb.StringProperty()
-        paid = ndb.IntegerProperty()
-
-elif release == "first":
-
-    class Member(gcounter.CountedModel):
-        plan = gcounter.StringProperty("plan:%s", default="free")
-        city = gcounter.StringProperty("city:%s")
-        paid = ndb.IntegerProperty()
-        revenue = gcounter.Sum("revenue", of="paid", by="city")
-
-elif release == "changed":
-
-    class Member(gcounter.CountedModel):
-        plan = gcounter.StringProperty("plan:%s", default="trial")
-        city = gcounter.StringProperty("town:%s")
-        paid = ndb.IntegerProperty()
-        revenue = gcounter.Sum("revenue", of="paid", by="city", where={"paid >": 2})
+SMALL_KIND = 10
 
 
-def write_once():
-    """It leaves the older entities alone, and never uses their city."""
-    key = ndb.Key(Member, random.randint(1, 12))
-    member = Member(key=key, plan="pro", city=random.choice("abc"), paid=random.randint(1, 5))
-    random.choice([member.put, member.put, key.delete])()
+def set_up_1_0(stack, clock, wall_clock):
+    return {}
 
 
-def keep(job):
-    """Do a job now, and then again and again until the process is killed."""
+def set_up_2_0(stack, clock, wall_clock):
+    from gcounter._jobs.steps import Outcome, Worker
+    from gcounter._ready import errands
 
-    def repeat():
-        try:
-            while True:
-                with client.context(cache_policy=False):
-                    job()
-                time.sleep(0.05)
-        except Exception:
-            traceback.print_exc()
-            os._exit(1)
+    from gcounter._catalog import sync
+    from gcounter._jobs import agenda, ranges
+    from gcounter._ndb.contexts import current_partition
+    from gcounter.testing import fresh_process
 
-    job()
-    threading.Thread(target=repeat, daemon=True).start()
+    def due_jobs():
+        sync.register(current_partition())
+        return [
+            Worker(current_partition(), job) for job in agenda.tend(current_partition()).workers
+        ]
 
+    def settle():
+        for worker in due_jobs():
+            while worker.step() is not Outcome.ENDED:
+                pass
 
-def store_older():
-    ndb.put_multi([Member(id=f"old-{n}", city="old", paid=5) for n in range(30)])
-    Member(id="alone", city="alone", paid=5).put()
-    # No automatic job empties a counter that 1.0.0 has folded, as it could be a manual one.
-    ndb.put_multi(Member(plan="pro", city=city, paid=1) for city in "abc")
-
-
-def read_older():
-    """What each new declaration says of the older entities. None if it is not ready."""
-
-    def attempt(read):
-        with contextlib.suppress(gcounter.NotReady):
-            return read()
-
-    reads = [lambda: Member.city.get_count("old"), Member.revenue["old"].get]
-    return list(map(attempt, reads))
+    stack.enter_context(fresh_process(clock=wall_clock))
+    ranges.SMALL, ranges.ROWS_PER_PART = SMALL_KIND, 20
+    errands.see_to_due_work = lambda *_: None  # Its jobs run only when the test says so.
+    return {"settle": settle}
 
 
-def counts():
-    page = Member.revenue.groups()
-    revenue = {f"revenue:{group.value}": group.result for group in page.items}
-    return gcounter.Counter.descendants("plan") | gcounter.Counter.descendants("city") | revenue
-
-
-def settle():
-    """Use the namespace, and wait until upkeep has done all that is due."""
-    from gcounter._catalog.held import held
-    from gcounter._catalog.sync import preview
-    from gcounter._jobs.agenda import seconds_to_work
-
+def set_up_today(stack, clock, wall_clock):
+    from gcounter._jobs import automatic, planning
+    from gcounter._jobs.runner import Outcome, Runner
     from gcounter._maintenance import scheduler
-
-    gcounter.Counter.get_count("unrelated")
-    scheduler.drain()
-    while seconds_to_work(preview(upkeep.home), held()) == 0:
-        time.sleep(0.05)
-    return sorted([each.name, each.state] for each in gcounter.status())
-
-
-def die_if_asked(correct):
-    """Be killed in the middle of a job: some corrections are stored, but not that they are."""
-
-    def dying(*arguments):
-        corrected = correct(*arguments)
-        if is_doomed.is_set():
-            os.kill(os.getpid(), signal.SIGKILL)
-        return corrected
-
-    return dying
-
-
-def start(stack):
-    from gcounter._jobs import agenda, ranges, steps
-    from gcounter.tasks import start_upkeep
+    from gcounter._ndb.contexts import current_partition
+    from gcounter._process import process
     from gcounter.testing import Timings, fresh_process
 
-    def clock():
-        return time.time() + float(Path(folder, "clock").read_text())
-
-    def note_scan(*arguments, sizes=ranges.sizes):
-        with Path(folder, "scans").open("a") as scans:
-            print(release, file=scans)
+    def note_scan(*arguments, sizes=planning.sizes):
+        scans.append(clock.now)
         return sizes(*arguments)
 
-    stack.enter_context(fresh_process(clock=clock, timings=Timings(task_merge_window=0.2)))
-    ranges.sizes = note_scan
-    # Upkeep's own timers know nothing of the test's clock.
-    agenda.LEASE_SECONDS = 0.2
-    if limits == "tiny":
-        ranges.SMALL, ranges.ROWS_PER_PART = 10, 20
-    steps._Step._correct = die_if_asked(steps._Step._correct)
-    return start_upkeep(client)
+    def use():
+        gcounter.Counter.get_count("unrelated")
+        scheduler.drain()
+
+    def due_jobs():
+        partition = current_partition()
+        return [Runner(partition, job) for job in automatic.start_due_jobs(partition).workers]
+
+    def upkeep():
+        for job in due_jobs():
+            while (outcome := job.step()) is not Outcome.ENDED:
+                assert outcome is not Outcome.BUSY
+
+    def settle():
+        use()
+        upkeep()
+
+    timings = Timings(small_kind=SMALL_KIND, rows_per_part=20, job_poll=0.01)
+    stack.enter_context(fresh_process(clock=wall_clock, timings=timings))
+    process.monotonic, planning.sizes, scans = clock.monotonic, note_scan, []
+    return {"process": process, "scans": scans} | {
+        each.__name__: each for each in (use, due_jobs, upkeep, settle)
+    }
 
 
-JOBS = {
-    "keep writing": lambda: keep(write_once),
-    "keep folding": lambda: keep(gcounter.fold),
-    "store older": store_older,
-    "write": lambda: len([write_once() for _ in range(10)]),
-    "fold": lambda: gcounter.fold(),
-    "delete an older one": lambda: ndb.Key(Member, "alone").delete(),
-    "older plans": lambda: gcounter.Counter.get_count("plan:free"),
-    "read older": read_older,
-    "counts": counts,
-    "die in a job": is_doomed.set,
-    "settle": settle,
-    "file": lambda: gcounter.__file__,
-}
+def serve(test):
+    """Each piece of code is one request. The reply is its value, or its error."""
+    namespace, clock_file, skew = test.recv()
+    clock, stack = Clock(clock_file), contextlib.ExitStack()
+    stack.enter_context(clock.for_datastore())
+    client = ndb.Client("gcounter-test", namespace, credentials=AnonymousCredentials())
+    set_up = {"1.0.0": set_up_1_0, "2.0.0": set_up_2_0}.get(sys.argv[1], set_up_today)
+    names = set_up(stack, clock, lambda: clock.now + skew)
+    names |= {"gcounter": gcounter, "Counter": gcounter.Counter, "ndb": ndb, "client": client}
+    names |= {"date": datetime.date, "datetime": datetime.datetime, "__name__": "models"}
+    test.send((os.getpid(), Path(gcounter.__file__).parents[1]))
+    while True:
+        file, mode = test.recv()
+        try:
+            with client.context(cache_policy=False):
+                test.send((eval(compile(file.read_text(), file, mode), names), None))
+        except Exception:
+            test.send((None, traceback.format_exc()))
 
-with contextlib.ExitStack() as stack:
-    if release in ("first", "changed"):
-        upkeep = start(stack)
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # So that an instance leaves no zombie.
     for line in sys.stdin:
-        with client.context(cache_policy=False):
-            print(json.dumps(JOBS[line.strip()]()), flush=True)
+        if not os.fork():
+            try:
+                serve(Client(line.strip()))
+            except (EOFError, ConnectionError):
+                pass
+            except Exception:
+                traceback.print_exc()
+            os._exit(0)
