@@ -4,7 +4,7 @@ import contextlib
 import secrets
 from collections.abc import Callable, Iterator
 
-from .._catalog import leases, registration
+from .._catalog import leases, registration, upgrade
 from .._catalog.catalog import Catalog, JobSpec
 from .._catalog.entries import Entry, State
 from .._catalog.rows import Edit
