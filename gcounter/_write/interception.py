@@ -59,14 +59,17 @@ def _is_tracked(key: Key) -> bool:
     return kind_of(key) in process.tracked_kinds
 
 
-def _pass_on(call: Call[Any], default_timeout: float | None = None) -> ndb.Future:
-    """Make a call unchanged, after any unfinished commit that it could observe."""
-    return ordering.send_in_order(call.request, lambda: rpc.pass_on(call, default_timeout))
+def _send_read(call: Call[Any], default_timeout: float | None = None) -> ndb.Future:
+    """A save often follows a read, so a lease that has run out is looked up at the same time."""
+    future = rpc.pass_on(call, default_timeout)
+    leases.prefetch(contexts.current_partition())
+    return future
 
 
 def _pass_on_with_deadline(call: Call[Any]) -> ndb.Future:
     """NDB sets no deadline of its own, and a counted save may be waiting behind this call."""
-    return _pass_on(call, process.timings.rpc_timeout)
+    timeout = process.timings.rpc_timeout
+    return ordering.send_in_order(call.request, lambda: rpc.pass_on(call, timeout))
 
 
 def _allocate_ids(call: Call[AllocateIdsRequest]) -> ndb.Future:
@@ -100,7 +103,7 @@ def _lookup(call: Call[LookupRequest]) -> ndb.Future:
 
     if any(map(_is_tracked, call.request.keys)):
         return _learn_from(call, process.timings.rpc_timeout, learn)
-    return _pass_on(call)
+    return ordering.send_in_order(call.request, lambda: _send_read(call))
 
 
 def _query(call: Call[RunQueryRequest]) -> ndb.Future:
@@ -113,7 +116,7 @@ def _query(call: Call[RunQueryRequest]) -> ndb.Future:
 
     if any(kind.name in process.tracked_kinds for kind in call.request.query.kind):
         return _learn_from(call, process.timings.query_timeout, learn)
-    return _pass_on(call)
+    return ordering.send_in_order(call.request, lambda: _send_read(call))
 
 
 def _learn_from(
@@ -131,9 +134,8 @@ def _learn_from(
             learn(bare(future.result()), into)
 
     def send() -> ndb.Future:
-        future = rpc.pass_on(call, timeout)
+        future = _send_read(call, timeout)
         future.add_done_callback(done)
-        leases.prefetch(contexts.current_partition())
         return future
 
     return ordering.send_in_order(call.request, send)
