@@ -4,6 +4,8 @@ import contextlib
 import contextvars
 import heapq
 import random
+import threading
+from unittest import mock
 
 from google.cloud import ndb
 
@@ -20,6 +22,10 @@ class ManualScheduler(scheduler._Scheduler):
     def _staff(self, lane):
         pass
 
+    @property
+    def is_working(self):
+        return bool(self._running)
+
     def run_one(self):
         """False if none is due."""
         heaps = [pool.heap for pool in self._pools.values() if pool.heap]
@@ -28,7 +34,9 @@ class ManualScheduler(scheduler._Scheduler):
             return False
         request = self._waiting.pop(heapq.heappop(heap).key)
         self._running.add(request.key)
-        request.run()
+        thread = threading.current_thread()
+        with mock.patch.object(thread, "_name", thread.name):  # A request renames its thread.
+            request.run()
         self._running.remove(request.key)
         if following := self._waiting.get(request.key):
             self._enqueue(following)
@@ -43,7 +51,6 @@ class Instance:
     def __init__(self, name, release, network, timings):
         self.name, self.release, self.skew, self.is_alive = name, release, 0, True
         self.scheduler, self.classes, self.defined = ManualScheduler(), {}, {}
-        self.has_upkeep = False
         own = Process()
         own.name, own.timings, own.random = name, timings, random.Random(name)
         own.clock, own.monotonic = lambda: network.now + self.skew, lambda: network.now - 1e9

@@ -45,7 +45,8 @@ class Network:
         self._now, self._slow = _START, []
         self._store_times, self._commit_times = {}, []
         self.history = [Moment({}, {})]
-        self.rpcs = self.scans = 0
+        self.rpcs = self.scans = self.scanned = 0
+        """How many RPCs there were, how many of those read through a kind, and their entities."""
 
     def __getattr__(self, name):
         def future(request, **_):
@@ -88,9 +89,11 @@ class Network:
             raise api.from_grpc_error(error) from None
         self._replace_times(type(reply).pb(reply), time)
         if name == "commit":
-            self._remember(sent)
+            self._remember(sent, type(reply).pb(reply))
         elif name == "run_query" and not sent.query.projection:
-            self.scans += any(kind.name in KINDS for kind in sent.query.kind)
+            is_scan = any(kind.name in KINDS for kind in sent.query.kind)
+            self.scans += is_scan
+            self.scanned += is_scan * len(reply.batch.entity_results)
         return reply
 
     def _replace_times(self, reply, time):
@@ -106,15 +109,17 @@ class Network:
                 index = bisect.bisect_left(self._commit_times, (row.update_time.ToMicroseconds(),))
                 row.update_time.FromMicroseconds(self._commit_times[index][1])
 
-    def _remember(self, commit):
+    def _remember(self, commit, reply):
         entities, catalog = dict(self.history[-1].entities), self.history[-1].catalog
-        for mutation in commit.mutations:
+        for mutation, result in zip(commit.mutations, reply.mutation_results, strict=True):
             row = getattr(mutation, mutation.WhichOneof("operation"))
             last = getattr(row, "key", row).path[-1]
             if last.kind in KINDS and mutation.HasField("delete"):
                 entities.pop((last.kind, last.name), None)
             elif last.kind in KINDS:
-                entities[last.kind, last.name] = dict(entity_from_protobuf(row))
+                entities[last.kind, last.name or result.key.path[-1].id] = dict(
+                    entity_from_protobuf(row)
+                )
             elif (last.kind, last.name) == ("GCounterCatalog", "declarations"):
                 catalog = json.loads(entity_from_protobuf(row)["data"]).get("entries", {})
         if (moment := Moment(entities, catalog)) != self.history[-1]:
