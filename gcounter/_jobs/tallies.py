@@ -5,6 +5,7 @@ hash aggregation: a *bucket* is the names whose hash starts with some digits, an
 too large to add up in memory is split in four by the next digit.
 """
 
+import itertools
 import secrets
 import zlib
 from collections.abc import Callable, Iterator
@@ -74,8 +75,10 @@ class Tally(Struct):
 
     def keep_counters(self, is_wanted: Callable[[str], bool]) -> None:
         """Drop the counters that are not wanted, or whose entities have cancelled out."""
-        for column in self.actual, self.stored, self.manual, self.unknown:
-            for name in [name for name, value in column.items() if not (value and is_wanted(name))]:
+        columns = self.actual, self.stored, self.manual, self.unknown
+        unwanted = set(itertools.filterfalse(is_wanted, set().union(*columns)))
+        for column in columns:
+            for name in [name for name, value in column.items() if not value or name in unwanted]:
                 del column[name]
 
     def is_miscounted(self, name: str) -> bool:

@@ -1,6 +1,7 @@
 """The fold (a compaction): adding shards to the totals and deleting them, in one guarded commit."""
 
 import contextlib
+import itertools
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -22,7 +23,8 @@ log = logging.getLogger("gcounter.fold")
 
 _MEMORY_WEIGHT = 16 * 2**20
 """The weight of the shards that a fold holds in memory at once."""
-_GROUP_WEIGHT = 7 * 2**20
+_GROUP_SHARE = 0.78
+"""How much of the largest commit a group is planned to fill."""
 _USUAL_TOTAL_WEIGHT = 3000
 """An estimate, made before the totals are read. A group that proves too heavy is halved."""
 
@@ -62,14 +64,16 @@ class Fold:
     def __init__(self, partition: Partition, lease: FoldLease | None) -> None:
         self._partition, self._lease = partition, lease
         self._folded = 0
+        self._prefetched: dict[str, Total] = {}
 
     def run(self, *, spare_young: bool, progress: Report | None = None) -> int:
         if not spare_young:
             drafts.close_all(self._partition)
         with contextlib.suppress(_LeaseTaken):
             tasklets.run(self.check_lease())
-            for group in _groups(self._pending(spare_young)):
-                tasklets.run(weights.in_halves(group, self._fold))
+            groups = itertools.chain(_groups(self._pending(spare_young)), [[]])
+            for group, following in itertools.pairwise(groups):
+                tasklets.run(self._fold_and_prefetch(group, following))
                 if progress:
                     progress(Progress("Folding shards", self._folded, None))
             sweeping.step(self._partition)
@@ -91,6 +95,17 @@ class Fold:
                 if not (spare_young and shard.opening.is_young):
                     yield shard
 
+    def _fold_and_prefetch(self, group: list[Shard], following: list[Shard]) -> Task[None]:
+        """Fold a group, and meanwhile read the next group's totals that this one does not write.
+
+        Another fold may change those before they are used. The commit's guards then fail.
+        """
+        folding = tasklets.start(weights.in_halves(group, self._fold))
+        names = _nodes_of(following) - _nodes_of(group) if following else ()
+        reading = tasklets.start(self._read_totals(names))
+        yield folding
+        self._prefetched = yield reading
+
     def _fold(self, shards: Sequence[Shard]) -> Task[None]:
         """Fold shards in one commit. A retry leaves out those that have changed in the meantime."""
 
@@ -111,11 +126,12 @@ class Fold:
     ) -> Task[tuple[Sequence[Shard], dict[str, Total]]]:
         """The shards whose totals are all readable, and those totals."""
         while shards:
-            names = tree.nodes_of(name for shard in shards for name in shard.deltas) | {ROOT}
-            totals = yield from self._read_totals(names)
+            names, totals, self._prefetched = _nodes_of(shards), self._prefetched, {}
+            totals = {name: totals[name] for name in names & totals.keys()}
+            totals |= yield from self._read_totals(names - totals.keys())
             if not (unreadable := names - totals.keys()):
                 return shards, totals
-            shards = [s for s in shards if unreadable.isdisjoint(tree.nodes_of([ROOT, *s.deltas]))]
+            shards = [s for s in shards if unreadable.isdisjoint(_nodes_of([s]))]
         return [], {}
 
     def _plan(self, shards: Sequence[Shard], totals: dict[str, Total]) -> Task[list[Mutation]]:
@@ -158,6 +174,11 @@ class Fold:
         return [shard for shard in shards if versions.get(identity(shard.key)) == shard.version]
 
 
+def _nodes_of(shards: Iterable[Shard]) -> set[str]:
+    """The names whose totals a fold of these shards has to read."""
+    return tree.nodes_of(name for shard in shards for name in shard.deltas) | {ROOT}
+
+
 def _groups(shards: Iterable[Shard]) -> Iterator[list[Shard]]:
     """The shards of each commit. Similar names go together, so few totals are written twice."""
     for chunk in _chunks(shards):
@@ -168,7 +189,7 @@ def _groups(shards: Iterable[Shard]) -> Iterator[list[Shard]]:
             group.append(shard)
             nodes |= tree.nodes_of(name for name in shard.deltas if name not in nodes)
             weight += shard.weight
-            if weight + len(nodes) * _USUAL_TOTAL_WEIGHT > _GROUP_WEIGHT:
+            if weight + len(nodes) * _USUAL_TOTAL_WEIGHT > _GROUP_SHARE * process.timings.commit_bytes:
                 yield group
                 group, nodes, weight = [], set(), 0
         if group:

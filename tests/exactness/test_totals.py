@@ -5,10 +5,13 @@ from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter
+from gcounter._maintenance.folding import Fold
 from gcounter._ndb import tasklets
+from gcounter._ndb.contexts import current_partition
 from gcounter._ndb.snapshots import Snapshot
 from gcounter._read.branches import read_nodes
 from gcounter._storage import layout, retired
+from gcounter._storage.shards import Shard
 from tests.exactness.models import RacedItem, put_raw, rows_of
 from tests.exactness.oracle import assert_exact, assert_tree
 from tests.support.faults import after, on
@@ -35,6 +38,42 @@ def test_an_ancestor_that_is_unchanged_is_not_written():
     assert unwritten == ["a:b", "a:b:c"]
     assert gcounter.backlog("a:b").stamp != stamp
     assert_tree({"a:b:c:x": 1, "a:b:c:y": 3})
+
+
+@pytest.fixture
+def three_groups(timings):
+    """Three shards, each of which a fold gives a commit of its own."""
+    for name in "n:a", "n:b", "n:c":
+        ndb.transaction(lambda name=name: Counter.incr(name))
+    timings(commit_bytes=1)
+
+
+def test_the_next_groups_own_totals_are_read_before_a_commit_is_answered(three_groups, tap):
+    tap.take()
+    assert gcounter.fold() == 3
+    calls = [call for call in tap.take() if call.name in ("lookup", "commit")]
+    steps = [len(call.request.keys) if call.name == "lookup" else "commit" for call in calls]
+    # After a commit, only the root and "n" have to be read again.
+    assert steps[:8] == [3, 1, "commit", 2, 1, "commit", 2, "commit"]
+    assert_tree({"n:a": 1, "n:b": 1, "n:c": 1})
+
+
+def test_a_total_that_changes_after_it_was_prefetched_is_read_again(three_groups, elsewhere):
+    def fold_another_shard():
+        for name in "n:b", "n:c":  # Their shards are the first fold's, and stay as they are.
+            assert Counter.get_count(name, exact=False) == 0
+        Counter.apply({"n:b": 10, "n:c": 100})
+        rows = Snapshot.for_exact_read().query(layout.at_nodes(["n"]))
+        shards = [Shard.read(row) for row in rows if layout.is_shard(row.entity.key)]
+        fold = Fold(current_partition(), None)
+        tasklets.run(fold._fold([shard for shard in shards if len(shard.deltas) == 2]))
+
+    def after_a_commit(progress):
+        if progress.done == 1:
+            elsewhere(fold_another_shard)
+
+    assert gcounter.fold(progress=after_a_commit) == 3
+    assert_tree({"n:a": 1, "n:b": 11, "n:c": 101})
 
 
 # Counters that are back at 0
