@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.platform.processes import ROOT, run
-from tests.support.docs import examples
+from tests.support.docs import examples, files
 
 pytestmark = pytest.mark.slow(store="local")
 
@@ -78,7 +78,9 @@ PYRIGHT = {
 @pytest.fixture
 def project(tmp_path):
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        (tmp_path / f"page_{page.stem.replace('-', '_')}.py").write_text(examples(page))
+        programs = files(page) or {f"page_{page.stem.replace('-', '_')}.py": examples(page)}
+        for name, text in programs.items():
+            (tmp_path / name).write_text(text)
     (tmp_path / "everyday.py").write_text(EVERYDAY)
     return tmp_path
 

@@ -13,8 +13,7 @@ import requests
 from tests.platform import processes
 from tests.platform.fake_cloud import ADMIN, deliver
 from tests.platform.processes import PLACE, ROOT, answers, environment, eventually, run
-from tests.support import PROJECT, require
-from tests.support.docs import sections
+from tests.support import PROJECT, docs, require
 from tests.support.emulator import OFFLINE, free_port, sdk_root
 
 PARSE = """
@@ -57,7 +56,7 @@ def test_app_yaml_is_valid_and_closed(sdk):
 
 
 def test_the_documented_public_app_yaml_has_a_login_for_every_post(sdk, tmp_path, app):
-    section = sections("docs/deploy.md")["Open the dashboard to the public"]
+    section = docs.sections("docs/deploy.md")["Open the dashboard to the public"]
     [edit] = re.findall(r"```yaml\n(.*?)```", section, re.S)
     (tmp_path / "app.yaml").write_text((ROOT / "app.yaml").read_text().split("handlers:")[0] + edit)
     config = parse(sdk, tmp_path / "app.yaml")
@@ -67,6 +66,12 @@ def test_the_documented_public_app_yaml_has_a_login_for_every_post(sdk, tmp_path
     assert "/doctor" in posts
     assert [path for path in posts if not re.fullmatch(admins, path)] == []
     assert not any(re.fullmatch(admins, path) for path in ["/", "/counters/a", "/api/counters/a"])
+
+
+def test_the_tutorials_app_yaml_has_a_login_for_the_dashboard(sdk, tmp_path):
+    (tmp_path / "app.yaml").write_text(docs.files("docs/tutorial.md")["app.yaml"])
+    first = parse(sdk, tmp_path / "app.yaml")["handlers"][0]
+    assert (first["url"], first["login"]) == ("/gcounter/.*", "admin")
 
 
 def test_nothing_private_is_uploaded(files, uploaded):

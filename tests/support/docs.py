@@ -21,3 +21,19 @@ def examples(page, *headings):
 def promised_output(program):
     """The lines that an example says it prints, each as `print(...)  # line`."""
     return re.findall(r"^ *print\(.*\)  # (.*)$", program, re.M)
+
+
+def blocks(page):
+    """A page's fenced blocks in order, each as its language and its text."""
+    return re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
+
+
+def file_name(block):
+    """The file that a block is to be saved as, which its first line gives: `# shop.py`."""
+    match = re.match(r"# (\w+\.\w+)\n", block)
+    return match and match[1]
+
+
+def files(page):
+    """The last version of each file that a page tells its reader to save."""
+    return {file_name(text): text for _, text in blocks(page) if file_name(text)}
