@@ -215,8 +215,21 @@ class World:
             outcomes = [self.read(last, rule) for rule in last.release.rules]
             self.check()
             if set(outcomes) == {"stored"}:
-                return
+                return self.come_to_rest(last)
         raise Violation(f"The reads of the last release have not settled: {outcomes}")
+
+    def come_to_rest(self, last):
+        """Once the unheld declarations have been dropped, nothing may be scanned any more."""
+        for days in 10, 2:
+            scans = self.network.scans
+            for pause in [DAY] * days + [MINUTE, MINUTE]:
+                self.network.advance(pause)
+                self.save(last)
+                self.work(last)
+        outcomes = {self.read(last, rule) for rule in last.release.rules}
+        self.check()
+        if outcomes != {"stored"} or self.network.scans > scans:
+            raise Violation(f"The last release still scans, or is not ready: {outcomes}")
 
     # Faults
 
