@@ -48,6 +48,7 @@ from ._read.branches import Child
 from ._read.children import Children
 from ._read.locations import Location
 from ._read.pages import Order, Page
+from ._read.searches import Matches
 from ._rules.dates import DateRange
 from ._rules.definitions import Definition
 from ._rules.held import tracked_models
@@ -68,7 +69,7 @@ __all__ = [  # noqa: RUF022
     "Count", "Sum", "Average", "Month", "Week", "Day", "Hour", "Bands", "Slug", "Ancestor",
     # Reading and changing
     "aggregate", "aggregates", "Group", "GroupPage", "GroupItem", "Definition", "Level",
-    "Dimension", "DateRange",
+    "Dimension", "DateRange", "Matches",
     "Counter", "Page", "Child", "Children", "Location", "Order", "Point", "parent_of", "lineage",
     "record_multi", "record_multi_async", "record_actions", "time_limit",
     # Upkeep

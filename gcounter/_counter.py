@@ -12,10 +12,12 @@ from ._names import check_actions, check_choice, check_name, check_text
 from ._ndb import contexts, tasklets
 from ._ndb.snapshots import Snapshot
 from ._ndb.tasklets import Task
-from ._read import descendants, locations, pages, values
+from ._read import descendants, locations, pages, searches, values
+from ._read.branches import Child
 from ._read.children import Children
 from ._read.locations import Location
 from ._read.pages import Listing, Order, Page
+from ._read.searches import Matches
 from ._storage.history import PERIODS, Point
 from ._write import changes
 from ._write.batches import Change
@@ -157,6 +159,37 @@ class Counter:
         if type(limit) is not int or limit < 1:
             raise InvalidArgument("limit must be an int of 1 or more.")
         return _read_below(parent, lambda at: descendants.read(at, parent, limit))
+
+    @staticmethod
+    def search(
+        parent: str,
+        test: Callable[[str], object],
+        *,
+        deep: bool = False,
+        limit: int = 50,
+        scan_limit: int = 100_000,
+    ) -> Matches[Child]:
+        """The largest children whose names pass a test. With `deep`, the first at any depth."""
+        found = Counter.search_async(parent, test, deep=deep, limit=limit, scan_limit=scan_limit)
+        return cast(Matches[Child], found.result())
+
+    @staticmethod
+    def search_async(
+        parent: str,
+        test: Callable[[str], object],
+        *,
+        deep: bool = False,
+        limit: int = 50,
+        scan_limit: int = 100_000,
+    ) -> ndb.Future:
+        check_name(parent, "A parent", shortest=0)
+        searches.check_arguments(test, limit, scan_limit)
+        return _read_below(
+            parent,
+            lambda at: searches.search(
+                at, parent, test, deep=deep, limit=limit, scan_limit=scan_limit
+            ),
+        )
 
     # Changes
 

@@ -94,6 +94,10 @@ class GroupPath:
     def values(self) -> list[Any]:
         return [level.load(stored) for _, level, stored in self.steps]
 
+    @property
+    def loaded_steps(self) -> list[tuple[Level, Any]]:
+        return [(level, level.load(stored)) for _, level, stored in self.steps]
+
     def suffix(self, home: Partition) -> str:
         """What follows the top of a tree in the name of this group's counter."""
         return "".join(":" + level.segment(stored, home) for _, level, stored in self.steps)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any, Generic, Literal, TypeVar, cast, overload
@@ -13,6 +13,9 @@ from .._errors import InvalidArgument, ModelTrackingError, quote
 from .._names import check_choice, check_str
 from .._ndb import tasklets
 from .._ndb.tasklets import Task
+from .._read import searches
+from .._read.locations import Location
+from .._read.searches import Matches
 from .._rules import words
 from .._rules.conditions import NOWHERE
 from .._rules.dates import DateRange, Period, WeekStart
@@ -100,6 +103,11 @@ class Group(Generic[Result]):
     def values(self) -> list[Any]:
         """The values that lead here from the top group."""
         return self._path.values
+
+    @property
+    def steps(self) -> list[tuple[Level, Any]]:
+        """Each of its `values`, after the level that the value belongs to."""
+        return self._path.loaded_steps
 
     @property
     def parent(self) -> "Group[Result] | None":
@@ -225,17 +233,60 @@ class Group(Generic[Result]):
         cursor: str | None = None,
         min_count: int = 1,
     ) -> ndb.Future:
-        check_choice("order", order, ["result", "value"])
-        reading = queries.page(
-            self._path,
-            by,
-            by_value=order == "value",
-            reverse=bool(reverse),
-            limit=limit,
-            cursor=cursor,
-            min_count=min_count,
+        groups = queries.GroupList(
+            self._path, by, by_value=_is_by_value(order), reverse=bool(reverse), min_count=min_count
         )
-        return _start(reading, lambda found: _page(*found))
+        return _start(queries.page(groups, limit, cursor), lambda found: _page(*found))
+
+    def locate(
+        self, cursor: str | None, *, by: str | None = None, order: Order = "result", limit: int = 50
+    ) -> Location:
+        """Where the page is that `groups` gives for these arguments, and the page before it."""
+        return cast(Location, self.locate_async(cursor, by=by, order=order, limit=limit).result())
+
+    def locate_async(
+        self, cursor: str | None, *, by: str | None = None, order: Order = "result", limit: int = 50
+    ) -> ndb.Future:
+        groups = queries.GroupList(self._path, by, by_value=_is_by_value(order))
+        return tasklets.start(queries.locate(groups, limit, cursor))
+
+    def search(
+        self,
+        test: queries.StepsTest,
+        *,
+        by: str | None = None,
+        deep: bool = False,
+        order: Order = "result",
+        limit: int = 50,
+        scan_limit: int = 100_000,
+    ) -> Matches[GroupItem[Result]]:
+        """The largest of its `groups` whose `steps` pass a test. With `deep`, the first below it.
+
+        `order` sorts the matches that it has taken.
+        """
+        found = self.search_async(
+            test, by=by, deep=deep, order=order, limit=limit, scan_limit=scan_limit
+        )
+        return cast(Matches[GroupItem[Result]], found.result())
+
+    def search_async(
+        self,
+        test: queries.StepsTest,
+        *,
+        by: str | None = None,
+        deep: bool = False,
+        order: Order = "result",
+        limit: int = 50,
+        scan_limit: int = 100_000,
+    ) -> ndb.Future:
+        searches.check_arguments(test, limit, scan_limit)
+        if deep and by is not None:
+            raise InvalidArgument("A deep search covers every dimension below, so it takes no by.")
+        search = queries.search_deep if deep else functools.partial(queries.search, by=by)
+        reading = search(
+            self._path, test, by_value=_is_by_value(order), limit=limit, scan_limit=scan_limit
+        )
+        return _start(reading, lambda found: replace(found, items=_items(found.items)))
 
     @overload
     def series(
@@ -339,6 +390,14 @@ def _as_list(given: object) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
+def _is_by_value(order: Order) -> bool:
+    check_choice("order", order, ["result", "value"])
+    return order == "value"
+
+
+def _items(found: list[queries.Item]) -> list[GroupItem[Any]]:
+    return [GroupItem(i.value, i.result, Group(i.path), i.count, i.text) for i in found]
+
+
 def _page(found: list[queries.Item], listed: queries.Listed) -> GroupPage[Any]:
-    items = [GroupItem(i.value, i.result, Group(i.path), i.count, i.text) for i in found]
-    return GroupPage(items, listed.cursor, listed.bookmark, listed.total)
+    return GroupPage(_items(found), listed.cursor, listed.bookmark, listed.total)

@@ -21,14 +21,16 @@ from .._ndb import contexts
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import T, Task
 from .._ndb.wire import Partition
-from .._read import pages, values
+from .._read import locations, pages, searches, values
 from .._read.branches import Branches, Child
+from .._read.locations import Location
 from .._read.pages import Cursor, Listing
+from .._read.searches import Matches
 from .._rules import segments, words
 from .._rules.conditions import NOWHERE
 from .._rules.dates import PERIODS, WEEK_STARTS, DateRange, Period, WeekStart
 from .._rules.definitions import Definition
-from .._rules.levels import is_number, plain_number
+from .._rules.levels import Level, is_number, plain_number
 from .dimensions import Dimension, TimeDimension, child_key
 from .group_paths import GroupPath
 from .selections import END, Selection
@@ -61,6 +63,10 @@ class Source(NamedTuple):
 
     def result(self, tables: Sequence[Table], row: str = "") -> Any:
         return self.definition.result([table.get(row, 0) for table in tables])
+
+    def size(self, tables: Sequence[Table], row: str) -> int | None:
+        """How many entities or values a row has. A `Sum` does not know."""
+        return None if self.definition.function == "sum" else tables[-1].get(row, 0)
 
     def name(self, path: GroupPath) -> str:
         """A group's counter, in the tree that lists every group that has entities."""
@@ -135,44 +141,76 @@ class Listed(NamedTuple):
     total: int
 
 
-def page(
-    path: GroupPath,
-    by: str | None,
-    *,
-    by_value: bool,
-    reverse: bool,
-    limit: int,
-    cursor: str | None,
-    min_count: int,
-) -> Task[tuple[list[Item], Listed]]:
+class GroupList:
+    """The groups below a path, by its next level or by the dimension `by`, in one order."""
+
+    def __init__(
+        self,
+        path: GroupPath,
+        by: str | None,
+        *,
+        by_value: bool,
+        reverse: bool = False,
+        min_count: int = 1,
+    ) -> None:
+        is_average = path.definition.function == "average"
+        if type(min_count) is not int or min_count < 1:
+            raise InvalidArgument(f"min_count must be an int of 1 or more: {quote(min_count)}.")
+        if min_count > 1 and not is_average:
+            raise InvalidArgument(f"min_count is for an Average, and {path} is not one.")
+        self.path, self.by, self._reverse, self._min_count = path, by, reverse, min_count
+        self._order = "name" if by_value else "count"
+        self._group_by = _next_level(path) if by is None else _all_levels([path.find(by)])
+        self._is_plain = (
+            self._group_by == _next_level(path) and not path.conditions and min_count == 1
+        )
+        # No index has the groups in order of their averages.
+        self._is_indexed = self._is_plain and (by_value or not is_average)
+
+    def read(self, source: Source, limit: int, after: Cursor | None = None) -> Task[Listed]:
+        listing = self._listing(source)
+        last = after.last_in(listing) if after else None
+        if not self._group_by:
+            return Listed([], [], None, None, 0)
+        if self._is_indexed:
+            return (yield from _page_from_index(source, self.path, listing, limit, last))
+        tables = yield from source.add_up(self.path, self._group_by)
+        return _page_from_tables(source, tables, listing, limit, last, self._min_count)
+
+    def locate(self, source: Source, limit: int, after: Cursor | None) -> Task[Location]:
+        listing = self._listing(source)
+        last = after.last_in(listing) if after else None
+        if self._is_indexed or last is None:
+            return (yield from locations.locate(source.snapshot, listing, limit, last))
+        tables = yield from source.add_up(self.path, self._group_by)
+        return locations.among(_as_children(tables, listing, self._min_count), listing, limit, last)
+
+    def _listing(self, source: Source) -> Listing:
+        parts = self.path.identity()[3:], self.by, self._min_count
+        variant = "" if self._is_plain else _digest(*parts)
+        parent = source.name(self.path)
+        return Listing(parent, self._order, "", self._reverse, variant, counts_only=True)
+
+
+def page(groups: GroupList, limit: int, cursor: str | None) -> Task[tuple[list[Item], Listed]]:
     pages.check_limit(limit)
-    is_average = path.definition.function == "average"
-    if type(min_count) is not int or min_count < 1:
-        raise InvalidArgument(f"min_count must be an int of 1 or more: {quote(min_count)}.")
-    if min_count > 1 and not is_average:
-        raise InvalidArgument(f"min_count is for an Average, and {path} is not one.")
-    group_by = _next_level(path) if by is None else _all_levels([path.find(by)])
     after = Cursor.decode(cursor) if cursor else None
-    is_plain = group_by == _next_level(path) and not path.conditions and min_count == 1
-    # No index has the groups in order of their averages.
-    is_indexed = is_plain and (by_value or not is_average)
 
     def question(source: Source) -> Task[tuple[list[Item], Listed]]:
-        variant = "" if is_plain else _digest(path.identity()[3:], by, min_count)
-        order = "name" if by_value else "count"
-        listing = Listing(source.name(path), order, "", reverse, variant, counts_only=True)
-        last = after.last_in(listing) if after else None
-        if not group_by:
-            return [], Listed([], [], None, None, 0)
-        if is_indexed:
-            listed = yield from _page_from_index(source, path, listing, limit, last)
-        else:
-            tables = yield from source.add_up(path, group_by)
-            listed = _page_from_tables(source, tables, listing, limit, last, min_count)
-        items = [_item(source, path, by, listed.tables, row) for row in listed.rows]
-        return items, listed
+        listed = yield from groups.read(source, limit, after)
+        return [_item(source, groups, listed.tables, row) for row in listed.rows], listed
 
-    return _ask(path.definition, question, time=after.time if after else None)
+    return _ask(groups.path.definition, question, time=after.time if after else None)
+
+
+def locate(groups: GroupList, limit: int, cursor: str | None) -> Task[Location]:
+    pages.check_limit(limit)
+    after = Cursor.decode(cursor) if cursor else None
+    return _ask(
+        groups.path.definition,
+        lambda source: groups.locate(source, limit, after),
+        time=after.time if after else None,
+    )
 
 
 def _page_from_index(
@@ -198,24 +236,31 @@ def _page_from_tables(
     last: Child | None,
     min_count: int,
 ) -> Listed:
-    start = f"{listing.parent}:"
-    children = (Child(start + row, score, False) for row, score in _scores(tables, min_count))
-    found = listing.first(children, limit + 1, after=last)
-    rows = [child.name.removeprefix(start) for child in found[:limit]]
+    found = listing.first(_as_children(tables, listing, min_count), limit + 1, after=last)
+    rows = [child.name.removeprefix(listing.start) for child in found[:limit]]
     total = sum(1 for _ in _scores(tables, min_count))
     return Listed(rows, tables, *pages.cursors(source.snapshot, listing, found, limit), total)
 
 
-def _item(source: Source, parent: GroupPath, by: str | None, tables: list[Table], key: str) -> Item:
+def _as_children(tables: list[Table], listing: Listing, min_count: int) -> Iterator[Child]:
+    start = listing.start
+    return (Child(start + row, score, False) for row, score in _scores(tables, min_count))
+
+
+def _item(source: Source, groups: GroupList, tables: list[Table], key: str) -> Item:
+    parent, by = groups.path, groups.by
     dimension = parent.next_dimension if by is None else parent.find(by)
     path = parent.at_key(dimension, key, source.home)
     if by is None:
-        _, level, stored = path.steps[-1]
-        value, text = level.load(stored), words.word_of(level, stored)
-    else:
-        value, text = dimension.value(key, source.home), dimension.text_of_group(key, source.home)
-    count = None if source.definition.function == "sum" else tables[-1][key]
-    return Item(path, value, text, source.result(tables, key), count)
+        return _item_at(source, path, tables, key)
+    value, text = dimension.value(key, source.home), dimension.text_of_group(key, source.home)
+    return Item(path, value, text, source.result(tables, key), source.size(tables, key))
+
+
+def _item_at(source: Source, path: GroupPath, tables: list[Table], row: str) -> Item:
+    _, level, stored = path.steps[-1]
+    value, text = level.load(stored), words.word_of(level, stored)
+    return Item(path, value, text, source.result(tables, row), source.size(tables, row))
 
 
 def rank(path: GroupPath) -> Task[int | None]:
@@ -260,6 +305,70 @@ def _all_levels(dimensions: Sequence[Dimension]) -> GroupBy:
 
 def _digest(*parts: object) -> str:
     return hashlib.blake2b(ascii(parts).encode(), digest_size=6).hexdigest()
+
+
+# Searches
+
+StepsTest = Callable[[list[tuple[Level, Any]]], object]
+
+
+def search(
+    path: GroupPath, test: StepsTest, by: str | None, *, by_value: bool, limit: int, scan_limit: int
+) -> Task[Matches[Item]]:
+    groups = GroupList(path, by, by_value=False)  # Only this order comes from a projection.
+    dimension = path.next_dimension if by is None else path.find(by)
+    above = path.loaded_steps
+
+    def step(row: str, home: Partition) -> tuple[Level, Any]:
+        if by is not None:
+            return dimension.levels[-1], dimension.value(row, home)
+        return path.next_level, path.next_level.load(dimension.stored_values(row, home)[-1])
+
+    def question(source: Source) -> Task[Matches[Item]]:
+        listed = yield from groups.read(source, scan_limit)
+        rows = [row for row in listed.rows if test([*above, step(row, source.home)])]
+        kept = sorted(rows[:limit]) if by_value else rows[:limit]
+        items = [_item(source, groups, listed.tables, row) for row in kept]
+        return Matches(items, len(rows) > limit, len(listed.rows), listed.bookmark is None)
+
+    return _ask(path.definition, question)
+
+
+def search_deep(
+    path: GroupPath, test: StepsTest, *, by_value: bool, limit: int, scan_limit: int
+) -> Task[Matches[Item]]:
+    def question(source: Source) -> Task[Matches[Item]]:
+        top, walk = source.name(path), Walk(source.snapshot, source.definition.trees, path, {})
+
+        @functools.lru_cache(4096)
+        def path_of(name: str) -> GroupPath:
+            if name == top:
+                return path
+            above, _, segment = name.rpartition(":")
+            return path_of(above).at_stored(path_of(above).next_level.read(segment, source.home))
+
+        def passes(name: str) -> bool:
+            # The deepest groups of a `Sum` can have a hidden child, which is no group.
+            is_group = bool(path_of(name.rpartition(":")[0]).levels)
+            return bool(
+                is_group and test(path_of(name).loaded_steps) and walk.reaches(path_of(name))
+            )
+
+        found = yield from searches.search(
+            source.snapshot, top, passes, deep=True, limit=limit, scan_limit=scan_limit
+        )
+        starts = {str(number): path_of(child.name) for number, child in enumerate(found.items)}
+        for start in starts.values() if path.conditions else ():
+            walk.refuse_double_counting(start)
+        tables = yield from walk.run(starts)
+        scores = dict(_scores(tables))
+        rows = [row for row in starts if not path.conditions or tables[-1].get(row)]
+        if not by_value:
+            rows.sort(key=lambda row: -scores.get(row, 0))
+        items = [_item_at(source, starts[row], tables, row) for row in rows]
+        return Matches(items, found.has_more, found.scanned, found.is_complete)
+
+    return _ask(path.definition, question)
 
 
 # The values of one dimension

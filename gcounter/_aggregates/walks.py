@@ -110,6 +110,10 @@ class Walk:
 
     # Deciding what to read
 
+    def reaches(self, path: GroupPath) -> bool:
+        """Whether the filter leaves anything of a group."""
+        return self._node_of(path, ()) is not None
+
     def _node_of(self, path: GroupPath, row: tuple[str, ...]) -> Node | None:
         """The node where a walk starts. None if the filter rules its group out."""
         home = self._snapshot.partition

@@ -120,7 +120,7 @@ class Branches:
 
     def listed(self, counts: Actions) -> Task[Actions]:
         """Of some exact counts, those of listed nodes. A node at 0 is listed if it has children."""
-        zeros = yield from self._nodes([name for name, count in counts.items() if not count])
+        zeros = yield from self.nodes([name for name, count in counts.items() if not count])
         empty = {node.name for node in zeros if not node.has_children}
         return {name: count for name, count in counts.items() if name not in empty}
 
@@ -132,7 +132,7 @@ class Branches:
         hidden = [AGGREGATES] if parent == ROOT else []
         names = [name for name in self.changed_children(parent) if name not in hidden]
         yield from self._load([parent, *hidden])
-        changed = [node for node in (yield from self._nodes(names)) if _is_listed(node)]
+        changed = [node for node in (yield from self.nodes(names)) if _is_listed(node)]
         stored = [self.totals[name] for name in [*names, *hidden]]
         stale = {total.name: total.count for total in stored if total.is_listed}
         total = self.totals[parent]
@@ -143,11 +143,11 @@ class Branches:
             stale=stale,
         )
 
-    def _nodes(self, names: Sequence[str]) -> Task[list[Child]]:
+    def nodes(self, names: Sequence[str]) -> Task[list[Child]]:
         """The exact count of each name, and whether it has listed children."""
         # One descendant that is not at 0 proves that a node has children. So try one of each
         # node's changed descendants before reading them all.
-        below = {name: self._changed_descendants(name) for name in names}
+        below = {name: self.changed_descendants(name) for name in names}
         samples = {name: found[0] for name, found in below.items() if found}
         yield from self._load([*names, *samples.values()])
         proven = {name for name, sample in samples.items() if self._count(sample)}
@@ -163,7 +163,7 @@ class Branches:
             nodes[name] = Child(name, self._count(name), bool(children))
         return [nodes[name] for name in names]
 
-    def _changed_descendants(self, top: str) -> list[str]:
+    def changed_descendants(self, top: str) -> list[str]:
         """The nodes below `top` with a pending delta at or below them, children before parents."""
         found = list(self.changed_children(top))
         for name in found:

@@ -16,10 +16,10 @@ def read(snapshot: Snapshot, parent: str, limit: int) -> Task[Actions]:
     pending: Actions = {}
     _, shards = yield from read_nodes(snapshot, [parent])
     for shard in shards:
-        add(pending, {name: n for name, n in shard.deltas.items() if _is_below(name, parent)})
+        add(pending, {name: n for name, n in shard.deltas.items() if is_below(name, parent)})
 
     counts: Actions = {}
-    for low, high in _ranges(parent):
+    for low, high in ranges(parent):
         while len(counts) < limit:
             # Some rows are only prefixes, so it may take a few queries to find enough counters.
             wanted = max(limit - len(counts), min(limit, _FEWEST_ROWS))
@@ -33,11 +33,11 @@ def read(snapshot: Snapshot, parent: str, limit: int) -> Task[Actions]:
     return {name: counts[name] for name in heapq.nsmallest(limit, counts)}
 
 
-def _is_below(name: str, parent: str) -> bool:
+def is_below(name: str, parent: str) -> bool:
     return name != parent and is_within(name, parent) and not is_within(name, AGGREGATES)
 
 
-def _ranges(parent: str) -> list[tuple[bytes, bytes]]:
+def ranges(parent: str) -> list[tuple[bytes, bytes]]:
     """Where the names below `parent` lie in the index `path`."""
     if parent != ROOT:
         start = f"{parent}:".encode()

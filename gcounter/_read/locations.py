@@ -1,5 +1,6 @@
 """Where a cursor stands among its siblings, for a list that shows positions and pages backwards."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from .._ndb.snapshots import Snapshot
@@ -30,3 +31,13 @@ def locate(snapshot: Snapshot, listing: Listing, limit: int, last: Child | None)
         snapshot, listing._replace(reverse=True), limit + 1, just_after
     )
     return Location(offset, Cursor(None, listing.order_tag, before.items[-1]).encode())
+
+
+def among(children: Iterable[Child], listing: Listing, limit: int, last: Child) -> Location:
+    """As `locate`, for a list that is in memory."""
+    end = listing.sort_key(last)
+    before = [child for child in children if listing.sort_key(child) <= end]
+    if len(before) <= limit:
+        return Location(len(before), None)
+    previous = listing._replace(reverse=True).first(before, limit + 1, after=None)[-1]
+    return Location(len(before), Cursor(None, listing.order_tag, previous).encode())

@@ -105,7 +105,9 @@ def read_at(
         scan, parse = _scan(snapshot, listing, last, limit + 1 + len(family.stale))
         while scan.has_more:
             stored = map(parse, (yield from scan.next_batch()))
-            found = best(found + [child for child in stored if child.name not in family.stale])
+            found += (child for child in stored if child.name not in family.stale)
+            if len(found) > 2 * limit or not scan.has_more:
+                found = best(found)
 
     cursor, bookmark = cursors(snapshot, listing, found, limit)
     count = (yield from branches.counts([listing.parent]))[listing.parent]

@@ -15,7 +15,7 @@ from google.cloud import ndb
 from .._errors import InvalidArgument, quote
 from .._ndb import models
 from .._ndb.wire import Key, Partition, kind_of
-from . import segments
+from . import segments, zones
 from .dates import DateRange, WeekStart
 from .properties import TYPES, ModelProperty
 from .slugs import slugify
@@ -134,6 +134,11 @@ class Level:
     def continues_a_date(self) -> bool:
         """Whether it divides the level above, as a month divides a year."""
         return self.role in ("month", "day", "hour")
+
+    def today(self) -> date:
+        """The date now in its zone, or in UTC if it has no one named zone."""
+        zone = self.fixed_zone
+        return datetime.now(zones.installed(zone) if zone and not zone.is_custom else UTC).date()
 
     def accept(self, value: Any) -> Any:
         """The stored value of the group that an entity with this value would be in."""
