@@ -1,7 +1,6 @@
 """The dashboard and the JSON API. Importing this package declares no tracked model."""
 
 from .aggregate_api import aggregate_routes
-from .aggregates.views import group_pages
 from .api import api_routes
 from .checks import check_pages
 from .doctor import doctor_routes
@@ -14,7 +13,6 @@ from .views import pages
 
 BLUEPRINTS = (
     pages,
-    group_pages,
     check_pages,
     job_routes,
     doctor_routes,

@@ -1,23 +1,28 @@
 """All of a page's state, which is kept in its address."""
 
-import abc
 import dataclasses
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, TypeVar
+from urllib.parse import quote, unquote
 
 from flask import abort, request
 
 import gcounter
 
+from ..answers import Group
 from .history import PERIODS, Period
-from .names import Name
 from .rendering import url_for
-from .timelines import ALL_DATES, STEPS, DateChoice
+from .tables import html_id
+from .timelines import ALL_DATES, PRESETS, STEPS, DateChoice
 
 Option = TypeVar("Option", bound=str)
+
+# Browsers and servers rewrite a path that has "/", "." or a control character as a part of a name,
+# so such names travel in the query string.
+_UNFIT_FOR_PATH = re.compile(r"[/\x00-\x1f\x7f]|^\.{1,2}$")
 
 
 def choice(parameter: str, options: tuple[Option, ...]) -> Option | None:
@@ -38,8 +43,15 @@ def whole_number(parameter: str, default: int, query: Mapping[str, str] | None =
     return int(given)
 
 
-def requested_name(path: str) -> Name:
-    return Name(path or request.args.get("name", ""))
+def requested_name(path: str) -> str:
+    return path or request.args.get("name", "")
+
+
+def url_with_name(endpoint: str, name: str, **query: Any) -> str:
+    """The address of a route that takes a name in its `path`, or else as `?name=`."""
+    if _UNFIT_FOR_PATH.search(name):
+        return url_for(endpoint, name=name, **query)
+    return url_for(endpoint, path=name or None, **query)
 
 
 def calendar_date(parameter: str) -> date | None:
@@ -53,83 +65,108 @@ def calendar_date(parameter: str) -> date | None:
         return None
 
 
-@dataclass(frozen=True, kw_only=True)
-class ListView(abc.ABC):
-    """How a page with a list is being looked at, whether that is of counters or of groups."""
+def _requested_dates() -> DateChoice:
+    """Dates that were typed into the form take the place of the preset that it came with."""
+    first, last = calendar_date("first"), calendar_date("last")
+    if first and last and last < first:
+        first, last = last, first
+    preset = None if first or last else choice("range", tuple(PRESETS))
+    return DateChoice(first, last, preset, choice("step", STEPS))
 
-    prefix: str = ""  # The text in the search box.
-    offset: int = 0
+
+@dataclass(frozen=True)
+class View:
+    """Which counter or group is being looked at, and how. The empty name is the overview."""
+
+    name: str = ""
+    is_aggregate: bool = False
+    path: tuple[str, ...] = ()
+    """The values that lead from the aggregate to the group, as text."""
+    filters: tuple[str, ...] = ()
+    """Conditions on the aggregate's dimensions, apart from the range of dates."""
     dates: DateChoice = ALL_DATES
+    period: Period | None = None
+    """Of a counter's history."""
+    by: str | None = None
+    order: str | None = None
+    prefix: str = ""
+    """The text in the search box."""
+    cursor: str | None = None
+    offset: int = 0
+    """In place of a cursor, in a list that is read whole, such as the matches of a search."""
 
-    @staticmethod
-    def state_in_request() -> dict[str, Any]:
-        dates = DateChoice(calendar_date("first"), calendar_date("last"), choice("step", STEPS))
-        prefix = request.args.get("prefix", "")
-        return {"prefix": prefix, "offset": whole_number("offset", 0), "dates": dates}
+    @classmethod
+    def of(cls, group: Group) -> "View":
+        return cls(group.definition.name, True, tuple(group.path), tuple(group.conditions))
+
+    @classmethod
+    def from_request(cls, path: str = "", is_aggregate: bool = False) -> "View":
+        query = request.args
+        view = cls(
+            requested_name(path),
+            is_aggregate,
+            dates=_requested_dates(),
+            period=choice("period", tuple(PERIODS)),
+            prefix=query.get("prefix", ""),
+            cursor=query.get("cursor") or None,
+            offset=whole_number("offset", 0),
+        )
+        view = view.replace(order=choice("order", view.orders))
+        if not is_aggregate:
+            return view.replace(name=view.name or unquote(query.get("at", "")))
+        at, filters = tuple(query.getlist("at")), tuple(query.getlist("filter"))
+        return view.replace(path=at, filters=filters, by=query.get("by") or None)
+
+    @property
+    def orders(self) -> tuple[str, ...]:
+        """What the library calls its two orders: largest first, and by label."""
+        return ("result", "value") if self.is_aggregate else gcounter.Counter.ORDERS
 
     @property
     def is_search(self) -> bool:
         return bool(self.prefix.strip())
 
+    @property
+    def html_id(self) -> str:
+        """Differs from that of every other counter and group."""
+        return html_id(repr((self.name, self.is_aggregate, self.path, self.filters)))
+
+    def replace(self, **changes: Any) -> "View":
+        return dataclasses.replace(self, **changes)
+
     def url(self, **changes: Any) -> str:
-        return dataclasses.replace(self, **changes)._url()
+        view = self.replace(**changes)
+        if not (view.name or view.is_aggregate):
+            return url_for("gcounter.dashboard.overview", **view._query())
+        return view._address("gcounter.dashboard.node")
 
     def first_url(self, **changes: Any) -> str:
         """The address of the list's first page."""
-        return self.url(offset=0, **changes)
+        return self.url(cursor=None, offset=0, **changes)
+
+    def dates_url(self, **changes: Any) -> str:
+        return self.first_url(dates=self.dates._replace(**changes))
 
     @property
-    @abc.abstractmethod
     def find_url(self) -> str:
         """Where Enter sends the text in the search box."""
-
-    @abc.abstractmethod
-    def download_url(self, **query: Any) -> str: ...
-
-    @abc.abstractmethod
-    def _url(self) -> str: ...
-
-    def _query(self) -> dict[str, Any]:
-        return {"prefix": self.prefix or None, "offset": self.offset or None} | self.dates._asdict()
-
-
-@dataclass(frozen=True)
-class View(ListView):
-    """How a node is being looked at. `cursor` pages its children, and `offset` its matches."""
-
-    name: Name
-    order: gcounter.Order | None = None
-    period: Period | None = None
-    cursor: str | None = None
-
-    @classmethod
-    def from_request(cls, name: Name) -> "View":
-        return cls(
-            name,
-            order=choice("order", gcounter.Counter.ORDERS),
-            period=choice("period", tuple(PERIODS)),
-            cursor=request.args.get("cursor") or None,
-            **cls.state_in_request(),
-        )
-
-    def first_url(self, **changes: Any) -> str:
-        return super().first_url(cursor=None, **changes)
-
-    @property
-    def find_url(self) -> str:
-        query = self._query() | {"prefix": None, "offset": None, "cursor": None}
-        return url_for("gcounter.dashboard.find", at=self.name.quoted or None, **query)
+        view = self.replace(prefix="", cursor=None, offset=0)
+        if self.is_aggregate:
+            return view._address("gcounter.dashboard.find")
+        # The name is quoted because a browser would rewrite line breaks in a hidden field.
+        name = quote(self.name, safe=":") or None
+        return view.replace(name="")._address("gcounter.dashboard.find", at=name)
 
     def download_url(self, **query: Any) -> str:
-        return self.name.download_url(**self._query() | {"offset": None, "cursor": None} | query)
+        return self.replace(cursor=None, offset=0)._address("gcounter.downloads.file", **query)
 
-    def link(self, name: Name) -> str:
-        """The address of another node, with the same period."""
-        return name.url(period=self.period)
-
-    def _url(self) -> str:
-        return self.name.url(**self._query())
+    def _address(self, endpoint: str, **extra: Any) -> str:
+        query = self._query() | extra
+        return url_with_name(endpoint, self.name, is_aggregate=self.is_aggregate, **query)
 
     def _query(self) -> dict[str, Any]:
-        own = {"order": self.order, "period": self.period, "cursor": self.cursor}
-        return own | super()._query()
+        place = {"at": list(self.path), "filter": list(self.filters), "by": self.by}
+        listing = {"order": self.order, "prefix": self.prefix, "period": self.period}
+        paging = {"cursor": self.cursor, "offset": self.offset}
+        query = place | listing | paging | self.dates._asdict()
+        return {parameter: value for parameter, value in query.items() if value}

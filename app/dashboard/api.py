@@ -7,11 +7,10 @@ from flask import Blueprint, Response, request
 import gcounter
 
 from .addresses import choice, requested_name, whole_number
-from .downloads import COLUMNS, refuse_if_too_long
-from .files import as_attachment, csv_response, json_response
+from .counters import CounterNode
+from .files import as_attachment, csv_response, json_response, refuse_if_too_long
 from .history import PERIODS
 from .limits import in_time
-from .names import Name
 
 _SERIES: tuple[Literal["count", "sum"], ...] = ("count", "sum")
 
@@ -26,12 +25,12 @@ def counter(path: str = "") -> Response:
 
 
 @in_time
-def _json(name: Name) -> Response:
+def _json(name: str) -> Response:
     period, of = choice("history", tuple(PERIODS)), choice("of", _SERIES) or "count"
     limit, cursor = whole_number("limit", 50), request.args.get("cursor") or None
-    page = gcounter.Counter.children(name.text, limit=limit, cursor=cursor, **_listing())
+    page = gcounter.Counter.children(name, limit=limit, cursor=cursor, **_listing())
     body = {
-        "name": name.text,
+        "name": name,
         "count": page.count,
         "children": [
             {"name": child.name, "count": child.count, "has_children": child.has_children}
@@ -42,17 +41,17 @@ def _json(name: Name) -> Response:
         "sum": page.sum,
     }
     if period:
-        points = gcounter.Counter.history(name.text, period, of=of)
+        points = gcounter.Counter.history(name, period, of=of)
         body["history"] = [{"time": p.time.isoformat(), "value": p.value} for p in points]
     return json_response(body)
 
 
-def _csv(name: Name) -> Response:
+def _csv(name: str) -> Response:
     """All the children, from one snapshot."""
-    refuse_if_too_long(name.text)
-    children = gcounter.Counter.iter_children(name.text, **_listing())
+    refuse_if_too_long(in_time(gcounter.Counter.children)(name, limit=1).total)
+    children = gcounter.Counter.iter_children(name, **_listing())
     rows = ((child.name, child.count, child.has_children) for child in children)
-    return as_attachment(csv_response(COLUMNS, rows), name.text, "csv")
+    return as_attachment(csv_response(CounterNode.columns, rows), name, "csv")
 
 
 def _listing() -> dict[str, Any]:

@@ -21,6 +21,8 @@ class Reading(NamedTuple):
     label: str
     value: Figure
     tick: str = ""
+    cells: Sequence[object] = ()
+    """Its row in a file."""
 
 
 class Tick(NamedTuple):
@@ -43,10 +45,15 @@ class Chart:
     """Evenly spaced readings, laid out for an SVG. `phrase` says what they cover."""
 
     shape: ClassVar[str]
+    noun: ClassVar[str]
+    """What a file calls its rows."""
+    columns: ClassVar[Sequence[str]]
 
-    def __init__(self, readings: Sequence[Reading], *, phrase: str, zone: str = "") -> None:
-        self.phrase, self.zone = phrase, zone
-        self._readings = readings
+    def __init__(
+        self, readings: Sequence[Reading], *, phrase: str, heading: str = "Time", zone: str = ""
+    ) -> None:
+        self.phrase, self.heading, self.zone = phrase, heading, zone
+        self.readings = readings
         self._levels = _levels(*self._range([reading.value or 0 for reading in readings]))
         self.dots = [
             Dot(self._x(i), self._y(reading.value or 0), reading.label, reading.value)
@@ -63,7 +70,7 @@ class Chart:
 
     @property
     def ticks(self) -> list[Tick]:
-        ticks = [Tick(self._x(i), each.tick) for i, each in enumerate(self._readings) if each.tick]
+        ticks = [Tick(self._x(i), each.tick) for i, each in enumerate(self.readings) if each.tick]
         return [tick for tick in ticks if tick.position < 93]  # Or it would stick out.
 
     def _range(self, values: list[Number]) -> tuple[Number, Number]:
@@ -80,7 +87,7 @@ class Chart:
 class LineChart(Chart):
     """One value as time passes."""
 
-    shape = "line"
+    shape, noun, columns = "line", "history", ("time", "value")
 
     @property
     def change(self) -> Number:
@@ -92,7 +99,7 @@ class LineChart(Chart):
         return " ".join(f"{dot.x},{dot.y}" for dot in self.dots)
 
     def _x(self, index: int) -> float:
-        return round(100 * index / max(len(self._readings) - 1, 1), 3)
+        return round(100 * index / max(len(self.readings) - 1, 1), 3)
 
 
 class BarChart(Chart):
@@ -114,11 +121,13 @@ class BarChart(Chart):
         return min(0, *values), max(0, *values)
 
     def _x(self, index: int) -> float:
-        return round(100 * (index + 0.5) / len(self._readings), 3)
+        return round(100 * (index + 0.5) / len(self.readings), 3)
 
 
 class Histogram(BarChart):
     """Bars of ranges. Each tick is at the left of its bar, where the range starts."""
+
+    noun, columns = "bands", ("value", "label", "result")
 
     @property
     def ticks(self) -> list[Tick]:

@@ -11,7 +11,7 @@ from gcounter.tasks import Check
 
 from ..answers import Group
 from ..site import site
-from .aggregates.addresses import GroupView
+from .addresses import View
 from .limits import in_time
 from .live import live_page
 from .names import Name
@@ -44,7 +44,7 @@ class Report:
             return Name(name).full_label, Name(name).url()
         aggregate, *path = self.check.findings.groups[name]
         try:
-            return name, GroupView(self.aggregates[aggregate].at(*path)).url()
+            return name, View.of(self.aggregates[aggregate].at(*path)).url()
         except (KeyError, gcounter.InvalidArgument):  # Its declaration has changed since.
             return name, None
 

@@ -1,15 +1,16 @@
 """Counters whose names end in dates, as those of the template `signups:%Y:%m:%d` do."""
 
+import dataclasses
+import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple
 
 from gcounter import Child, Counter, DateRange
 
-from .tables import Figure
-from .timelines import ALL_TIME, STEPS, Step
+from .timelines import ALL_TIME, STEPS, DateChoice, Dated, Step
 
 MOST_CHILDREN = 10_000
 
@@ -51,18 +52,17 @@ def are_dates(children: Sequence[Child]) -> bool:
     return bool(dated) and all(dated) and 2 * likely >= len(dated)
 
 
-@dataclass
-class DatedCounters:
-    """The counters below a name, as a `timelines.Dated`."""
+@dataclass(kw_only=True)
+class DatedCounters(Dated):
+    """The counters at and below a name."""
 
     extent: DateRange
-    limits: DateRange
-    steps: Sequence[Step]
-    counted: dict[Step, DatedName]  # The levels that have counts, with one name from each.
-    zone: str = ""  # Only the model knows it.
+    counted: dict[Step, DatedName]
+    """The levels that have counts, with one name from each."""
+    children: list[Child]
 
     @classmethod
-    def find(cls, parent: str) -> "DatedCounters | None":
+    def below(cls, parent: str, choice: DateChoice) -> "DatedCounters | None":
         """None unless all the children are dates."""
         children = _dated_children(parent)
         if not children:
@@ -72,27 +72,69 @@ class DatedCounters:
         if not counted:
             return None
         within = None if earliest[0][0].head == f"{parent}:" else DatedName.parse(parent)
-        steps = STEPS[min(map(STEPS.index, counted)) : STEPS.index(within.step) if within else None]
-        extent = DateRange(earliest[-1][0].dates.first, latest[-1][0].dates.last)
-        return cls(extent, within.dates if within else ALL_TIME, steps, counted)
+        return cls(
+            choice=choice,
+            periods=STEPS[min(map(STEPS.index, counted)) :],
+            limits=within.dates if within else ALL_TIME,
+            extent=DateRange(earliest[-1][0].dates.first, latest[-1][0].dates.last),
+            counted=counted,
+            children=children,
+        )
 
-    def grain(self, step: Step) -> Step:
-        return self.steps[0]
+    @classmethod
+    def at(cls, name: str, choice: DateChoice) -> "DatedCounters | None":
+        """For a counter with no children. None unless its own name is a date."""
+        if not (own := DatedName.parse(name)):
+            return None
+        return cls(
+            choice=choice,
+            periods=[own.step],
+            limits=own.dates,
+            extent=own.dates,
+            counted={own.step: own},
+            children=[],
+        )
 
-    def read(self, parts: Sequence[DateRange], step: Step) -> tuple[list[Figure], Figure]:
-        names = [self._names(part, step) for part in parts]
+    def read_extent(self) -> DateRange:
+        return self.extent
+
+    def read_series(self, parts: Sequence[DateRange], step: Step) -> Sequence[int]:
+        names = [self._names(part) for part in parts]
         counts = Counter.get_counts(name for some in names for name in some)
-        sums = [sum(counts[name] for name in some) for some in names]
-        return list(sums), sum(sums)
+        return [sum(counts[name] for name in some) for some in names]
 
-    def _names(self, part: DateRange, step: Step) -> list[str]:
-        """The counters that add up to a part: its own if it has one, or else the shortest."""
-        inside = part & self.extent
-        if inside is None:
-            return []
-        if step not in self.counted or inside != part.widened(step) & self.extent:
-            step = self.steps[0]
-        return [self.counted[step].on(each.first) for each in inside.split(step)]
+    def read_total(self) -> int:
+        return self.read_series([self.dates], "year")[0] if self.dates else 0
+
+    @property
+    def python(self) -> str:
+        """The line of Python that reads the total."""
+        names = json.dumps(self._names(self.dates) if self.dates else [], ensure_ascii=False)
+        return f"sum(gcounter.Counter.get_counts({names}).values())"
+
+    def cut_to_range(self, children: Sequence[Child]) -> list[Child]:
+        """Those that have anything in the range, each with the count of just that."""
+        parts = {
+            child: part
+            for child in children
+            if (dated := DatedName.parse(child.name)) and (part := self.part_of(dated.dates))
+        }
+        counts = zip(parts, self.read_series(list(parts.values()), "year"), strict=True)
+        return [dataclasses.replace(child, count=count) for child, count in counts if count]
+
+    def _names(self, dates: DateRange) -> list[str]:
+        """The fewest counters that add up to a range: whole years, then months, then days."""
+        steps = sorted(self.counted, key=STEPS.index, reverse=True)
+
+        def cover(part: DateRange, step: Step, *shorter: Step) -> Iterator[str]:
+            for each in part.split(step):
+                if not shorter or each == each.widened(step) & self.extent:
+                    yield self.counted[step].on(each.first)
+                else:
+                    yield from cover(each, *shorter)
+
+        inside = dates & self.extent
+        return list(cover(inside, *steps)) if inside else []
 
 
 def _dated_children(parent: str) -> list[Child]:

@@ -1,79 +1,66 @@
-"""A page's list, whole, as a file."""
+"""A page's whole list, or its chart, as a file."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from flask import Blueprint, Response, abort
 
 import gcounter
-from gcounter import Child, Counter
 
 from . import files
-from .addresses import View, requested_name
-from .aggregates.cards import in_use, matching_aggregates
+from .addresses import choice
+from .cards import in_use, matching_aggregates, without_partial_counts
+from .counters import figure_of
 from .limits import in_time
-from .nodes import Node, figure_of, in_order
-from .search import search
+from .nodes import Node
 from .states import States
 from .tables import Figure
+from .timelines import Timeline
+from .views import AGGREGATE, COUNTER, requested_node
 
-COLUMNS = "name", "count", "has_children"
 MOST_FAMILIES = 2000  # On the overview, each takes a read of its own.
 _FAMILIES_AT_ONCE = 50
 
 download_routes = Blueprint("downloads", __name__)
 
 
-@download_routes.get("/download/")
-@download_routes.get("/download/<path:path>")
-def children(path: str = "") -> Response:
-    view = View.from_request(requested_name(path))
-    title = view.name.text
-    if files.asks_for_dates():
-        timeline = in_time(lambda: Node.read(view, 1).read_timeline())()
-        return files.download_timeline(title, timeline)
+@download_routes.get("/download/", defaults=COUNTER)
+@download_routes.get("/download/<path:path>", defaults=COUNTER)
+@download_routes.get("/download/aggregates/", defaults=AGGREGATE)
+@download_routes.get("/download/aggregates/<path:path>", defaults=AGGREGATE)
+def file(is_aggregate: bool, path: str = "") -> Response:
+    node = requested_node(path, is_aggregate)
+    in_time(gcounter.backlog)()  # A file may take long, but an outage must not.
+    title = " ".join([node.view.name, *node.view.path, *node.view.filters])
+    if choice("of", ("chart", "dates")):
+        chart = node.read_chart()
+        form = chart or Timeline
+        rows = [reading.cells for reading in chart.readings] if chart else []
+        return files.download(title, form.noun, form.columns, rows)
     if not title:
-        return files.download(title, "children", (*COLUMNS, "aggregate"), _overview(view))
-    rows = [(child.name, child.count or None, child.has_children) for child in _listed(view)]
-    return files.download(title, "children", COLUMNS, rows)
+        return files.download(title, node.plural, (*node.columns, "aggregate"), _overview(node))
+    return files.download(title, node.plural, node.columns, (row.cells for row in node.read_file()))
 
 
-def _overview(view: View) -> Iterator[tuple[str, Figure, bool, str | None]]:
+def _overview(root: Node) -> Iterator[Sequence[object]]:
     """A row for each card. That of an aggregate ends with its title."""
-    listed = list(_listed(view))
     states = States.read()
-    ready = [child for child in listed if not states.of_counter(child.name).is_building]
-    figures = {child.name: child.count or None for child in ready} | _card_figures(ready)
-    for child in listed:
-        yield child.name, figures.get(child.name), child.has_children, None
-    for top, result in in_use(matching_aggregates(view.prefix)).items():
+    rows = without_partial_counts(root.read_file(), states)
+    names = (row.view.name for row in rows if row.figure is None)
+    ready = [name for name in names if not states.of_counter(name).is_building]
+    figures = _card_figures([name for name in ready if not gcounter.parent_of(name)])
+    for row in rows:
+        yield row.view.name, figures.get(row.view.name, row.figure), row.has_children, None
+    for top, result in in_use(matching_aggregates(root.view.prefix)).items():
         yield top.definition.name, result, bool(top.levels), top.definition.title
 
 
-def refuse_if_too_long(name: str) -> None:
-    """The first step of a file, and the only one that has to end within seconds."""
-    if in_time(Counter.children)(name, limit=1).total > files.MOST_ROWS:
-        abort(400, f"A file holds at most {files.MOST_ROWS:,} children. Page through the JSON API.")
-
-
-def _listed(view: View) -> Iterable[Child]:
-    refuse_if_too_long(view.name.text)
-    order = view.order or "count"
-    if not view.is_search:
-        return Counter.iter_children(view.name.text, order=order)
-    matches = search(view.name, view.prefix, most=files.MOST_ROWS)
-    if matches.cut:
-        abort(400, f"A file can cover {files.MOST_ROWS:,} counters. Search from further down.")
-    return in_order(matches.found, order)
-
-
-def _card_figures(listed: list[Child]) -> dict[str, Figure]:
-    """What the overview shows for the top-level names that have no count of their own."""
-    names = [each.name for each in listed if not each.count and not gcounter.parent_of(each.name)]
+def _card_figures(names: list[str]) -> dict[str, Figure]:
+    """What the overview shows for top-level names that have no count of their own."""
     if len(names) > MOST_FAMILIES:
         abort(400, f"A file holds at most {MOST_FAMILIES:,} top-level prefixes. Search first.")
     figures: dict[str, Figure] = {}
     for start in range(0, len(names), _FAMILIES_AT_ONCE):
         some = names[start : start + _FAMILIES_AT_ONCE]
-        reads = {name: Counter.children_async(name, limit=1) for name in some}
+        reads = {name: gcounter.Counter.children_async(name, limit=1) for name in some}
         figures |= {name: figure_of(read.result()) for name, read in reads.items()}
     return figures

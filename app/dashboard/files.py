@@ -6,14 +6,18 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import quote
 
-from flask import Response
+from flask import Response, abort
 from werkzeug.utils import secure_filename
 
 from ..spreadsheets import write_csv
 from .addresses import choice
-from .timelines import Timeline
 
 MOST_ROWS = 200_000
+
+
+def refuse_if_too_long(rows: int) -> None:
+    if rows > MOST_ROWS:
+        abort(400, f"A file holds at most {MOST_ROWS:,} rows. Page through the JSON API.")
 
 
 def json_response(body: dict[str, Any], status: int = 200) -> Response:
@@ -43,17 +47,6 @@ def download(
         records = [dict(zip(columns, row, strict=True)) for row in rows]
         return as_attachment(json_response({"name": title, noun: records}), title, "json")
     return as_attachment(csv_response(columns, rows, for_excel=True), title, "csv")
-
-
-def asks_for_dates() -> bool:
-    """Whether the file is to hold a page's chart, rather than its list."""
-    return choice("of", ("dates",)) is not None
-
-
-def download_timeline(title: str, timeline: Timeline | None) -> Response:
-    figures = timeline.figures if timeline else {}
-    rows = ((str(part.first), str(part.last), figure) for part, figure in figures.items())
-    return download(title, "dates", ("first", "last", "result"), rows)
 
 
 def as_attachment(response: Response, title: str, extension: str) -> Response:

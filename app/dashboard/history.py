@@ -40,6 +40,7 @@ def history_chart(period: Period, points: Sequence[gcounter.Point]) -> LineChart
             f"{point.time:{span.point_format}}",
             point.value,
             tick=f"{point.time:{span.tick_format}}" if span.is_tick(point.time) else "",
+            cells=(point.time.isoformat(), point.value),
         )
         for point in points
     ]

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import ParamSpec, TypeVar
 
 import gcounter
@@ -10,6 +11,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 SECONDS = 4.0
+_SCAN_FACTOR = 6
 
 
 def in_time(function: Callable[P, T]) -> Callable[P, T]:
@@ -21,3 +23,8 @@ def in_time(function: Callable[P, T]) -> Callable[P, T]:
             return function(*args, **kwargs)
 
     return limited
+
+
+def time_to_scan() -> AbstractContextManager[None]:
+    """A longer limit, for reads that grow with the data. Make a call `in_time` before them."""
+    return gcounter.time_limit(_SCAN_FACTOR * SECONDS)

@@ -18,6 +18,7 @@ from flask import Response, request
 import gcounter
 
 from ..site import site
+from .limits import in_time
 from .rendering import render
 from .sharing import SharedReads
 
@@ -82,7 +83,7 @@ def _moment() -> float:
 
 
 def _read_backlog(name: str, moment: float) -> gcounter.Backlog:
-    return _backlogs.get((name, moment), lambda: gcounter.backlog(name))
+    return _backlogs.get((name, moment), lambda: in_time(gcounter.backlog)(name))
 
 
 def age_in_seconds(backlog: gcounter.Backlog) -> int:

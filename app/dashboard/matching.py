@@ -7,38 +7,70 @@ import gcounter
 
 # Slugs keep the accents of Greek and Cyrillic, which people leave out when they search.
 _ACCENT = re.compile("[\u0300-\u036f]")
+_DATE = re.compile(r"([0-9]{4})[-/.:]0?([0-9]{1,2})(?:[-/.:]0?([0-9]{1,2}))?[-/.:]?")
+
+Words = tuple[str, ...]
 
 
 class Search:
-    """Typed text. It matches where each of its words starts a word, in any order."""
+    """Typed text. It matches where each of its words starts a word, in any order.
+
+    Text that is a date matches that date, and no other arrangement of its numbers.
+    """
 
     def __init__(self, typed: str) -> None:
         self.typed = typed.strip()
         self._words = _words(typed)
+        self._variants = {self._words, _with_initials_joined(self._words)}
+        self._date = _date_pattern(self.typed)
+
+    @property
+    def is_date(self) -> bool:
+        return self._date is not None
 
     def matches(self, text: str, context: str = "") -> bool:
         """Some of the words may be in `context` instead, as a city's region is."""
+        if self._date:
+            found = self._date.finditer(f"{context}:{text}")
+            return any(each.end() > len(context) for each in found)
         if not self._words:
             return self.typed in text
         words = _words(text)
         if _is_among("".join(self._words), words):  # "D.C." for "dc".
             return True
-        others = [word for word in self._words if not _is_among(word, words)]
-        return len(others) < len(self._words) and all(
-            _is_among(word, _words(context)) for word in others
-        )
+        for typed in self._variants:
+            others = [word for word in typed if not _is_among(word, words)]
+            if len(others) < len(typed) and all(_is_among(w, _words(context)) for w in others):
+                return True
+        return False
 
     def spells(self, text: str) -> bool:
         """Whether it is the whole of the text."""
         return "".join(self._words) == "".join(_words(text))
 
 
-def _words(text: str) -> list[str]:
-    plain = _ACCENT.sub("", unicodedata.normalize("NFD", gcounter.slugify(text)))
-    return [word for word in unicodedata.normalize("NFC", plain).split("-") if word]
+def _date_pattern(typed: str) -> re.Pattern[str] | None:
+    """A date's numbers match whole and in order, with or without their zeros and separators."""
+    if not (date := _DATE.fullmatch(typed)):
+        return None
+    year, month, day = date.groups()
+    numbers = "".join(rf"(?:\D0?{n}(?!\d)|{n.zfill(2)})" for n in (month, day) if n)
+    return re.compile(rf"(?<!\d){year}{numbers}")
 
 
-def _is_among(typed: str, words: list[str]) -> bool:
+def _with_initials_joined(words: Words) -> Words:
+    """As in "washington dc", for "Washington, D.C."."""
+    return tuple(re.sub(r"(?<=\b\w) (?=\w\b)", "", " ".join(words)).split())
+
+
+def _words(text: str) -> Words:
+    plain = gcounter.slugify(text)
+    if not plain.isascii():
+        plain = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFD", plain)))
+    return tuple(filter(None, plain.split("-")))
+
+
+def _is_among(typed: str, words: Words) -> bool:
     joined = "".join(words)
     if typed not in joined:
         return False

@@ -4,17 +4,11 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
-from urllib.parse import quote
 
 import gcounter
 
-from .rendering import url_for
-from .tables import html_id
+from .addresses import View
 
-# Browsers and servers rewrite a path that has "/", "." or a control character as a part of a name,
-# so such names travel in the query string.
-_UNFIT_FOR_PATH = re.compile(r"[/\x00-\x1f\x7f]|^\.{1,2}$")
 _LONGEST_BYTES = 1000
 _INVISIBLE = re.compile(r"[\x00-\x1f\x7f-\x9f]|^\s|\s$")
 _TYPED_DATE = re.compile(r"\d{1,4}([-/.: ]\d\d?){0,2}")
@@ -52,35 +46,18 @@ class Name:
         """The name as a string literal of both Python and JavaScript."""
         return json.dumps(self.text, ensure_ascii=False)
 
-    @property
-    def quoted(self) -> str:
-        """The name for a hidden field, in which a browser would rewrite line breaks."""
-        return quote(self.text, safe=":")
-
-    @property
-    def html_id(self) -> str:
-        return html_id(self.text)
-
     def label_below(self, top: "Name") -> str:
         """The way from an ancestor to this name."""
         way = [Name(text).label for text in gcounter.lineage(self.text, top.text)][:-1]
         return " › ".join(reversed(way))
 
-    def url(self, **query: Any) -> str:
-        if not self.text:
-            return url_for("gcounter.dashboard.overview", **query)
-        return url_with_name("gcounter.dashboard.node", self.text, **query)
-
-    def api_url(self, **query: Any) -> str:
-        return url_with_name("gcounter.api.counter", self.text, **query)
-
-    def download_url(self, **query: Any) -> str:
-        return url_with_name("gcounter.downloads.children", self.text, **query)
+    def url(self) -> str:
+        return View(self.text).url()
 
     def find(self, typed: str) -> "Name | None":
         """The existing name that `typed` stands for: one below this name, or else a full one."""
         prefixes = [f"{self.text}:", ""] if self.text else [""]
-        spelled = dict.fromkeys([*spellings(typed), *spellings(typed.rstrip(":/ "))])
+        spelled = dict.fromkeys([*_spellings(typed), *_spellings(typed.rstrip(":/ "))])
         if _TYPED_DATE.fullmatch(typed.strip()):
             spelled[":".join(part.zfill(2) for part in re.findall(r"\d+", typed))] = None
         for text in (prefix + spelling for prefix in prefixes for spelling in spelled):
@@ -93,14 +70,7 @@ class Name:
         return None
 
 
-def url_with_name(endpoint: str, name: str, **query: Any) -> str:
-    """The address of a route that takes a name in its `path`, or else as `?name=`."""
-    if _UNFIT_FOR_PATH.search(name):
-        return url_for(endpoint, name=name, **query)
-    return url_for(endpoint, path=name or None, **query)
-
-
-def spellings(typed: str) -> Iterator[str]:
+def _spellings(typed: str) -> Iterator[str]:
     """The names that typed text may stand for, likeliest first.
 
     Later segments are values, so they become slugs. The first is a template's own text, which may

@@ -1,183 +1,294 @@
-"""One node of the tree, read and arranged for a page."""
+"""A counter or a group, as pages show it: its figure, its chart and the list below it.
 
+`Node` pages, searches and downloads a list. Its two subclasses only say how to read one. What they
+hand to a template holds plain values, so that no template makes an RPC.
+"""
+
+import abc
 import dataclasses
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import ClassVar, NamedTuple
+
+from flask import abort
 
 import gcounter
-from gcounter import Child, Counter
+from gcounter import Matches
 
+from . import files
 from .addresses import View
-from .charts import LineChart
-from .dated_names import DatedCounters, are_dates
-from .history import history_chart
-from .names import Name
-from .search import Matches, search
-from .tables import Figure, Paging, Row, Table
-from .timelines import PAGE_BARS, Timeline
+from .charts import Chart
+from .matching import Search
+from .states import States
+from .tables import ROWS, Figure, Paging
+from .timelines import Dated, Timeline
 
-
-def figure_of(top: gcounter.Page) -> Figure:
-    """A name's main number, from the first page of its children by count.
-
-    A name that is only a prefix, such as `loc`, stands for the sum of its children. If those are
-    only prefixes too, there is nothing to add up.
-    """
-    if top.count or not top.total:
-        return top.count
-    return top.sum if top.sum or any(child.count for child in top.items) else None
-
-
-def in_order(children: Iterable[Child], order: gcounter.Order) -> list[Child]:
-    return sorted(children, key=lambda child: (order == "count" and -child.count, child.name))
+MOST_SCANNED = 100_000
+MOST_MATCHES = 500
 
 
 @dataclass(frozen=True)
-class Node:
-    """A name with some of its children. Its properties make no RPC, so templates may use them."""
+class Row:
+    """One line of a list."""
 
     view: View
-    top: gcounter.Page  # The first children by count, and the name's own figures.
-    order: gcounter.Order
-    listed: list[Child]
+    """Where it leads."""
+    label: str
+    figure: Figure
+    has_children: bool = False
+    detail: str = ""
+    """Small print after the label."""
+    is_unset: bool = False
+    """The label stands in for a missing value."""
+    running_total: Figure = None
+    cells: Sequence[object] = ()
+    """Its row in a file."""
+
+
+class Link(NamedTuple):
+    """Some text, and the page that it leads to."""
+
+    label: str
+    view: View
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A page of the rows below a node, or of those that match its search."""
+
+    view: View
+    order: str
+    rows: list[Row]
     paging: Paging
-    matches: Matches[Child] | None = None
+    whole: Figure = None
+    """What the rows are shares of, if anything."""
+    scanned: int = 0
+    """About how many rows were read beyond those of the page."""
+    are_deeper: bool = False
+    """Nothing matched one level down, so the matches are from further down."""
+    warning: str = ""
+    """What a search has left out."""
+    near_miss: Link | None = None
+    refusal: str = ""
+    """Why there can be no list."""
 
-    @classmethod
-    def read(cls, view: View, limit: int) -> "Node":
-        """The page of children or matches that the view asks for. Dates go in order of name."""
+    @property
+    def has_shares(self) -> bool:
+        """A sum that other rows take away from is no part of a whole."""
+        whole = self.whole
+        return bool(whole and all(0 <= (row.figure or 0) <= whole for row in self.rows))
+
+    def share(self, figure: Figure) -> float | None:
+        return float(figure / self.whole) if figure and self.whole else None
+
+    @property
+    def bars(self) -> list[tuple[Row, float]]:
+        """Each row, with the length of its bar as a percentage of the longest."""
+        sizes = [abs(Fraction(row.figure or 0)) for row in self.rows]
+        longest = max(sizes, default=0) or 1
+        lengths = (round(float(100 * size / longest), 2) for size in sizes)
+        return list(zip(self.rows, lengths, strict=True))
+
+
+class Stat(NamedTuple):
+    """A figure at the top of a page."""
+
+    id: str
+    title: str
+    value: Figure | str
+    detail: str = ""
+
+
+class Heading(NamedTuple):
+    """What a page says of itself, even while its figures are not ready."""
+
+    title: str
+    crumbs: list[Link]
+    """From the top level down to the node itself."""
+    about: str = ""
+    filters: Sequence[Link] = ()
+    """Each leads to the same page without that filter."""
+
+
+@dataclass(kw_only=True)
+class Report:
+    """Everything on a node's page below its heading."""
+
+    stats: list[Stat]
+    """The first is the node's own figure."""
+    chart: Chart | None
+    dated: Dated | None
+    hint: str = ""
+    """Why a figure or the chart is missing."""
+    listing: Listing | None
+    list_title: str
+    list_choices: list[Link] = field(default_factory=list)
+    """The dimensions that the list can be by."""
+    list_hint: str = ""
+    legend: tuple[str, str]
+    order_labels: tuple[str, str]
+    nouns: tuple[str, str]
+    remainder: int = 0
+    snippets: dict[str, str]
+    api_url: str
+    scanned: int
+
+
+class Summary(NamedTuple):
+    """A node's figure and first rows, for a card."""
+
+    view: View
+    label: str
+    figure: Figure
+    listing: Listing
+    more: str
+    """The words of the link to the whole list, with `{}` for its length."""
+    about: str = ""
+    chart: Chart | None = None
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(self.listing.rows)
+
+
+class Node(abc.ABC):
+    """Reads what one view shows. `size` is the number of rows on a page."""
+
+    columns: Sequence[str]
+    """Those of a file of its rows."""
+    plural: ClassVar[str]
+
+    def __init__(self, view: View, size: int = ROWS) -> None:
+        self.view, self.size = view, size
+
+    # What counters and groups each do in their own way
+
+    @abc.abstractmethod
+    def read_heading(self) -> Heading: ...
+
+    @abc.abstractmethod
+    def read_report(self) -> Report: ...
+
+    @abc.abstractmethod
+    def read_summary(self, *, with_chart: bool = False) -> Summary: ...
+
+    @abc.abstractmethod
+    def read_chart(self) -> Chart | None: ...
+
+    @abc.abstractmethod
+    def select_states(self, states: States) -> States:
+        """Those that bear on its figures."""
+
+    @property
+    @abc.abstractmethod
+    def order(self) -> str:
+        """The view's order, or the one that suits the list."""
+
+    @property
+    @abc.abstractmethod
+    def whole(self) -> Figure:
+        """What the rows are shares of."""
+
+    @abc.abstractmethod
+    def read_page(self) -> tuple[list[Row], int, str | None]:
+        """The rows after the view's cursor, the length of the list, and the next bookmark."""
+
+    @abc.abstractmethod
+    def locate(self) -> gcounter.Location:
+        """Where the view's cursor stands."""
+
+    @abc.abstractmethod
+    def read_all(self) -> list[Row]:
+        """The whole list, unless it is too long for a file."""
+
+    @abc.abstractmethod
+    def scan(self, wanted: Search, *, deep: bool, limit: int, scan_limit: int) -> Matches[Row]:
+        """The rows that match, one level down or at any depth."""
+
+    @abc.abstractmethod
+    def spelled(self) -> Link | None:
+        """The existing node whose exact name or value is in the search box."""
+
+    @property
+    def is_read_whole(self) -> bool:
+        """Whether the list is paged by offset, as no cursor can follow it."""
+        return bool(self.view.offset)
+
+    # What they share
+
+    def read_listing(self) -> Listing:
+        view = self.view
         if view.is_search:
-            return cls._read_matches(view, limit)
-        is_top = view.order != "name" and not view.cursor
-        top = Counter.children(view.name.text, limit=limit if is_top else 1)
-        order = view.order or ("name" if is_top and are_dates(top.items) else "count")
-        page = top
-        if order == "name" or view.cursor:
-            page = Counter.children(view.name.text, order=order, limit=limit, cursor=view.cursor)
-        return cls(view, top, order, page.items, _paging(view, page, order, limit))
+            return self._read_matches()
+        if self.is_read_whole:
+            rows = self.read_all()
+            return self._page_of(rows, scanned=len(rows))
+        rows, total, bookmark = self.read_page()
+        paging = Paging(0, total, next_url=bookmark and view.url(order=self.order, cursor=bookmark))
+        if view.cursor:
+            offset, previous = self.locate()
+            first_url = view.first_url() if previous else None
+            paging = Paging(offset, total, first_url, view.url(cursor=previous), paging.next_url)
+        return Listing(view, self.order, rows, paging, self.whole)
 
-    @classmethod
-    def summary(cls, view: View, limit: int) -> "Node":
-        """The largest children: by date, if they are dates and none is left out.
-
-        If no child has a figure, the first counters further down take their place.
-        """
-        top = Counter.children(view.name.text, limit=limit)
-        listed = top.items
-        if figure_of(top) is None:
-            below = Counter.descendants(view.name.text, limit=limit)
-            listed = [Child(name, count, False) for name, count in below.items()]
-        elif are_dates(listed) and top.total <= limit:
-            listed = in_order(listed, "name")
-        return cls(view, top, "count", listed, Paging(total=top.total))
-
-    @classmethod
-    def leaf(cls, view: View, count: int) -> "Node":
-        top = gcounter.Page(items=[], cursor=None, bookmark=None, total=0, sum=0, count=count)
-        return cls(view, top, "count", [], Paging(total=0))
-
-    @classmethod
-    def _read_matches(cls, view: View, limit: int) -> "Node":
-        top = Counter.children(view.name.text, limit=1)
-        matches = search(view.name, view.prefix)
-        order = view.order or ("name" if are_dates(matches.found) else "count")
-        listed = in_order(matches.found, order)[view.offset : view.offset + limit]
-        paging = Paging.by_offset(
-            view.offset, limit, len(matches.found), lambda offset: view.url(offset=offset)
-        )
-        return cls(view, top, order, listed, paging, matches)
-
-    @property
-    def name(self) -> Name:
-        return self.view.name
-
-    @property
-    def scanned(self) -> int:
-        return self.matches.scanned if self.matches else 0
-
-    @property
-    def lists_dates(self) -> bool:
-        return are_dates(self.listed)
-
-    @property
-    def has_children(self) -> bool:
-        return self.top.total > 0
-
-    @property
-    def is_family(self) -> bool:
-        """Whether the name is only a prefix."""
-        return self.top.count == 0 and self.has_children
-
-    @property
-    def figure(self) -> Figure:
-        return figure_of(self.top)
-
-    @property
-    def children_sum(self) -> Figure:
-        return figure_of(dataclasses.replace(self.top, count=0))
-
-    @property
-    def remainder(self) -> int:
-        """How much of the name's count is in none of its children."""
-        has_parts = self.has_children and not self.is_family and self.children_sum is not None
-        return max(self.top.count - self.top.sum, 0) if has_parts else 0
-
-    @property
-    def table(self) -> Table:
-        return Table([self._row(child) for child in self.listed], self.paging)
-
-    def share(self, count: int) -> float | None:
-        # With a repeated property the children can add up to more than their parent.
-        whole = max(self.top.count, self.top.sum)
-        return count / whole if 0 < count <= whole else None
-
-    @property
-    def python(self) -> str:
-        """The line of Python that reads the figure, or if there is none, what is below."""
-        if self.figure is None:
-            return f"gcounter.Counter.descendants({self.name.literal})"
-        if self.is_family:
-            return f"gcounter.Counter.children({self.name.literal}).sum"
-        return f"gcounter.Counter.get_count({self.name.literal})"
-
-    def find_near_miss(self) -> Name | None:
-        """If there is nothing to list, the name that was probably meant: `loc:us` for `loc:US`."""
-        if self.matches:
-            return None if self.matches.found else self.name.find(self.view.prefix)
-        is_unknown = self.name.text and not self.figure and not self.has_children
-        return Name("").find(self.name.text) if is_unknown else None
-
-    def read_timeline(self, bars: int = PAGE_BARS) -> Timeline | None:
-        """The children over their dates, if that is what they are."""
-        counters = DatedCounters.find(self.name.text) if are_dates(self.top.items) else None
-        return Timeline.read(counters, self.view.dates, bars) if counters else None
-
-    def read_chart(self) -> LineChart | None:
-        if self.figure is None:
+    def find(self) -> View | None:
+        """The one node that the text in the search box stands for, if there is only one."""
+        if not self.view.is_search:
             return None
-        period = self.view.period or "minute"
-        of: Literal["sum", "count"] = "sum" if self.is_family else "count"
-        return history_chart(period, Counter.history(self.name.text, period, of=of))
+        if spelled := self.spelled():
+            return spelled.view
+        matches, _ = self._search(MOST_MATCHES, MOST_SCANNED)
+        wanted = Search(self.view.prefix)
+        best = [row for row in matches.items if wanted.spells(row.label.rpartition("›")[2])]
+        best = best or matches.items
+        is_sure = len(best) == 1 and matches.is_complete and not matches.has_more
+        return best[0].view if is_sure else None
 
-    def _row(self, child: Child) -> Row:
-        name = Name(child.name)
-        is_child = name.parent == self.name
-        return Row(
-            key=name.text,
-            label=name.label_below(self.name),
-            figure=child.count or None,  # A name at 0 is listed only for what is below it.
-            url=self.view.link(name),
-            has_children=child.has_children,
-            share=self.share(child.count) if is_child else None,
-            is_unset=is_child and not name.segment,
+    def read_file(self) -> list[Row]:
+        """All the rows of the list or the search. A file is refused, and never cut."""
+        if not self.view.is_search:
+            return self.read_all()
+        matches, _ = self._search(files.MOST_ROWS, files.MOST_ROWS)
+        if not matches.is_complete:
+            abort(400, f"A file can cover {files.MOST_ROWS:,} names. Search from further down.")
+        return matches.items
+
+    def _search(self, limit: int, scan_limit: int) -> tuple[Matches[Row], bool]:
+        """The matches one level down, or else those further down, and which of the two."""
+        wanted = Search(self.view.prefix)
+        near = self.scan(wanted, deep=False, limit=limit, scan_limit=scan_limit)
+        if near.items or not near.is_complete:
+            return near, False
+        deep = self.scan(wanted, deep=True, limit=limit, scan_limit=scan_limit)
+        return dataclasses.replace(deep, scanned=near.scanned + deep.scanned), bool(deep.items)
+
+    def _read_matches(self) -> Listing:
+        matches, are_deeper = self._search(MOST_MATCHES, MOST_SCANNED)
+        warning = ""
+        if not matches.is_complete:
+            warning = (
+                f"This search stopped after {MOST_SCANNED:,} names. "
+                "Search from a page further down, or type an exact name and press Enter."
+            )
+        elif matches.has_more:
+            warning = f"These are only {MOST_MATCHES:,} of the matches. Type more, or download all."
+        return dataclasses.replace(
+            self._page_of(matches.items, scanned=matches.scanned),
+            whole=None if are_deeper else self.whole,
+            are_deeper=are_deeper,
+            warning=warning,
+            near_miss=None if matches.items and not warning else self.spelled(),
         )
 
+    def _page_of(self, rows: list[Row], scanned: int) -> Listing:
+        view, start = self.view, self.view.offset
+        paging = Paging.by_offset(start, self.size, len(rows), lambda at: view.url(offset=at))
+        return Listing(view, self.order, rows[start:][: self.size], paging, self.whole, scanned)
 
-def _paging(view: View, page: gcounter.Page, order: gcounter.Order, limit: int) -> Paging:
-    next_url = page.bookmark and view.url(order=order, cursor=page.bookmark)
-    if not view.cursor:
-        return Paging(total=page.total, next_url=next_url)
-    offset, previous = Counter.locate(view.name.text, view.cursor, order=order, limit=limit)
-    first_url = view.first_url() if previous else None
-    return Paging(offset, page.total, first_url, view.url(cursor=previous), next_url)
+
+def peak_stats(chart: Chart | None, superlative: str = "Busiest") -> Iterable[Stat]:
+    if isinstance(chart, Timeline) and (peaks := chart.peaks):
+        others = len(peaks) - 1
+        detail = f" and {others:,} other{'s' * (others > 1)}" if others else ""
+        yield Stat("peak", f"{superlative} {chart.step}", peaks[0].value, peaks[0].label + detail)

@@ -1,19 +1,21 @@
-"""Figures over the dates that they are grouped by, whether by a `Day` or by a name's template."""
+"""The range of dates that governs a page, and the chart of its figures over those dates."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import date
+import abc
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, timedelta
 from itertools import islice
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, get_args
 
 from gcounter import DateRange
 
 from .charts import BarChart, Reading
 from .tables import Figure
 
-Step = Literal["day", "month", "year"]
+Step = Literal["hour", "day", "week", "month", "year"]
 
-STEPS: tuple[Step, ...] = "day", "month", "year"
+STEPS: tuple[Step, ...] = get_args(Step)
+ALL_TIME = DateRange(date.min, date.max)
 MOST_BARS = 2000
 PAGE_BARS = 366
 """Unless a step is asked for, it is the shortest that needs no more bars than this."""
@@ -21,108 +23,226 @@ CARD_BARS = 92
 _TICKS = 6
 
 
-def label(part: DateRange, step: Step) -> str:
-    """Words for one part, such as "Mar 2026", or "15 Mar 2026 to 31 Mar 2026" if it is cut."""
-    if part != DateRange.around(part.first, step):
-        return in_words(part)
-    return f"{part.first:%a} {_words(part.first)}" if step == "day" else _words(part.first, step)
+class Preset(NamedTuple):
+    """A range that moves on with the calendar."""
+
+    label: str
+    on: Callable[[date], DateRange]
 
 
-def in_words(dates: DateRange) -> str:
-    return " to ".join(dict.fromkeys(map(_words, (dates.first, dates.last))))
-
-
-def _words(day: date, step: Step = "day") -> str:
-    return " ".join([str(day.day), f"{day:%b}", str(day.year)][STEPS.index(step) :])
-
-
-ALL_TIME = DateRange(date.min, date.max)
+PRESETS = {
+    "7d": Preset("Last 7 days", lambda today: DateRange(today - timedelta(6), today)),
+    "30d": Preset("Last 30 days", lambda today: DateRange(today - timedelta(29), today)),
+    "month": Preset("This month", lambda today: DateRange.around(today, "month")),
+    "year": Preset("This year", lambda today: DateRange.around(today, "year")),
+}
 
 
 class DateChoice(NamedTuple):
-    """What the viewer has picked. The rest is chosen to suit the data."""
+    """What the viewer has picked. The fields are named as in the address."""
 
     first: date | None = None
     last: date | None = None
+    range: str | None = None
+    """One of `PRESETS`."""
     step: Step | None = None
+
+    @property
+    def has_range(self) -> bool:
+        return bool(self.first or self.last or self.range)
 
 
 ALL_DATES = DateChoice()
 
 
-class Dated(Protocol):
-    """Something that has a figure for each date."""
-
-    extent: DateRange
-    """From its first date to its last."""
-    limits: DateRange
-    """The dates that it could have: all of them, or those of one year or month."""
-    steps: Sequence[Step]
-    """Those that it can be charted by, shortest first."""
-    zone: str
-
-    def grain(self, step: Step) -> Step:
-        """The shortest periods that a bar of this step can be made up from."""
-
-    def read(self, parts: Sequence[DateRange], step: Step) -> tuple[list[Figure], Figure]:
-        """The figure of each part, and that of them all. The parts are in order, with no gaps."""
+def in_words(dates: DateRange, step: Step = "day") -> str:
+    """Such as "15 Mar 2026 to 31 Mar 2026", or "Mar 2026" for the whole of one step."""
+    first, last = (_words(end) for end in (dates.first, dates.last))
+    if step == "week" and _as_date(dates.last) - _as_date(dates.first) == timedelta(6):
+        return f"Week of {first}"
+    if step in ("month", "year") and dates == DateRange.around(dates.first, step):
+        return _words(dates.first, step)
+    if (dates.first == date.min) != (dates.last == date.max):
+        return f"Up to {last}" if dates.first == date.min else f"From {first}"
+    return first if first == last else f"{first} to {last}"
 
 
-@dataclass(frozen=True)
-class Timeline:
-    """A range of dates, with a figure for each step in it."""
+def _words(moment: date, step: Step = "day") -> str:
+    skipped = {"month": 1, "year": 2}.get(step, 0)
+    day = " ".join([str(moment.day), f"{moment:%b}", str(moment.year)][skipped:])
+    return f"{day}, {moment:%H}:00" if isinstance(moment, datetime) else day
 
-    steps: Sequence[Step]
+
+def _as_date(moment: date) -> date:
+    return date(moment.year, moment.month, moment.day)
+
+
+class Timeline(BarChart):
+    """A bar for each step of a range of dates."""
+
+    noun, columns = "dates", ("first", "last", "result")
     step: Step
-    figures: dict[DateRange, Figure]
-    total: Figure
-    zone: str
-    is_cut: bool  # The range that was asked for has too many steps, so it starts later.
-
-    @classmethod
-    def read(cls, source: Dated, choice: DateChoice, bars: int = PAGE_BARS) -> "Timeline":
-        steps = [step for step in source.steps if step == choice.step] or source.steps
-        step = _fitting(steps, _wanted(choice, source.extent), bars)
-        wanted = _wanted(choice, source.extent.widened(step)) & source.limits or source.extent
-        latest = list(
-            islice(wanted.widened(source.grain(step)).split(step, reverse=True), MOST_BARS + 1)
-        )
-        parts = latest[:MOST_BARS][::-1]
-        figures, total = source.read(parts, step)
-        by_part = dict(zip(parts, figures, strict=True))
-        return cls(source.steps, step, by_part, total, source.zone, len(latest) > MOST_BARS)
+    is_cut: bool
+    """The range has too many steps, so the chart starts later."""
 
     @property
-    def dates(self) -> DateRange:
-        return DateRange(min(self.figures).first, max(self.figures).last)
-
-    @property
-    def peaks(self) -> list[DateRange]:
-        """The parts with the largest figure. None, if there is nothing in the range."""
-        known = [figure for figure in self.figures.values() if figure is not None]
+    def peaks(self) -> list[Reading]:
+        """The bars with the largest figure. None, if there is nothing in the range."""
+        known = [each.value for each in self.readings if each.value is not None]
         highest = max(known, default=None)
-        return [part for part, figure in self.figures.items() if any(known) and figure == highest]
+        return [each for each in self.readings if any(known) and each.value == highest]
 
-    def label(self, part: DateRange) -> str:
-        return label(part, self.step)
+
+@dataclass(kw_only=True)
+class Dated(abc.ABC):
+    """Counters or groups that have a figure for each date, under the viewer's choice of dates."""
+
+    choice: DateChoice
+    periods: Sequence[Step]
+    """The steps that the stored figures add up to, shortest first."""
+    limits: DateRange | None
+    """The page's own period, such as one year. None for the group whose date is unset."""
+    today: date = field(default_factory=lambda: datetime.now(UTC).date())
+    zone: str = ""
+    week_starts: Literal["monday", "sunday"] = "monday"
+    is_repeated: bool = False
+    """Then an entity may be in several periods, so a bar cannot be cut to the range."""
+
+    @abc.abstractmethod
+    def read_extent(self) -> DateRange | None:
+        """From the first date that has anything to the last."""
+
+    @abc.abstractmethod
+    def read_series(self, parts: Sequence[DateRange], step: Step) -> Sequence[Figure]:
+        """The figure of each part of a range that has been split by `step`."""
+
+    def show(self, figure: Figure) -> Figure:
+        """A figure as a page rounds it."""
+        return figure
+
+    # The range
 
     @property
-    def chart(self) -> BarChart:
-        every = -(-len(self.figures) // _TICKS)
-        readings = [
-            Reading(self.label(part), figure, "" if i % every else _words(part.first, self.step))
-            for i, (part, figure) in enumerate(self.figures.items())
+    def asked(self) -> DateRange:
+        first, last, preset, _ = self.choice
+        if preset:
+            return PRESETS[preset].on(self.today)
+        return DateRange(first or date.min, last or date.max)
+
+    @property
+    def whole_periods(self) -> DateRange:
+        """The range that was asked for, widened to the shortest periods that are stored."""
+        shortest = self.periods[0]
+        return self.asked if shortest == "hour" else self.asked.widened(shortest, self.week_starts)
+
+    @property
+    def dates(self) -> DateRange | None:
+        """What the page's figures are of. None if the range lies outside the page's period."""
+        return self.limits and self.part_of(self.limits)
+
+    def part_of(self, period: DateRange) -> DateRange | None:
+        return period & self.whole_periods
+
+    @property
+    def words(self) -> str:
+        """The real dates, to print beside a figure."""
+        if not self.choice.has_range:
+            return "All dates" if self.limits == ALL_TIME else self._own_words
+        return in_words(self.dates) if self.dates else "None of the chosen dates"
+
+    @property
+    def note(self) -> str:
+        """Why the figures are not of just the dates that were chosen."""
+        chosen = f"You chose {in_words(self.asked).replace('From', 'from').replace('Up', 'up')}"
+        if not self.choice.has_range:
+            return ""
+        if self.limits is None:
+            return f"{chosen}, but nothing on this page has a date."
+        if self.dates is None:
+            return f"{chosen}, which is outside this page's {self._own_words}."
+        if self.dates.in_hours() != self.whole_periods.in_hours():
+            return f"{chosen}. This page has only the part that is in {self._own_words}."
+        if self.whole_periods != self.asked:
+            return f"{chosen}. These figures are kept by {self.periods[0]}, so the range is wider."
+        return ""
+
+    @property
+    def _own_words(self) -> str:
+        if self.limits is None:
+            return "No date"
+        is_year = self.limits == DateRange.around(self.limits.first, "year")
+        return in_words(self.limits, "year" if is_year else "month")
+
+    def cut_words(self, period: DateRange | None) -> str:
+        """The dates that a row's figure is of, if the range covers only a part of its period."""
+        part = period and self.part_of(period)
+        return in_words(part) if part and part != period else ""
+
+    # The chart
+
+    @property
+    def steps(self) -> list[Step]:
+        """Those that divide the page's period."""
+        return [
+            step for step in self.periods if self.limits and self._exceeds(self.limits, step, 1)
         ]
-        return BarChart(readings, phrase=f"by {self.step}, {in_words(self.dates)}", zone=self.zone)
+
+    def read_timeline(self, bars: int = PAGE_BARS) -> Timeline | None:
+        if not (self.dates and self.steps):
+            return None
+        span = self.dates
+        if not (self.choice.range or (self.choice.first and self.choice.last)):
+            extent = self.read_extent()
+            if extent is None:
+                return None
+            span = self._closed(extent)
+        step = self._step_for(span, bars)
+        if step != "hour":  # An open end may as well be that of a whole step.
+            whole = span.widened(step, self.week_starts)
+            bounds = self.limits if self.is_repeated else self.dates
+            span = whole & (bounds or whole) or span
+
+        latest = list(islice(span.split(step, self.week_starts, reverse=True), MOST_BARS + 1))
+        parts = latest[:MOST_BARS][::-1]
+        every = -(-len(parts) // _TICKS)
+        readings = [
+            Reading(
+                _bar_label(part, step),
+                self.show(figure),
+                "" if index % every else _tick(part.first, step),
+                cells=(part.first.isoformat(), part.last.isoformat(), figure),
+            )
+            for index, (part, figure) in enumerate(
+                zip(parts, self.read_series(parts, step), strict=True)
+            )
+        ]
+        phrase = f"by {step}, {in_words(DateRange(parts[0].first, parts[-1].last))}"
+        timeline = Timeline(readings, phrase=phrase, heading=step.capitalize(), zone=self.zone)
+        timeline.step, timeline.is_cut = step, len(latest) > MOST_BARS
+        return timeline
+
+    def _closed(self, extent: DateRange) -> DateRange:
+        """The range, with the first or last date that has anything in place of an open end."""
+        assert self.dates
+        first = self.choice.first or min(_as_date(extent.first), self.dates.last)
+        last = self.choice.last or max(_as_date(extent.last), first)
+        return DateRange(first, last) & self.dates or self.dates
+
+    def _step_for(self, span: DateRange, bars: int) -> Step:
+        if self.choice.step in self.steps:
+            return self.choice.step
+        # Weeks are added up from days, so they take far more reads than months do.
+        steps = [step for step in self.steps if step != "week"] or self.steps
+        return next((step for step in steps if not self._exceeds(span, step, bars)), steps[-1])
+
+    def _exceeds(self, dates: DateRange, step: Step, parts: int) -> bool:
+        return len(list(islice(dates.split(step, self.week_starts), parts + 1))) > parts
 
 
-def _wanted(choice: DateChoice, extent: DateRange) -> DateRange:
-    first = choice.first or min(extent.first, choice.last or date.max)
-    last = choice.last or max(extent.last, first)
-    return DateRange(*sorted([first, last]))
+def _bar_label(part: DateRange, step: Step) -> str:
+    weekday = f"{part.first:%a} " if step in ("hour", "day") else ""
+    return weekday + in_words(part, step)
 
 
-def _fitting(steps: Sequence[Step], dates: DateRange, bars: int) -> Step:
-    """The shortest step that needs no more than so many bars, or else the longest."""
-    fit = (step for step in steps if len(list(islice(dates.split(step), bars + 1))) <= bars)
-    return next(fit, steps[-1])
+def _tick(moment: date, step: Step) -> str:
+    return f"{moment.day} {moment:%b %H}:00" if step == "hour" else _words(moment, step)

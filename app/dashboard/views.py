@@ -1,82 +1,84 @@
-"""The dashboard's pages."""
+"""The overview, the page of a counter or a group, and their search box."""
 
 from typing import Any
-from urllib.parse import unquote
 
-from flask import Blueprint, redirect, request
+from flask import Blueprint, redirect
 from flask.typing import ResponseReturnValue
 
 from ..site import site
-from . import search
-from .addresses import View, requested_name
-from .aggregates.cards import find_aggregate
-from .cards import read_overview
+from .addresses import View
+from .cards import find_aggregate, read_overview
+from .counters import CounterNode
+from .groups import GroupNode
 from .history import PERIODS, current_point
-from .limits import in_time
+from .limits import in_time, time_to_scan
 from .live import live_page
-from .names import Name
 from .nodes import Node
 from .states import read_if_ready
-from .tables import ROWS
+from .timelines import PRESETS
+
+COUNTER, AGGREGATE = {"is_aggregate": False}, {"is_aggregate": True}
 
 pages = Blueprint("dashboard", __name__)
 
 
+def requested_node(path: str, is_aggregate: bool) -> Node:
+    view = View.from_request(path, is_aggregate)
+    return in_time(GroupNode)(view) if is_aggregate else CounterNode(view)
+
+
 @pages.get("/")
-@in_time
 def overview() -> ResponseReturnValue:
-    view = View.from_request(Name(""))
+    view = View.from_request().replace(name="")
 
     def read() -> dict[str, Any]:
         overview = read_overview(view)
-        sample = site.demo.read_sample() if site.demo and not site.read_only else None
-        states = {"states": overview.states, "keep_reading": overview.states.is_changing}
-        return _about(overview.node) | states | {"overview": overview, "sample": sample}
+        return {
+            "view": view,
+            "overview": overview,
+            "sample": site.demo.read_sample() if site.demo and not site.read_only else None,
+            "periods": PERIODS,
+            "scanned": overview.listing.scanned,
+            "states": overview.states,
+            "keep_reading": overview.states.is_changing,
+        }
 
-    return live_page("overview.html", read, url=view.url(), other_state=current_point(view.period))
+    with time_to_scan():
+        point = current_point(view.period)
+        return live_page("overview.html", read, url=view.url(), other_state=point)
 
 
-@pages.get("/counters/")
-@pages.get("/counters/<path:path>")
-@in_time
-def node(path: str = "") -> ResponseReturnValue:
-    view = View.from_request(requested_name(path))
-    if not view.name.text:
+@pages.get("/counters/", defaults=COUNTER)
+@pages.get("/counters/<path:path>", defaults=COUNTER)
+@pages.get("/aggregates/", defaults=AGGREGATE)
+@pages.get("/aggregates/<path:path>", defaults=AGGREGATE)
+def node(is_aggregate: bool, path: str = "") -> ResponseReturnValue:
+    node = requested_node(path, is_aggregate)
+    view = node.view
+    if not view.name:
         return redirect(view.url())
 
+    def read_report() -> dict[str, Any]:
+        report = node.read_report()
+        return {"report": report, "scanned": report.scanned}
+
     def read() -> dict[str, Any]:
-        node = Node.read(view, ROWS)
-        if timeline := node.read_timeline():
-            scanned = node.scanned + node.top.total + len(timeline.figures)
-            return _about(node) | {"timeline": timeline, "scanned": scanned}
-        return _about(node) | {"chart": node.read_chart()}
+        frame = {"view": view, "heading": node.read_heading(), "presets": PRESETS}
+        return frame | {"periods": PERIODS} | read_if_ready(read_report, node.select_states)
 
-    def read_page() -> dict[str, Any]:
-        return {"view": view} | read_if_ready(
-            read, lambda states: states.of_counter(view.name.text)
-        )
-
-    name, point = view.name.text, current_point(view.period)
-    return live_page("node.html", read_page, url=view.url(), watch=name, other_state=point)
+    # With no save at all, a history moves on, a new day starts, or an entity gets another name.
+    point, watch = current_point(view.period), "" if is_aggregate else view.name
+    with time_to_scan():
+        return live_page("node.html", read, url=view.url(), watch=watch, other_state=point)
 
 
-def _about(node: Node) -> dict[str, Any]:
-    return {
-        "view": node.view,
-        "node": node,
-        "near_miss": node.find_near_miss(),
-        "periods": PERIODS,
-        "scanned": node.scanned,
-    }
-
-
-@pages.get("/find")
-@in_time
-def find() -> ResponseReturnValue:
-    """Open the one name that the text stands for, or else list its matches."""
-    view = View.from_request(Name(unquote(request.args.get("at", ""))))
-    found = search.find(view.name, view.prefix)
-    counter = found and view.link(found)
-    aggregate = None if view.name.text else find_aggregate(view.prefix)
-    sole = None if counter and aggregate else counter or aggregate
-    return redirect(sole or view.url())
+@pages.get("/find", defaults=COUNTER)
+@pages.get("/find/aggregates/", defaults=AGGREGATE)
+@pages.get("/find/aggregates/<path:path>", defaults=AGGREGATE)
+def find(is_aggregate: bool, path: str = "") -> ResponseReturnValue:
+    """Open the one counter or group that the text stands for, or else list its matches."""
+    node = requested_node(path, is_aggregate)
+    with time_to_scan():
+        found = [node.find(), None if node.view.name else find_aggregate(node.view.prefix)]
+    views = list(filter(None, found))
+    return redirect((views[0] if len(views) == 1 else node.view).url())

@@ -49,7 +49,7 @@ class Kind(abc.ABC):
 
 class Users(Kind):
     plural, model, form = "users", User, UserForm
-    aggregates = (User.fans,)
+    aggregates = User.fans, User.newcomers
     lesson = (
         "A user is in a counter while a value is true, above zero or set, "
         "and in an aggregate while all its conditions hold."

@@ -24,6 +24,9 @@ class User(UniquelyNamed, gcounter.CountedModel):
     fans = gcounter.Count(
         "fans", where={"confirmed": True, "favorite_count >=": 5}, by=gcounter.Day("signed_up")
     )
+    newcomers = gcounter.Count(
+        "newcomers", by=[gcounter.Day("signed_up"), "confirmed", "favorite_count"]
+    )
 
 
 class Song(Recorded, gcounter.CountedModel):

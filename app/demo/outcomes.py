@@ -11,8 +11,8 @@ from google.cloud import ndb
 
 import gcounter
 
-from ..dashboard.aggregates.addresses import GroupView
-from ..dashboard.aggregates.labels import shown
+from ..dashboard.addresses import View
+from ..dashboard.labels import shown
 from ..dashboard.names import Name
 from ..dashboard.tables import Figure
 from .forms import Change
@@ -103,7 +103,7 @@ def _read_results(groups: list[gcounter.Group[Any]]) -> list[Result]:
     distinct = {_code(group): group for group in groups}
     futures = {code: group.get_async() for code, group in distinct.items()}
     return [
-        Result(code, GroupView(group).url(), shown(group.definition, futures[code].result()))
+        Result(code, View.of(group).url(), shown(group.definition, futures[code].result()))
         for code, group in distinct.items()
     ]
 

@@ -15,10 +15,9 @@ from flask import Response, request
 import gcounter
 
 from ..dashboard.addresses import View
-from ..dashboard.aggregates.lists import GroupList
+from ..dashboard.counters import CounterNode
+from ..dashboard.groups import GroupNode
 from ..dashboard.live import live_page
-from ..dashboard.names import Name
-from ..dashboard.nodes import Node
 from . import sample
 from .examples import EXAMPLES
 from .forms import Change, EntityForm, Seen
@@ -107,8 +106,10 @@ def _page(view: ListView, parts: dict[str, Any], *, refused: bool = False) -> Re
 def _live(view: ListView) -> dict[str, Any]:
     names = COUNTERS[view.kind.plural]
     rows = ROWS if len(names) == 1 else FEWER_ROWS
-    nodes = _if_ready(Node.summary(View(Name(name)), rows) for name in names)
-    aggregates = _if_ready(GroupList.summary(top, ROWS) for top in view.kind.aggregates)
+    nodes = _if_ready(CounterNode(View(name), rows).read_summary() for name in names)
+    aggregates = _if_ready(
+        GroupNode(View.of(top), ROWS, top).read_summary() for top in view.kind.aggregates
+    )
     return {
         "kind": view.kind,
         "view": view,

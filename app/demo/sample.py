@@ -80,5 +80,5 @@ def _entities(rng: random.Random) -> Iterator[Any]:
     for number, song in enumerate(inventions.table("songs")):
         yield inventions.song(f"sample-{number}", song, rng)
     for handle in rng.sample(_HANDLES, len(_HANDLES)):
-        days_ago = int(rng.triangular(0, 1000, 0))
+        days_ago = int(rng.expovariate(1 / 120))  # Most are recent, so the last 7 days have some.
         yield inventions.user(digest_name(handle), handle, rng, days_ago=days_ago)

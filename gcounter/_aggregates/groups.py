@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any, Generic, Literal, TypeVar, cast, overload
@@ -286,7 +286,7 @@ class Group(Generic[Result]):
         reading = search(
             self._path, test, by_value=_is_by_value(order), limit=limit, scan_limit=scan_limit
         )
-        return _start(reading, lambda found: replace(found, items=_items(found.items)))
+        return _start(reading, _matches)
 
     @overload
     def series(
@@ -397,6 +397,10 @@ def _is_by_value(order: Order) -> bool:
 
 def _items(found: list[queries.Item]) -> list[GroupItem[Any]]:
     return [GroupItem(i.value, i.result, Group(i.path), i.count, i.text) for i in found]
+
+
+def _matches(found: Matches[queries.Item]) -> Matches[GroupItem[Any]]:
+    return Matches(_items(found.items), found.has_more, found.scanned, found.is_complete)
 
 
 def _page(found: list[queries.Item], listed: queries.Listed) -> GroupPage[Any]:

@@ -16,7 +16,7 @@ def read(snapshot: Snapshot, parent: str, limit: int) -> Task[Actions]:
     pending: Actions = {}
     _, shards = yield from read_nodes(snapshot, [parent])
     for shard in shards:
-        add(pending, {name: n for name, n in shard.deltas.items() if is_below(name, parent)})
+        add(pending, {name: n for name, n in shard.deltas.items() if _is_below(name, parent)})
 
     counts: Actions = {}
     for low, high in ranges(parent):
@@ -33,7 +33,7 @@ def read(snapshot: Snapshot, parent: str, limit: int) -> Task[Actions]:
     return {name: counts[name] for name in heapq.nsmallest(limit, counts)}
 
 
-def is_below(name: str, parent: str) -> bool:
+def _is_below(name: str, parent: str) -> bool:
     return name != parent and is_within(name, parent) and not is_within(name, AGGREGATES)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from .._errors import InvalidArgument, quote
+from .._names import AGGREGATES, ROOT, is_within
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._ndb.wire import EntityResult
@@ -49,7 +50,7 @@ def search(
     pending = set((branches.changed_descendants if deep else branches.changed_children)(parent))
 
     def passes(name: str) -> bool:
-        return descendants.is_below(name, parent) and bool(test(name))
+        return not (parent == ROOT and is_within(name, AGGREGATES)) and bool(test(name))
 
     stored: list[str] = []
     scanned = 0

@@ -20,6 +20,12 @@ function ignoreRepeat(event) {
 on("mousedown", ignoreRepeat, { capture: true }); // Or it would take the focus.
 on("click", ignoreRepeat, { capture: true });
 
+// The form of dates would put its empty fields in the address.
+on("htmx:config:request", ({ detail: { ctx } }) => {
+  if (ctx.sourceElement.id !== "range") return;
+  for (const name of ["first", "last", "step"]) if (!ctx.request.body.get(name)) ctx.request.body.delete(name);
+});
+
 // A slow form that loads a whole page names the element that is shown in the meantime.
 const noticeOf = (form) => document.getElementById(form.dataset.shows);
 on("submit", ({ target }) => noticeOf(target)?.removeAttribute("hidden"));

@@ -25,6 +25,11 @@ async function poll() {
   schedule();
 }
 
+// The server allows a long scan more time than a poll usually waits for.
+on("htmx:config:request", ({ detail: { ctx } }) => {
+  if (isPoll(ctx) && $("[data-scanned]").dataset.scanned > 10 * ROWS_A_SECOND) ctx.request.timeout = "30s";
+});
+
 export function wake() {
   lastChange = Date.now();
   clearTimeout(timer);

@@ -33,6 +33,12 @@ onSwap("after", (request) => {
   if (document.activeElement === document.body) before.focused.focus({ preventScroll: true });
 });
 
+// A click that leads to other dates, or keeps the old ones, also discards those that were typed.
+
+onSwap("after", (request) => {
+  if (!isPoll(request) && request.sourceElement.id !== "search") $("#range")?.reset();
+});
+
 // The search box can come to hold text that the list was not filtered by: its request may fail or
 // be overtaken by a click, and a browser restores it on Back. So every other answer checks.
 

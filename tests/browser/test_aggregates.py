@@ -21,17 +21,33 @@ def test_from_the_overview_to_a_stalls_takings_in_a_range(new_page, javascript):
     page.goto("/")
     page.get_by_role("link", name="Hats & Co").click()
     expect(page.locator("#peak")).to_have_text("Busiest day 30.80 Mon 9 Mar 2026")
-    page.get_by_role("link", name="Month").click()
+    page.get_by_label("First date").fill("2026-01-15")
+    page.get_by_label("Last date").fill("2026-03-31")
+    page.get_by_role("button", name="Month").click()
+    expect(page.locator("#value")).to_have_text("Sum 30.80 15 Jan 2026 to 31 Mar 2026")
     expect(page.locator("#peak")).to_have_text("Busiest month 30.80 Mar 2026")
+    page.get_by_label("Last date").fill("")
+    page.get_by_role("button", name="Show").click()
+    expect(page.locator("#value")).to_have_text("Sum 35.80 From 15 Jan 2026")
+    empty = "" if javascript else "&last="
+    expect(page).to_have_url(f"/aggregates/takings?at=Stall%3A1&first=2026-01-15{empty}&step=month")
+    page.get_by_label("Last date").fill("2026-02-02")
+    page.get_by_role("link", name="All dates").click()
+    expect(page.locator("#value")).to_have_text("Sum 56.79 All dates")
+    for end in "First date", "Last date":
+        expect(page.get_by_label(end)).to_have_value("")
+    page.go_back()
+    expect(page.locator("#value")).to_have_text("Sum 35.80 From 15 Jan 2026")
+
+
+def test_a_total_keeps_its_own_dates_when_show_fails(page, errors):
+    page.goto("/aggregates/takings?at=Stall:1")
+    page.route("**/*first=*", lambda route: route.abort())
     page.get_by_label("First date").fill("2026-01-15")
     page.get_by_role("button", name="Show").click()
-    expect(page.locator("#range-total dd")).to_have_text("35.80")
-    expect(page).to_have_url(
-        "/aggregates/takings?at=Stall%3A1&step=month&first=2026-01-15&last=2026-04-30"
-    )
-    page.get_by_role("link", name="All dates").click()
-    expect(page.locator("#range-total dd")).to_have_text("55.79")
-    expect(page.get_by_label("First date")).to_have_value("2026-01-01")
+    expect(page.locator("#trouble")).not_to_be_empty()
+    expect(page.locator("#value")).to_have_text("Sum 56.79 All dates")
+    errors.clear()
 
 
 def test_a_chart_of_dates_is_live_and_leaves_a_date_that_is_being_picked(page, client):

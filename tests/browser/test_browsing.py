@@ -16,7 +16,7 @@ def names(page):
 
 def download(page, link):
     with page.expect_download() as started:
-        page.locator(".downloads").get_by_role("link", name=link).click()
+        page.locator(".list-foot .downloads").get_by_role("link", name=link).click()
     return started.value.path().read_bytes()
 
 

@@ -8,7 +8,8 @@ from google.cloud import ndb
 
 import gcounter
 from app import create_app
-from app.dashboard.aggregates import lists
+from app.dashboard import groups, nodes
+from app.dashboard.addresses import View
 from gcounter.testing import fresh_process
 from tests.dashboard import shop
 from tests.dashboard.shop import Sale, Stall
@@ -40,6 +41,14 @@ def bars(page):
     return [words(row) for row in page.html.select("#chart-values tbody tr")]
 
 
+def by_step(page, step):
+    return page.forms["range"].submit("step", value=step)
+
+
+def note(page):
+    return words(page.html.select_one("#range-note"))
+
+
 def test_a_card_says_what_is_counted_and_leads_to_the_groups(web, sales):
     overview = web.get("/?prefix=takings")
     assert [words(card) for card in overview.html.select(".summary")] == [
@@ -51,7 +60,7 @@ def test_a_card_says_what_is_counted_and_leads_to_the_groups(web, sales):
     assert rows(page) == ["Hats & Co Stall:1 56.79 87.7%", "Książki Stall:2 8.00 12.3%"]
     day = page.click("Hats").click(linkid=None, href="at=2026$").click("March").click("9 March")
     assert words(day.html.select_one(".crumbs")) == "Counters takings Hats & Co 2026 March 9 March"
-    assert stats(day) == ["Sum 30.80"]
+    assert stats(day) == ["Sum 30.80 9 Mar 2026"]
 
 
 def test_the_code_and_the_json_give_the_result(web, sales, client):
@@ -65,8 +74,7 @@ def test_the_code_and_the_json_give_the_result(web, sales, client):
 def test_a_day_is_charted_over_its_dates(web, sales):
     page = web.get(HATS)
     assert stats(page) == [
-        "Sum 56.79",
-        "Total of these dates 55.79",
+        "Sum 56.79 All dates",
         "Busiest day 30.80 Mon 9 Mar 2026",
     ]
     assert bars(page)[:2] == ["Sat 10 Jan 2026 19.99", "Sun 11 Jan 2026 0.00"]
@@ -75,17 +83,17 @@ def test_a_day_is_charted_over_its_dates(web, sales):
 
 
 def test_a_range_cuts_the_months_at_its_ends(web, sales):
-    form = web.get(HATS).click("Month").forms["range"]
+    form = web.get(HATS).forms["range"]
     form["first"], form["last"] = "2026-01-15", "2026-04-02"
-    page = form.submit()
+    page = form.submit("step", value="month")
     assert bars(page) == [
         "15 Jan 2026 to 31 Jan 2026 0.00",
         "Feb 2026 0.00",
         "Mar 2026 30.80",
         "1 Apr 2026 to 2 Apr 2026 5.00",
     ]
-    assert stats(page)[1] == "Total of these dates 35.80"
-    dates = page.click("JSON", href="of=dates").json["dates"]
+    assert stats(page)[0] == "Sum 35.80 15 Jan 2026 to 2 Apr 2026"
+    dates = page.click("JSON", href="of=chart").json["dates"]
     assert dates[-1] == {"first": "2026-04-01", "last": "2026-04-02", "result": "5.00"}
 
 
@@ -98,19 +106,18 @@ def test_an_average_of_nothing_has_no_figure(web, sales):
     page = web.get("/aggregates/spend?step=month&first=2026-01-01&last=2026-03-31")
     assert bars(page) == ["Jan 2026 19.99", "Feb 2026 –", "Mar 2026 12.93"]
     assert stats(page) == [
-        "Average 23.54",
-        "Average of these dates 14.70",
+        "Average 14.70 1 Jan 2026 to 31 Mar 2026",
         "Highest month 19.99 Jan 2026",
     ]
-    assert rows(page) == ["(not set) 50.50", "2026 12.76"]
-    assert stats(web.get("/aggregates/spend?at=2020"))[0] == "Average –"
+    assert rows(page) == ["2026 1 Jan 2026 to 31 Mar 2026 14.70"]
+    assert stats(web.get("/aggregates/spend?at=2020"))[0] == "Average – 2020"
 
 
 def test_repeated_dates_are_never_added_up(web, put):
     put(Sale(visits=[date(2026, 3, 1), date(2026, 3, 20), date(2026, 4, 2)]))
     page = web.get("/aggregates/visited?step=month")
     assert bars(page) == ["Mar 2026 1", "Apr 2026 1"]
-    assert stats(page) == ["Count 1", "Busiest month 1 Mar 2026 and 1 other"]
+    assert stats(page) == ["Count 1 All dates", "Busiest month 1 Mar 2026 and 1 other"]
 
 
 def test_bands_are_a_histogram_with_the_empty_ones(web, sales, put):
@@ -136,7 +143,7 @@ def test_groups_are_paged_searched_and_downloaded(web, put):
     second = first.click("Next page")
     assert words(second.html.select_one("#position")) == "51–61 of 61 groups"
     assert rows(second.click("Previous page")) == rows(first)
-    lines = list(csv.reader(second.click("CSV").text.splitlines()))
+    lines = list(csv.reader(second.click("CSV", href="order=").text.splitlines()))
     assert (len(lines), lines[1]) == (62, ["'=Αθήνα", "'=Αθήνα", "1"])
     assert len(rows(web.get("/aggregates/sale statuses?prefix=STEP 1"))) == 10
 
@@ -158,10 +165,10 @@ def test_enter_opens_the_sole_match(web, sales, at, typed, lands):
 
 
 def test_a_cut_search_says_so_and_still_finds_an_exact_value(web, sales, monkeypatch):
-    monkeypatch.setattr(lists, "MOST_CHILDREN", 1)
+    monkeypatch.setattr(nodes, "MOST_SCANNED", 1)
     page = web.get("/aggregates/sale statuses?prefix=open")
-    assert rows(page) == ["open 1 14.3%"]
-    assert "cut short" in page
+    assert "stopped after 1 names" in page
+    assert stats(page.click("open")) == ["Count 1"]
 
 
 def test_the_public_sees_keys_but_no_entitys_name(namespace, sales, request):
@@ -198,8 +205,10 @@ def test_a_key_that_cannot_be_named_shows_as_itself(web, put, namespace, client)
         ("/aggregates/takinsg", 404, "takings"),
         ("/aggregates/spend?at=March", 400, "year"),
         ("/aggregates/spend?first=2026-02-30", 400, "first"),
-        ("/aggregates/spend?step=week", 400, "step"),
-        ("/aggregates/spend?offset=10000", 400, "Download"),
+        ("/aggregates/spend?step=decade", 400, "step"),
+        ("/aggregates/spend?range=ever", 400, "range"),
+        ("/aggregates/spend?by=colour", 400, "colour"),
+        ("/aggregates/spend?filter=colour", 400, "colour"),
     ],
 )
 def test_a_bad_address_names_its_cause(web, address, status, cause):
@@ -208,7 +217,7 @@ def test_a_bad_address_names_its_cause(web, address, status, cause):
 
 @pytest.mark.parametrize(("most", "first"), [(3, "c"), (2, "a")])
 def test_a_summary_ranks_averages_only_while_they_are_few(app, context, monkeypatch, most, first):
-    monkeypatch.setattr(lists, "MOST_RANKED", most)
+    monkeypatch.setattr(groups, "MOST_RANKED", most)
     with fresh_process(), app.test_request_context():
 
         class Rating(gcounter.CountedModel):
@@ -217,5 +226,5 @@ def test_a_summary_ranks_averages_only_while_they_are_few(app, context, monkeypa
             mean = gcounter.Average("mean stars", of="stars", by="film")
 
         ndb.put_multi(Rating(film=film, stars=stars) for stars, film in enumerate("abc"))
-        summary = lists.GroupList.summary(Rating.mean, 1)
-    assert ([member.label.text for member in summary.listed], summary.total) == ([first], 3)
+        summary = groups.GroupNode(View.of(Rating.mean), 1).read_summary().listing
+    assert ([row.label for row in summary.rows], summary.paging.total) == ([first], 3)

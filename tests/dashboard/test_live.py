@@ -52,14 +52,18 @@ def test_viewers_share_those_reads(app, web, apply, rpcs, monkeypatch):
     assert len(rpcs) == 2
 
 
-def test_the_overview_is_reused_but_never_stale(web, apply, rpcs, monkeypatch):
+def test_the_overview_is_reused_but_never_stale(app, web, apply, rpcs, monkeypatch):
     monkeypatch.setattr(live, "SHARE_SECONDS", 10**12)
     for total in "1", "2":
         apply({"a:b": 1})
         assert web.get("/").html.select_one(".figure").get_text() == total
         rpcs.clear()
         assert web.get("/").html.select_one(".figure").get_text() == total
-        assert len(rpcs) == 4  # Two for the stamp, then the catalog and the demo's sample.
+        for_the_page = len(rpcs)
+        rpcs.clear()
+        with app.extensions["gcounter"].context():
+            gcounter.status()
+        assert for_the_page == len(rpcs) + 3  # Two for the stamp, and the demo's sample.
 
 
 def test_a_change_brings_the_page_once(web, apply):
@@ -108,7 +112,7 @@ def test_no_template_makes_an_rpc(web, rpcs, monkeypatch):
         assert "Correction" in web.get("/check")
         web.get("/nowhere", status=404)
 
-    pages = ["overview", "node", "group", "check", "error", "status", "demo/page", "demo/live"]
+    pages = ["overview", "node", "check", "error", "status", "demo/page", "demo/live"]
     assert rendered == {f"gcounter/{page}.html": [] for page in pages}
 
 

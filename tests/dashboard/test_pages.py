@@ -147,7 +147,7 @@ def test_only_the_owner_sees_the_cause_of_a_failure(namespace, request, monkeypa
     broken = QueueStatus("Cloud Tasks", "my-project has no queue", ["fix my-project"])
     monkeypatch.setattr(site.upkeep.queue, "status", lambda: broken)
     monkeypatch.setattr(site.upkeep.queue, "push", lambda task: False)
-    monkeypatch.setattr("gcounter._jobs.ranges.sources", sources)
+    monkeypatch.setattr("gcounter._jobs.planning.sources", sources)
     owner, stranger = (
         webtest.TestApp(app, extra_environ={"REMOTE_ADDR": address})
         for address in ("127.0.0.1", "192.0.2.1")

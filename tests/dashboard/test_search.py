@@ -1,6 +1,6 @@
 import pytest
 
-from app.dashboard import search
+from app.dashboard import nodes
 from tests.dashboard.test_pages import rows, words
 
 NAMES = [
@@ -14,6 +14,8 @@ NAMES = [
     "loc:us:ca:los-angeles",
     "loc:us:or:portland",
     "loc:us:me:portland",
+    "loc:us:dc:washington",
+    "loc:us:pa:washington",
 ]
 
 
@@ -29,6 +31,7 @@ NAMES = [
         ("/counters/song_author", "Dylan", "song_author:bob-dylan"),
         ("/", "dylan, bob", "song_author:bob-dylan"),
         ("/counters/loc", "Los Angeles", "loc:us:ca:los-angeles"),
+        ("/counters/loc", "Washington, D.C.", "loc:us:dc:washington"),
         ("/", "Portland, ME", "loc:us:me:portland"),
     ],
 )
@@ -46,18 +49,41 @@ def test_enter_lists_several_matches(web, apply):
     assert words(page.html.select_one("#position")) == "2 matches"
 
 
+@pytest.mark.parametrize(
+    ("typed", "found"),
+    [
+        ("2026-03", ["a:2026:03", "b:2026-03-09", "c:20260309"]),
+        ("2026/3/9", ["a:2026:03:09", "b:2026-03-09", "c:20260309"]),
+        ("2026-1", ["a:2026:01"]),
+    ],
+)
+def test_a_date_matches_only_that_date(web, apply, typed, found):
+    days = ["a:2026:03:09", "a:2026:01:03", "a:2026:09:03", "a:2026:11:01"]
+    apply(dict.fromkeys([*days, "b:2026-03-09", "c:20260309", "c:20261003"], 1))
+    listed = web.get("/download/", {"prefix": typed, "format": "json"}).json["children"]
+    assert sorted(row["name"] for row in listed) == found
+
+
 def test_a_cut_search_says_so_and_its_download_is_whole(web, apply, monkeypatch):
-    monkeypatch.setattr(search, "MOST_CHILDREN", 2)
-    apply({"n:big-oak": 9, "n:elm": 8, "n:oak-hill": 2, "n:old-oak": 1})
+    monkeypatch.setattr(nodes, "MOST_SCANNED", 2)
+    apply({"n:big-oak": 9, "n:elm": 8, "n:oak": 2, "n:old-oak": 1})
     page = web.get("/counters/n?prefix=oak")
-    assert [row.split()[0] for row in rows(page)] == ["big-oak", "oak-hill"]
-    assert "Of the 4 children, it covers the 2 largest" in words(page.html.select_one("#cut"))
-    assert len(page.click("JSON").json["children"]) == 3
+    assert [row.split()[0] for row in rows(page)] == ["big-oak"]
+    assert words(page.html.select_one("#cut")).endswith("press Enter. Did you mean n:oak ?")
+    assert len(page.click("JSON", href="order=").json["children"]) == 3
+
+
+def test_of_many_matches_the_largest_are_listed(web, apply, monkeypatch):
+    monkeypatch.setattr(nodes, "MOST_MATCHES", 2)
+    apply({"n:a-oak": 1, "n:b-oak": 8, "n:c-oak": 2})
+    page = web.get("/counters/n?prefix=oak")
+    assert [row.split()[0] for row in rows(page)] == ["b-oak", "c-oak"]
+    assert "only 2 of the matches" in page
 
 
 def test_the_only_match_of_a_cut_search_is_not_taken_for_the_only_one(web, apply, monkeypatch):
-    monkeypatch.setattr(search, "MOST_DESCENDANTS", 1)
+    monkeypatch.setattr(nodes, "MOST_SCANNED", 3)
     apply({"n:a:big-oak": 1, "n:b:elm": 1, "n:c:old-oak": 1})
     page = web.get("/find", {"at": "n", "prefix": "oak"}).follow()
     assert rows(page) == ["a › big-oak 1"]
-    assert "the first 1 counters" in words(page.html.select_one("#cut"))
+    assert "stopped after 3 names" in words(page.html.select_one("#cut"))

@@ -68,7 +68,7 @@ def test_a_page_shows_how_far_the_job_is(web, release, building):
     with release(counted):
         gcounter.recount(fix=True, progress=look)
         assert any(re.fullmatch(r"Building .*: \d+ of \d+", text) for text in shown), shown
-        assert stats(web.get("/aggregates/weight"))[0] == "Sum 3.1"
+        assert stats(web.get("/aggregates/weight"))[0] == "Sum 3.1 All dates"
 
 
 def test_what_is_no_longer_declared_says_so_and_can_be_purged(web, release, undeclared):

@@ -1,0 +1,87 @@
+"""The groups of an aggregate that has a time dimension, under a range of dates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import gcounter
+from gcounter import DateRange
+
+from ..answers import Group
+from .labels import period_of, shown
+from .tables import Figure
+from .timelines import ALL_TIME, DateChoice, Dated, Step
+
+
+def time_dimension(top: Group, group: Group) -> gcounter.Dimension | None:
+    """The one that a range applies to: the first below the group, or else the last above it.
+
+    None also if its name fits another dimension, as then no read can ask for it.
+    """
+    found = next(
+        (each for each in [*group.dimensions, *top.dimensions[::-1]] if each.periods), None
+    )
+    names = [each.name for each in top.dimensions]
+    return found if found and names.count(found.name) == 1 else None
+
+
+@dataclass(kw_only=True)
+class DatedGroups(Dated):
+    """`group` has the page's path and filters, but not yet its range."""
+
+    group: Group
+    dimension: gcounter.Dimension
+
+    @classmethod
+    def find(cls, top: Group, group: Group, choice: DateChoice) -> "DatedGroups | None":
+        dimension = time_dimension(top, group)
+        if dimension is None:
+            return None
+        level = dimension.levels[0]
+        is_made_of_days = "day" in dimension.periods and level.overlaps
+        return cls(
+            group=group,
+            dimension=dimension,
+            choice=choice,
+            periods=[
+                each for each in dimension.periods if not (each == "week" and is_made_of_days)
+            ],
+            limits=_own_period(group, dimension),
+            today=level.today(),
+            zone=level.zone,
+            week_starts=level.week_starts,
+            is_repeated=level.overlaps,
+        )
+
+    @property
+    def conditions(self) -> list[str]:
+        """The range, as a filter."""
+        name, dates = self.dimension.name, self.whole_periods
+        if not self.choice.has_range:
+            return []
+        if dates.last == date.max:
+            return [f"{name} >= {dates.first}"]
+        if dates.first == date.min:
+            return [f"{name} <= {dates.last}"]
+        return [f"{name} = {dates.first}..{dates.last}"]
+
+    def read_extent(self) -> DateRange | None:
+        name = self.dimension.name
+        reads = self.group.min_async(name), self.group.max_async(name)
+        first, last = (read.result() for read in reads)
+        return DateRange(first, last) if first and last else None
+
+    def read_series(self, parts: Sequence[DateRange], step: Step) -> Sequence[Figure]:
+        return [result for _, result in self.group.series(parts[0].first, parts[-1].last, step)]
+
+    def show(self, figure: Figure) -> Figure:
+        return shown(self.group.definition, figure)
+
+
+def _own_period(group: Group, dimension: gcounter.Dimension) -> DateRange | None:
+    """The dates that a group's path, and a filter on one period, leave of a dimension."""
+    steps, equals = group.steps, f"{dimension.name} = "
+    if passed := [index for index, (level, _) in enumerate(steps) if level in dimension.levels]:
+        return period_of(steps[: passed[-1] + 1])
+    texts = (each.removeprefix(equals) for each in group.conditions if each.startswith(equals))
+    return next(map(dimension.parse, texts), ALL_TIME)
