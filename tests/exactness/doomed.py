@@ -14,7 +14,7 @@ from google.cloud import ndb
 
 import gcounter
 from gcounter.testing import Timings, fresh_process
-from tests.exactness.models import RacedItem
+from tests.exactness.models import RacedItem, permanent_models
 from tests.support import connect
 from tests.support.tap import Tap
 
@@ -32,7 +32,19 @@ def recount():
         gcounter.recount(RacedItem, fix=True)
 
 
-JOBS = {"write": write, "fold": gcounter.fold, "recount": recount}
+def record():
+    call, _ = permanent_models()
+    gcounter.record_multi([call(id="a"), call(id="b")])
+    ndb.transaction(call(id="c").record)
+
+
+def build():
+    _, ticket = permanent_models()
+    with fresh_process(timings=Timings(corrections_per_commit=12)):
+        gcounter.recount(ticket, fix=True)
+
+
+JOBS = {"write": write, "fold": gcounter.fold, "recount": recount, "record": record, "build": build}
 
 
 def run(namespace, job, moment):

@@ -53,6 +53,20 @@ class RacedSale(RacedItem):
     prices = Count("raced_prices", where={"reg not in": ["ny"]}, by="price")
 
 
+def permanent_models():
+    """An event, and a model that keeps deleted entities. Only the tests that ask hold them."""
+
+    class RacedCall(gcounter.Event):
+        name = ndb.StringProperty()
+        calls = Count("raced_calls", by="name")
+
+    class RacedTicket(gcounter.CountedModel):
+        name = ndb.StringProperty()
+        issued = Count("raced_tickets", by="name", keep_deleted=True)
+
+    return RacedCall, RacedTicket
+
+
 def run_the_loop(entity):
     """What a program that uses a plain `Model` does after each put."""
     for name, delta in entity.get_counter_actions().items():

@@ -9,7 +9,13 @@ from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter
-from tests.exactness.models import RacedItem, RacedPlain, put_uncounted, run_the_loop
+from tests.exactness.models import (
+    RacedItem,
+    RacedPlain,
+    permanent_models,
+    put_uncounted,
+    run_the_loop,
+)
 from tests.exactness.oracle import assert_exact, listed_counts, true_counts
 from tests.support import faults
 from tests.support.faults import Late, abort, after, deliver, lose_reply, lose_request, on
@@ -90,6 +96,28 @@ def test_a_job_survives_a_fault_at_any_of_its_calls(tap, job, fault):
         if next(calls) <= target:
             break
     assert_exact()
+
+
+@pytest.mark.parametrize("fault", ["lose_request", "lose_reply", "abort", "late"])
+def test_totals_that_cannot_be_rebuilt_survive_a_fault_at_any_call(tap, run, fault):
+    call, ticket = permanent_models()
+    late = Late()
+
+    def intercept(name, request, send):
+        meet = getattr(faults, fault, late) if next(calls) == target else deliver
+        return meet(name, request, send)
+
+    for target in itertools.count():
+        key = ticket(id=f"t{target}").put()
+        calls, tap.intercept = itertools.count(), intercept
+        events = [call(id=target + step) for step in (1, 2, 2)]  # The first is a repeat.
+        run(functools.partial(gcounter.record_multi, events))
+        run(key.delete)
+        tap.intercept = deliver
+        late.arrive()
+        assert (call.calls.get(), ticket.issued.get()) == (target + 2, target + 1)
+        if next(calls) <= target:
+            break
 
 
 @pytest.mark.parametrize("job", JOBS)

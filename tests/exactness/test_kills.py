@@ -1,4 +1,4 @@
-"""A writer, a fold or a recount gets SIGKILL, just before or after each of its commits."""
+"""A writer, a fold or a job gets SIGKILL, just before or after each of its commits."""
 
 import itertools
 import signal
@@ -11,7 +11,8 @@ from google.cloud import ndb
 
 import gcounter
 from gcounter.testing import fresh_process
-from tests.exactness.models import RacedItem, put_raw
+from tests.exactness import doomed
+from tests.exactness.models import RacedItem, permanent_models, put_raw
 from tests.exactness.oracle import assert_exact, listed_counts
 from tests.support import connect
 from tests.support.clock import Clock
@@ -73,3 +74,32 @@ def test_a_killed_recount_is_finished_by_the_next(deaths):
         assert_exact()
     assert left == sorted(left, reverse=True)
     assert (left[0], len(set(left)), left[-1]) == (6, 3, 0)
+
+
+def test_a_killed_recorders_events_count_once_when_they_are_delivered_again(deaths):
+    call, _ = permanent_models()
+    seen = []
+    for _ in deaths("record"):
+        seen.append(call.calls.get())
+        doomed.record()
+        assert call.calls.get() == 3
+    assert seen == [0, 2, 2, 3]
+
+
+def test_a_killed_build_of_an_aggregate_that_keeps_deleted_entities_is_finished_once(deaths):
+    _, ticket = permanent_models()
+
+    def prepare():
+        put_raw("RacedTicket", {name: {"name": name} for name in "abcde"})
+
+    kept = []
+    for _ in deaths("build", prepare):
+        with Clock().for_datastore() as clock, fresh_process():
+            clock.advance(seconds=20)
+            gcounter.recount(ticket, fix=True)
+            ndb.delete_multi(ticket.query().fetch(keys_only=True))
+            gcounter.recount(ticket, fix=True)
+            groups = ticket.issued.groups().items
+            kept.append((ticket.issued.get(), [group.result for group in groups]))
+    assert len(kept) > 4
+    assert kept == [(5, [1] * 5)] * len(kept)

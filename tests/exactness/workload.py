@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import itertools
 import random
 import threading
@@ -15,7 +16,7 @@ from google.cloud import ndb
 import gcounter
 from gcounter import Counter
 from tests.exactness import group_oracle, oracle
-from tests.exactness.models import RacedLine, RacedPlain, RacedSale, run_the_loop
+from tests.exactness.models import RacedLine, RacedPlain, RacedSale, permanent_models, run_the_loop
 from tests.support import connect
 from tests.support.faults import UNCERTAIN, Chaos, brisk_transactions
 from tests.support.tap import Tap
@@ -52,7 +53,8 @@ def some_values(chance):
 class Writer:
     """Each operation is one request. Those that return have been acknowledged."""
 
-    def __init__(self, name, seed):
+    def __init__(self, name, seed, models):
+        self.call_model, self.ticket_model = models
         self.name, self.random = name, random.Random(f"{seed}-{name}")
         self.serials = itertools.count(1)
         self.acknowledged = {}
@@ -71,6 +73,9 @@ class Writer:
             self.create: 4,
             self.keyed: 10,
             self.unkeyed: 10,
+            self.events: 8,
+            self.event_with_no_id: 4,
+            self.ticket: 4,
         }
         [operation] = self.random.choices(list(weights), list(weights.values()))
         self.tried[operation.__name__] += 1
@@ -113,15 +118,38 @@ class Writer:
         self.acknowledged[RacedSale(serial=serial, **some_values(self.random)).put().id()] = serial
 
     def keyed(self):
-        """As a task queue would: until it succeeds, and sometimes once more."""
-        key, successes = f"{self.name}-{next(self.serials)}", self.random.choice([1, 1, 2])
-        while successes:
-            with contextlib.suppress(*GIVING_UP):
-                Counter.change_counter("direct:keyed", 1, idempotency_key=key)
-                successes -= 1
+        key = self._new_id()
+        self._deliver(lambda: Counter.change_counter("direct:keyed", 1, idempotency_key=key))
 
     def unkeyed(self):
         Counter.incr("direct:unkeyed")
+
+    def events(self):
+        """Two events, one of them twice in its batch."""
+        first, second = (self.call_model(id=self._new_id(), name="id") for _ in range(2))
+        record = functools.partial(gcounter.record_multi, [first, second, first])
+        self._deliver(self.random.choice([record, record, lambda: ndb.transaction(record)]))
+
+    def event_with_no_id(self):
+        self.call_model(name="no id").record()
+
+    def ticket(self):
+        """An entity that is put, edited and deleted."""
+        ticket = self.ticket_model(id=self._new_id())
+        for ticket.name in "open", "closed":
+            self._deliver(ticket.put)
+        self._deliver(ticket.key.delete, once=True)
+
+    def _new_id(self):
+        return f"{self.name}-{next(self.serials)}"
+
+    def _deliver(self, operation, *, once=False):
+        """As a task queue would: until it succeeds, and sometimes once more."""
+        successes = 1 if once else self.random.choice([1, 1, 2])
+        while successes:
+            with contextlib.suppress(*GIVING_UP):
+                operation()
+                successes -= 1
 
     def _hot_key(self, model=RacedSale):
         return ndb.Key(model, f"hot-{self.random.randrange(HOT_KEYS)}")
@@ -140,7 +168,8 @@ def run(namespace, operations, fault_rate, seed=0):
     client, chaos = connect(namespace=namespace), Chaos(fault_rate, seed)
     tap = Tap(client)
     tap.intercept = chaos
-    writers = [Writer(f"writer{n}", seed) for n in range(WRITERS)]
+    models = permanent_models()
+    writers = [Writer(f"writer{n}", seed, models) for n in range(WRITERS)]
     finished, problems = threading.Event(), []
     calls, upkeep = [], collections.Counter()
 
@@ -163,7 +192,7 @@ def run(namespace, operations, fault_rate, seed=0):
             pause = 0.02 + rest * (time.monotonic() - start)
 
     def recount():
-        if drift := gcounter.recount(RacedSale, fix=True):
+        if drift := gcounter.recount(RacedSale, *models, fix=True):
             problems.append(f"A recount beside the writers found drift: {drift}")
 
     with brisk_transactions(), ThreadPoolExecutor(WRITERS + 3) as pool:
@@ -200,6 +229,25 @@ def _missing_writes(writers):
     ]
 
 
+def _wrong_permanent_totals(tried, done):
+    # A put that arrives late, after its entity's delete, stores the entity again.
+    returned = [ticket.name for ticket in ndb.Query(kind="RacedTicket")]
+    calls, tickets = map(gcounter.aggregate, ["raced_calls", "raced_tickets"])
+    allowed = [
+        (calls["id"], 2 * done["events"], 2 * done["events"]),
+        (calls["no id"], done["event_with_no_id"], tried["event_with_no_id"]),
+        *(
+            (tickets[name], *[returned.count(name) + closed] * 2)
+            for name, closed in (("open", 0), ("closed", done["ticket"]))
+        ),
+    ]
+    return [
+        f"{group!r} is {group.get()}, not {least} to {most}."
+        for group, least, most in allowed
+        if not least <= group.get() <= most
+    ]
+
+
 def _drift(tried, done):
     # An unkeyed change that raised may have landed, but only once.
     unkeyed = min(max(Counter.get_count("direct:unkeyed"), done["unkeyed"]), tried["unkeyed"])
@@ -207,7 +255,11 @@ def _drift(tried, done):
     listed = oracle.listed_counts()
     if listed == true:
         oracle.assert_tree(true)
-    return group_oracle.wrong_groups() + [
-        f"{name} is {listed.get(name, 0)}, not {true.get(name, 0)}."
-        for name in sorted(dict(listed.items() ^ true.items()))
-    ]
+    return (
+        group_oracle.wrong_groups()
+        + _wrong_permanent_totals(tried, done)
+        + [
+            f"{name} is {listed.get(name, 0)}, not {true.get(name, 0)}."
+            for name in sorted(dict(listed.items() ^ true.items()))
+        ]
+    )

@@ -28,6 +28,9 @@ class Moment:
     """The stored values, by kind and id."""
     catalog: dict
     """The entries of the catalog's row, as JSON data."""
+    deleted: tuple = ()
+    """The time, kind and values of each entity that has ever been deleted."""
+    time: float = 0
 
 
 @dataclass
@@ -111,19 +114,21 @@ class Network:
 
     def _remember(self, commit, reply):
         entities, catalog = dict(self.history[-1].entities), self.history[-1].catalog
+        deleted = self.history[-1].deleted
         for mutation, result in zip(commit.mutations, reply.mutation_results, strict=True):
             row = getattr(mutation, mutation.WhichOneof("operation"))
             last = getattr(row, "key", row).path[-1]
             if last.kind in KINDS and mutation.HasField("delete"):
-                entities.pop((last.kind, last.name), None)
+                if values := entities.pop((last.kind, last.name), None):
+                    deleted += ((self.now, last.kind, values),)
             elif last.kind in KINDS:
                 entities[last.kind, last.name or result.key.path[-1].id] = dict(
                     entity_from_protobuf(row)
                 )
             elif (last.kind, last.name) == ("GCounterCatalog", "declarations"):
                 catalog = json.loads(entity_from_protobuf(row)["data"]).get("entries", {})
-        if (moment := Moment(entities, catalog)) != self.history[-1]:
-            self.history.append(moment)
+        if (entities, catalog) != (self.history[-1].entities, self.history[-1].catalog):
+            self.history.append(Moment(entities, catalog, deleted, self.now))
 
 
 def kinds_in(commit):

@@ -40,6 +40,7 @@ class Rule:
     sums: bool = False
     over: int = 0
     """It counts only the entities that have paid more than this."""
+    keep_deleted: bool = False
 
     @property
     def needs_code(self):
@@ -47,6 +48,7 @@ class Rule:
 
     def aggregate(self):
         options = {"by": self.by, "where": {"paid >": self.over} if self.over else None}
+        options["keep_deleted"] = self.keep_deleted
         if self.sums:
             return gcounter.Sum(self.name, of="paid", **options)
         return gcounter.Count(self.name, **options)
@@ -86,13 +88,18 @@ class ModelSpec:
             Rule(self.name, "income", "city", sums=True),
             Rule(self.name, "pets", "city", over=self.over),
             Rule(self.name, "dogs", "city", sums=True),
+            Rule(self.name, "kept", "city", sums=True, over=self.over, keep_deleted=True),
+            Rule(self.name, "calls", "serial", over=self.over),
+            Rule(self.name, "all_calls", "serial"),
         ]
-        has = {"plan": self.has_plan, "size": self.has_size, "city": True}
+        has = {"plan": self.has_plan, "size": self.has_size, "city": True, "serial": True}
         return [rule for rule in rules if rule.name in self.declares and has[rule.by]]
 
     def define(self, bases, paying):
         rules = {rule.name: rule for rule in self.rules}
         body = {"city": ndb.StringProperty(), "paid": ndb.IntegerProperty()}
+        if self.name == "Call":
+            body["serial"] = ndb.IntegerProperty()
         if "plan:%s" in rules:
             options = {"default": self.default, "slug": SLUG_OPTIONS[self.slug]}
             body["plan"] = gcounter.StringProperty("plan:%s", **options)
@@ -109,12 +116,16 @@ class ModelSpec:
 
 
 DECLARABLE = {
-    "Member": ["plan:%s", "size:%s", "revenue", "sizes", "income"],
+    "Member": ["plan:%s", "size:%s", "revenue", "kept", "sizes", "income"],
     "Guest": ["plan:%s", "income"],
     "Pet": ["pets"],
     "Dog": ["dogs"],
+    "Call": ["calls", "all_calls"],
 }
-"""`Member` and `Guest` share counters by a template and a mixin. `Dog` is a subclass of `Pet`."""
+"""`Member` and `Guest` share counters by a template and a mixin. `Dog` is a subclass of `Pet`.
+
+`Call` is an event.
+"""
 
 DEFINABLE = [Rule("Member", "over_3", "city", over=3), Rule("Guest", "takings", "city", sums=True)]
 
@@ -125,7 +136,11 @@ class Release:
 
     @classmethod
     def first(cls, random):
-        release = cls((ModelSpec("Member", frozenset(["plan:%s", "revenue"])),))
+        models = [ModelSpec("Member", frozenset(["plan:%s", "revenue"]))]
+        if random.random() < 0.4:
+            kept = dataclasses.replace(models[0], declares=models[0].declares | {"kept"})
+            models = [kept, ModelSpec("Call", frozenset(["calls"]))]
+        release = cls(tuple(models))
         for _ in range(random.randrange(8)):
             release = release.changed(random)
         return release if release.rules else cls.first(random)
@@ -133,7 +148,7 @@ class Release:
     def changed(self, random):
         """The next release, which differs in one thing."""
         models = {model.name: model for model in self.models}
-        name = random.choices(list(DECLARABLE), [8, 4, 1, 1])[0]
+        name = random.choices(list(DECLARABLE), [8, 4, 1, 1, 2])[0]
         model = models.get(name)
         if model is None:
             models[name] = ModelSpec(name, frozenset(random.sample(DECLARABLE[name], 1)))
@@ -170,6 +185,8 @@ class Release:
             if model.name == "Dog":
                 is_counted = issubclass(classes["Pet"], gcounter.CountedModel)
                 bases = (classes["Pet"],) if is_counted else (*counted, classes["Pet"])
+            elif model.name == "Call":
+                bases = (gcounter.Event,)
             elif model.name == "Pet":
                 bases = (*counted, ndb.PolyModel)
             else:

@@ -9,6 +9,7 @@ import collections
 import contextlib
 import itertools
 import logging
+import math
 import secrets
 import traceback
 from random import Random
@@ -23,10 +24,12 @@ from gcounter import Counter, NotReady
 from gcounter._declare.aggregates import bind
 from gcounter._jobs import runner
 from gcounter._maintenance import scheduler
+from gcounter._rules.held import held as held_declarations
 from gcounter._timings import DAY, HOUR, MINUTE, Timings
 from gcounter.tasks import start_upkeep
 from tests.simulation import releases
 from tests.simulation.instances import Instance
+from tests.simulation.ledger import Ledger
 from tests.simulation.network import Network, kinds_in
 from tests.simulation.releases import DEFINABLE, KINDS, SEGMENTS, ModelSpec, Release
 from tests.support import connect
@@ -80,6 +83,7 @@ class World:
         self.story, self.problems, self.seen = [], [], collections.Counter()
         self.releases, self.instances, self.rules = [Release.first(random)], [], {}
         self.numbers, self.depth, self.open_transactions = itertools.count(1), 0, 0
+        self.ledger, self.purged = Ledger(random), set()
         self.fault_rate = self.interruption_rate = 0
         self.last_rpc = _MOST_RPCS_IN_A_STEP
 
@@ -202,6 +206,8 @@ class World:
         for instance in list(self.instances):
             self.stop(instance)
         last = self.start([each for each in self.releases if each.rules][-1], upkeep=True)
+        self.check_permanence()
+        self.command(last, "purges the versions that are in its way", self.purge_predecessors)
         # A share whose code is gone cannot be built, so it has to be dropped first.
         unheld = [rule for rule in self.listed(self.network.history[-1]) if rule.needs_code]
         names = {rule.name for rule in last.release.rules}
@@ -376,8 +382,29 @@ class World:
 
         instance.run(run)
 
+    def record(self, instance):
+        now, model = self.network.now, instance.classes["Call"]
+        picked = filter(None, (self.ledger.pick(now) for _ in range(self.random.choice([1, 3]))))
+        records, in_transaction = list(picked), self.random.random() < 0.2
+
+        def write():
+            gcounter.record_multi(
+                model(id=f"e{r.serial}" if r.has_id else None, serial=r.serial, paid=r.paid)
+                for r in records
+            )
+            return True
+
+        text = f"records {[r.serial for r in records]}{' in a transaction' * in_transaction}"
+        send = (lambda: self.transaction(write)) if in_transaction else write
+        if self.request(instance, text, send, [gcounter.OutcomeUnknown]):
+            self.seen["events"] += len(records)
+            for each in records:
+                each.acknowledged = each.acknowledged or self.network.now
+
     def save(self, instance):
         random = self.random
+        if "Call" in instance.classes and random.random() < 0.5:
+            self.record(instance)
         names = random.choices([*KINDS, "Dog"], [6, 3, 1, 1], k=random.choice([1, 1, 3]))
         keys = {(name.replace("Dog", "Pet"), random.choice(_IDS)): name for name in names}
         values, how = (
@@ -431,9 +458,18 @@ class World:
             if listed := gcounter.status():
                 chosen, force = self.random.choice(listed), self.random.random() < 0.5
                 self.tell(f"It purges {chosen.kind} {chosen.name} {chosen.fingerprint}, {force=}")
-                chosen.purge(force=force)
+                if irreversible := self.random.random() < 0.5:
+                    self.purged.add(chosen.fingerprint)
+                chosen.purge(force=force, irreversible=irreversible)
 
         self.command(instance, "looks at the status", purge_one)
+
+    def purge_predecessors(self):
+        """A changed aggregate that cannot be rebuilt is not read until the old one is purged."""
+        held = {d.fingerprint for d in held_declarations().values()}
+        for each in gcounter.status():
+            if each.is_permanent and each.fingerprint not in held:
+                each.purge(force=True, irreversible=True)
 
     def command(self, instance, text, function):
         """A command may be refused, with a reason."""
@@ -455,7 +491,7 @@ class World:
     def read(self, instance, rule, way="at once"):
         """Read all of a declaration's counters, and compare them. Returns how that went."""
         history, scans = self.network.history, self.network.scans
-        first, last, line = len(history) - 1, None, len(self.story)
+        first, last, line, asked = len(history) - 1, None, len(self.story), self.network.now
 
         def meanwhile():
             is_locked = self.store_has_locks and self.open_transactions
@@ -513,15 +549,20 @@ class World:
         else:
             outcome = "stored" if self.network.scans == scans else "scanned"
             self.story[line] += f" -> {answer} ({outcome})"
-            right = [
-                self.count(instance, rule, moment.entities, listing)
-                for moment in history[first:last]
-                for listing in history[first:]
-            ]
-            if answer not in right:
-                self.fail(
-                    f"Wrong read of {rule.name} by {instance.name}: {answer}, not {right[-1]}"
-                )
+            if rule.model == "Call":
+                since = max(self.since(rule, listing) for listing in history[first:])
+                problem = self.ledger.problem_with(answer, rule, since, asked)
+            else:
+                right = [
+                    self.count(instance, rule, self.counted(rule, moment, listing), listing)
+                    for moment in history[first:last]
+                    for listing in history[first:]
+                ]
+                problem = answer not in right and f"{answer}, not {right[-1]}"
+            if problem:
+                self.fail(f"Wrong read of {rule.name} by {instance.name}: {problem}")
+            self.seen["reads of events"] += rule.model == "Call"
+            self.seen["reads that keep deleted"] += rule.keep_deleted
         self.seen["reads"] += 1
         self.seen[f"reads {outcome}"] += 1
         self.note_states()
@@ -533,6 +574,35 @@ class World:
         is_shared = rule.slug or rule.name == "income"
         shares = {r.model: r for r in rules if r.name == rule.name and (is_shared or r == rule)}
         return dict(sum((each.count(entities) for each in shares.values()), collections.Counter()))
+
+    def since(self, rule, listing):
+        """From when a permanent aggregate is complete. Infinite unless it is ready."""
+        for name, entry in listing.catalog.items():
+            if self.rules[name] == rule and entry["state"] == "ready":
+                return entry["since"]
+        return math.inf
+
+    def counted(self, rule, moment, listing):
+        """The entities of a moment, with the deleted ones whose share a rule has kept."""
+        since = self.since(rule, listing) if rule.keep_deleted else math.inf
+        if since == math.inf:
+            return moment.entities
+        # A clock that jumps can make `since` later than it need be.
+        ready = next(m.time for m in self.network.history if self.since(rule, m) == since)
+        return moment.entities | {
+            (kind, number): values
+            for number, (time, kind, values) in enumerate(moment.deleted)
+            if time > min(since, ready)
+        }
+
+    def check_permanence(self):
+        """Once it is ready, such an aggregate stays so until a purge is confirmed."""
+        for before, after in itertools.pairwise(self.network.history):
+            for name, entry in before.catalog.items():
+                is_kept = after.catalog.get(name, {}).get("state") == "ready"
+                is_final = entry.get("is_permanent") and entry["state"] == "ready"
+                if is_final and not (is_kept or entry["fingerprint"] in self.purged):
+                    self.fail(f"{entry['name']} has been dropped, or is being built again.")
 
     def listed(self, moment):
         counted = [n for n, e in moment.catalog.items() if e["state"] in ("building", "ready")]
