@@ -21,6 +21,7 @@ ON_EMULATOR = [
     "cities",
     "bulk",
     "budgets",
+    "events",
 ]
 ON_LOCAL_STORE = [
     "recount",
