@@ -50,6 +50,7 @@ def _row(each: gcounter.Status) -> tuple[str, ...]:
         is_waiting and "No job is running",
         each.drift and f"Wrong counters: {each.drift:,}",
         each.corrected and f"Corrected counters: {each.corrected:,}",
+        each.last_corrected and f"Last corrected {each.last_corrected:%Y-%m-%d %H:%M}",
         each.problem,
     )
     said = ". ".join(str(note) for note in notes if note)

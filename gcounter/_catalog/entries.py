@@ -103,6 +103,8 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     """How many counters the last check left wrong."""
     corrected: int = 0
     """How many counters the last check corrected."""
+    corrected_at: float = 0
+    """The snapshot of the last check that corrected any."""
     problem: str = ""
     """Why the last automatic job could not do its work."""
     unseen: tuple[str, ...] = ()

@@ -29,6 +29,7 @@ _MAY_BE_LOW = (
     "A damaged row that may have held some of its counts was removed. It cannot be rebuilt, so "
     "compare its results with a backup."
 )
+_LOGGED_EXAMPLES = 3
 _SIZE_OF_A_REPAIR = 10
 """Rewriting a parent's total weighs as much as this many names in a shard."""
 
@@ -59,6 +60,10 @@ def judge(
         if verdict == "wrong":
             corrections[name], wrong[label] = actual - stored, drift
             add(findings.wrong_in, dict.fromkeys(texts, 1))
+            if any(text in scope.plan.ready for text in texts):
+                findings.drifted += 1
+                if len(findings.drift_examples) < _LOGGED_EXAMPLES:
+                    findings.drift_examples.append(f"{label!r} from {held} to {real}")
         elif verdict == "doubtful":
             add(findings.doubtful_in, dict.fromkeys(texts, 1))
             findings.incomplete.update(texts if actual else ())

@@ -70,6 +70,9 @@ class Findings(Struct):
     wrong_in: dict[str, int] = {}
     doubtful_in: dict[str, int] = {}
     """How many of those counters each family has, by its text."""
+    drifted: int = 0
+    """How many of the wrong counters were ready, and so should have been right."""
+    drift_examples: list[str] = []
     incomplete: set[str] = set()
     """The families in which a doubtful counter has entities."""
     properties: set[str] = set()

@@ -4,7 +4,6 @@ import contextlib
 import logging
 import secrets
 from collections.abc import Callable
-from itertools import islice
 
 from .._catalog import leases, upgrade
 from .._catalog.catalog import Catalog, JobSpec
@@ -193,6 +192,7 @@ def _note_check(entry: Entry, job: Job, plan: Plan) -> None:
     findings, fix = job.findings, job.spec.fix
     wrong = findings.wrong_in.get(entry.family, 0) * (entry.family in plan.ready or not fix)
     entry.checked_at, entry.corrected = plan.time / 1e6, wrong * fix
+    entry.corrected_at = entry.checked_at if entry.corrected else entry.corrected_at
     entry.drift = findings.doubtful_in.get(entry.family, 0) + wrong * (not fix)
     if declaration := entry.declaration:
         entry.is_recounted |= bool(
@@ -233,11 +233,10 @@ def _log_result(job: Record[Job], plan: Plan) -> None:
     )
     log.log(logging.ERROR if left else logging.INFO, message, fields, extra={"json_fields": fields})
 
-    if spec.fix and (drifted := sum(findings.wrong_in.get(text, 0) for text in plan.ready)):
-        examples = islice(findings.wrong.examples.items(), 3)
+    if spec.fix and findings.drifted:
         log.warning(
             "Corrected %d counters in namespace %r, such as %s. Something writes past the library.",
-            drifted,
+            findings.drifted,
             job.partition.namespace,
-            ", ".join(f"{name} from {was} to {now}" for name, (was, now) in examples),
+            ", ".join(findings.drift_examples),
         )

@@ -405,7 +405,7 @@ class _Step:
         entries = tasklets.run(leases.look_up(self._partition)).stored.catalog.feeding(
             plan.families
         )
-        return any(e.corrected and e.checked_at > plan.time / 1e6 for e in entries.values())
+        return any(e.corrected_at > plan.time / 1e6 for e in entries.values())
 
     def _fold(self, progress: Report) -> None:
         """Left pending, a job's many corrections would make every read expensive."""

@@ -59,6 +59,8 @@ class Status:
     """How many of its counters that scan left wrong."""
     corrected: int
     """How many had drifted, and were corrected by that scan."""
+    last_corrected: datetime | None
+    """When a scan last had to correct any, even if later scans have found nothing."""
     problem: str | None
     """Why it is not ready, or what else its owner should know."""
     _id: str = field(repr=False, compare=False)
@@ -154,6 +156,7 @@ def _status(name: str, edit: Edit, misses: Actions, progress: dict[str, Progress
         checked=_time(entry.checked_at),
         drift=entry.drift,
         corrected=entry.corrected,
+        last_corrected=_time(entry.corrected_at),
         problem=problem,
         _id=name,
         _family=entry.family,

@@ -189,7 +189,10 @@ def _groups(shards: Iterable[Shard]) -> Iterator[list[Shard]]:
             group.append(shard)
             nodes |= tree.nodes_of(name for name in shard.deltas if name not in nodes)
             weight += shard.weight
-            if weight + len(nodes) * _USUAL_TOTAL_WEIGHT > _GROUP_SHARE * process.timings.commit_bytes:
+            if (
+                weight + len(nodes) * _USUAL_TOTAL_WEIGHT
+                > _GROUP_SHARE * process.timings.commit_bytes
+            ):
                 yield group
                 group, nodes, weight = [], set(), 0
         if group:

@@ -264,6 +264,7 @@ def test_status_follows_a_build(release, run, tiny_limits):
         "uncounted": 0,
         "drift": 0,
         "corrected": 0,
+        "last_corrected": None,
         "problem": None,
     }
 
