@@ -1,6 +1,7 @@
 """Each recipe runs alone, prints what it says, and costs no more than it says."""
 
 import contextlib
+import uuid
 
 import pytest
 from google.cloud import ndb
@@ -31,8 +32,28 @@ COSTS = {
     "Unique buyers": [("1 read for each day", "hats[2026][3].count_distinct('buyer')", 2 + 2)],
     "Counting through a parent": [("1 read", "Comment.comments[blog][first].get()", 1)],
     "Page views": [
-        ("1 read", "gcounter.Counter.get_count('views:7')", 1),
-        ("1 write", "gcounter.Counter.incr('views:7')", 1),
+        ("1 read", "PageView.views['/news'].get()", 1),
+        ("1 write", "PageView(path='/news').record()", 1),
+        ("for each batch", "gcounter.record_multi(PageView(path='/') for _ in range(50))", 1),
+    ],
+    "Metered usage, with a monthly invoice": [
+        ("2 reads", "invoice('acme', 2026, 3)", 2),
+        ("1 write for each id, and 1 for each commit", "ApiCall(id=new_id(), price=1).record()", 2),
+    ],
+    "Daily, weekly and monthly active users": [
+        ("2 reads for a day", "Visit.daily[date(2026, 3, 2)].count_distinct('user')", 2),
+        ("a week", "Visit.weekly[date(2026, 3, 2)].count_distinct('user')", 2),
+        ("or a month", "Visit.monthly[2026][3].count_distinct('user')", 2),
+        ("a later visit cost 1 read", "seen('ada', date(2026, 3, 2))", 1),
+        ("takes 2 writes", "seen(new_id(), date(2026, 3, 2))", 2),
+    ],
+    "Retention with a TTL policy": [
+        ("1 read", "Download.downloads['map.pdf'].get()", 1),
+        ("nothing for counting a delete", "Download(file='a').put().delete()", 2),
+    ],
+    "A total across tenants": [
+        ("1 read for the total", "Sold.sales.get()", 1),
+        ("1 more read and 2 more writes", "sell('acme', new_id(), 1)", 1 + 3),
     ],
     "Tenants": [("1 read", "Ticket.tickets.get()", 1)],
     "Erasing a customer": [
@@ -44,6 +65,7 @@ COSTS = {
 # Enough groups that a read which scanned them all would bill too much.
 CROWDS = {
     "Erasing a customer": "[Search(customer=str(n)) for n in range(200)]",
+    "Daily, weekly and monthly active users": "[seen(n, date(2026, 3, 2)) for n in 'abcdef'][:0]",
     "A nightly check": "[Member(plan='Pro') for n in range(200)]",
     "A leaderboard with ranks": "[Game(player=str(n), points=n) for n in range(40)]",
     "Unique buyers": "[Purchase(shop='hats', buyer=str(n), on=date(2026, 3, 1)) for n in range(9)]",
@@ -73,8 +95,8 @@ def test_recipe(recipe, client, capsys):
     assert capsys.readouterr().out.splitlines() == docs.promised_output(program) != []
 
     stated = " ".join(docs.sections(PAGE)[recipe].partition("**Cost:**")[2].split())
-    meter = Meter(client)
-    with client.context():
+    meter, names["new_id"] = Meter(client), lambda: uuid.uuid4().hex
+    with client.context(namespace="platform" if "platform" in program else ""):
         ndb.put_multi(eval(CROWDS.get(recipe, "[]"), names))
         gcounter.fold()
         for words, call, most in COSTS[recipe]:

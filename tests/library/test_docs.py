@@ -9,7 +9,15 @@ from google.cloud import ndb
 from benchmarks import report, summary
 from tests.support.docs import ROOT, examples, promised_output
 
-PAGES = ["aggregates", "declaring", "counters", "guarantees", "existing-data", "how-it-works"]
+PAGES = [
+    "aggregates",
+    "declaring",
+    "counters",
+    "guarantees",
+    "existing-data",
+    "how-it-works",
+    "events",
+]
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{page}.md" for page in PAGES)])
