@@ -1,7 +1,10 @@
-"""Rows that a release has written must open in every later one. Never regenerate the fixture."""
+"""Rows that a release has written must open in every later one. Never regenerate a fixture."""
 
 import re
+from datetime import date
+from decimal import Decimal
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
 from google.cloud import ndb
@@ -12,30 +15,70 @@ from gcounter import Child, Counter
 from gcounter._ndb import contexts, queries, rpc, tasklets
 from gcounter._ndb.snapshots import Snapshot
 from gcounter._ndb.wire import Mutation
+from gcounter.testing import fresh_process
 from tests.library.models import Town, tree
 
 pytestmark = pytest.mark.usefixtures("context")
 
 
-def test_format_1(set_clock):
+def store_fixture(name):
     mutations = []
-    for line in (Path(__file__).parent / "format_1.jsonl").read_text("utf-8").splitlines():
+    for line in (Path(__file__).parent / name).read_text("utf-8").splitlines():
         mutations.append(Mutation())
         contexts.current_partition().fill(
             json_format.Parse(line, mutations[-1].upsert).key.partition_id
         )
     tasklets.run(rpc.commit(contexts.current_partition(), mutations))
 
+
+def test_format_1(set_clock):
+    store_fixture("format_1.jsonl")
     set_clock(1_800_000_010)
-    Counter.change_counter("loc:us", 4, idempotency_key="task-1")  # Its receipt is there.
-    for shards in 1, 0:
-        assert tree() == {"big": 2**70, "loc:us": 7, "loc:us:ca": 2, "loc:東京": -1}
-        page = Counter.children("loc", order="name")
-        assert page.items == [Child("loc:us", 7, True), Child("loc:東京", -1, False)]
-        assert (page.total, page.sum) == (2, 6)
-        assert [point.value for point in Counter.history("loc:us", "minute")[-4:]] == [0, 3, 3, 7]
-        assert gcounter.fold() == shards
+    with gcounter.read_only():  # Registering the models would add a shard, for their misses.
+        Counter.change_counter("loc:us", 4, idempotency_key="task-1")  # Its receipt is there.
+        for shards in 1, 0:
+            assert tree() == {"big": 2**70, "loc:us": 7, "loc:us:ca": 2, "loc:東京": -1}
+            page = Counter.children("loc", order="name")
+            assert page.items == [Child("loc:us", 7, True), Child("loc:東京", -1, False)]
+            assert (page.total, page.sum) == (2, 6)
+            history = Counter.history("loc:us", "minute")
+            assert [point.value for point in history[-4:]] == [0, 3, 3, 7]
+            assert gcounter.fold() == shards
     assert gcounter.recount(Town) == {"loc:us": (7, 0), "loc:us:ca": (2, 0), "loc:東京": (-1, 0)}
+
+
+@pytest.mark.parametrize("has_model", [True, False], ids=["with its model", "with none"])
+def test_the_aggregates_and_the_catalog_of_2_0_0(has_model):
+    """The fixture has three tickets' counters but no entities, so any scan would give 0."""
+    store_fixture("format_1_of_2_0.jsonl")
+    with fresh_process():
+        if has_model:
+
+            class Ticket(gcounter.CountedModel):
+                hall = gcounter.StringProperty("hall:%s")
+                price, at = ndb.FloatProperty(), ndb.DateTimeProperty()
+
+                takings = gcounter.Sum(
+                    "takings",
+                    of="price",
+                    places=2,
+                    by=["hall", gcounter.Day("at", tz=ZoneInfo("Asia/Tokyo"))],
+                    where={"price >": 0},
+                )
+                mean = gcounter.Average("mean price", of="price", places=2, by="hall")
+                prices = gcounter.Count("prices", by=[gcounter.Bands("price", [0, 10]), "price"])
+
+        takings, mean, prices = map(gcounter.aggregate, ["takings", "mean price", "prices"])
+        for _ in "pending", "folded":
+            assert Counter.get_counts(["hall:a", "hall:b"]) == {"hall:a": 2, "hall:b": 1}
+            assert list(takings.rows()) == [
+                {"hall": "A", "at": date(2026, 3, 2), "result": Decimal("21.50")},
+                {"hall": "B", "at": date(2026, 3, 2), "result": Decimal("4.00")},
+            ]
+            assert mean["A"].get() == Decimal("10.75")
+            assert [(each.value, each.result) for each in prices[10].groups().items] == [(12.5, 1)]
+            assert {each.state for each in gcounter.status() if each.kind == "Ticket"} == {"ready"}
+            gcounter.fold()
 
 
 def test_counters_can_be_rebuilt_after_their_kind_is_deleted():
