@@ -23,6 +23,7 @@ from .._rules.declarations import Declaration
 from .._storage import layout
 
 _NO_DATA = Raw(b"null")
+_CODE_VERSIONS_KEPT = 8
 
 
 class State(enum.StrEnum):
@@ -97,6 +98,10 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     check_interval: float = 0
     is_recounted: bool = False
     """Whether a user has recounted it with code that the catalog cannot see."""
+    code_versions: tuple[str, ...] = ()
+    """The last few versions of the functions that it needs, which its holders have had."""
+    replaced_code: tuple[str, ...] = ()
+    """Those that a recount with another version has replaced. No job may count by them."""
 
     checked_at: float = 0
     drift: int = 0
@@ -240,6 +245,15 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
         if now - (self.plain_at if is_plain else self.held_at) >= process.timings.note:
             self.held_at, self.unheld_seconds = now, 0
             self.plain_at = now if is_plain else self.plain_at
+
+    def note_code(self, version: str) -> None:
+        if version and version not in self.code_versions:
+            self.code_versions = (*self.code_versions, version)[-_CODE_VERSIONS_KEPT:]
+
+    def replace_code(self, version: str) -> None:
+        """A recount is about to count it by this version of its functions."""
+        if version:
+            self.replaced_code = tuple(each for each in self.code_versions if each != version)
 
     def note_lacked(self, now: float) -> None:
         """Count the time since it was last held. However long an idle spell is, it counts a day."""

@@ -41,6 +41,7 @@ def reconcile(edit: Edit) -> None:
     for name, entry in catalog.entries.items():
         if name in held and entry.state is not State.UNDECLARED:
             entry.note_held(now, is_plain=models.is_plain(held[name]))
+            entry.note_code(models.code_version(held[name]))
         if name in held and entry.state is State.CONFLICT and _is_uncontested(edit, entry):
             catalog.take_over(entry, held)
     _drop_unused(catalog, held, now)

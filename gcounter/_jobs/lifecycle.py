@@ -195,9 +195,8 @@ def _note_check(entry: Entry, job: Job, plan: Plan) -> None:
     entry.corrected_at = entry.checked_at if entry.corrected else entry.corrected_at
     entry.drift = findings.doubtful_in.get(entry.family, 0) + wrong * (not fix)
     if declaration := entry.declaration:
-        entry.is_recounted |= bool(
-            job.spec.purpose == "recount" and fix and wrong and declaration.needs
-        )
+        has_changed = fix and entry.family in findings.wrong_in and job.spec.purpose == "recount"
+        entry.is_recounted |= has_changed and bool(declaration.needs)
         is_build = fix and entry.family not in plan.ready and findings.scanned.get(entry.kind)
         names = declaration.stored_names if is_build else entry.unseen
         entry.unseen = tuple(n for n in names if f"{entry.kind}.{n}" not in findings.properties)

@@ -68,6 +68,12 @@ def lacking(entries: Iterable[Entry]) -> str | None:
             return (
                 f"This process lacks {' and '.join(missing)}. Import its model, as with --models."
             )
+        if entry.replaced_code and models.code_version(entry.declaration) in entry.replaced_code:
+            return (
+                f"{entry.name!r} was recounted with another version of "
+                f"{' and '.join(entry.declaration.needs)}. "
+                "To go back to this one, run `gcounter recount --fix` with it."
+            )
     return None
 
 

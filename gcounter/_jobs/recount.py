@@ -127,17 +127,15 @@ def _run(
 
 
 def _prepare(edit: Edit, spec: JobSpec, kinds: set[str] | None) -> None:
-    """A fix ends conflicts in favour of this process, and drops the retired templates."""
+    """A fix puts this process's versions and functions in force, and drops retired templates."""
     catalog, held = edit.catalog, models.held()
     for name, entry in catalog.entries.items() if spec.fix else ():
         if name not in held and entry.is_counted and entry.family in spec.cleared:
             catalog.drop(entry)
-        elif (
-            name in held
-            and entry.state is State.CONFLICT
-            and (kinds is None or entry.kind in kinds)
-        ):
-            catalog.take_over(entry, held)
+        elif kinds is None or entry.kind in kinds:
+            entry.replace_code(models.code_version(entry.declaration))
+            if name in held and entry.state is State.CONFLICT:
+                catalog.take_over(entry, held)
 
 
 def _covering(spec: JobSpec, catalog: Catalog, kinds: set[str] | None) -> JobSpec:

@@ -108,6 +108,11 @@ def converts(prop: Any) -> bool:
     return hasattr(prop, "_from_base_type")
 
 
+def function_of(computed: Any) -> Any:
+    """The function of a `ComputedProperty`."""
+    return computed._func
+
+
 def to_stored(prop: Any, value: Any) -> Value:
     """What a put would store for one value of a property."""
     return to_protobuf(prop._call_to_base_type(value))

@@ -5,6 +5,8 @@ stored path. Any class that has the code will do, whether or not it has the decl
 """
 
 import functools
+import hashlib
+import inspect
 from collections.abc import Iterator
 from datetime import tzinfo
 from typing import Any, NamedTuple
@@ -43,14 +45,36 @@ def zone_need(model: str, zone: Zone) -> str:
 def needs_met_by(cls: Any) -> list[str]:
     """The names of all the code that a model class has."""
     model = models.class_name(cls)
-    met = [zone_need(model, zone) for zone in _custom_zones(cls)]
+    return [*(zone_need(model, zone) for zone in _custom_zones(cls)), *_functions(cls)]
+
+
+def _functions(cls: Any) -> dict[str, Any]:
+    """A class's slug functions and computed properties, by the names of their needs."""
+    model, found = models.class_name(cls), {}
     for each in _all_properties(cls):
         path = tuple(step.shape.stored_name for step in each.steps)
         if each.is_computed:
-            met.append(computed_need(model, path))
+            found[computed_need(model, path)] = models.function_of(each.prop)
         if callable(each.slug):
-            met.append(slug_need(model, path))
-    return met
+            found[slug_need(model, path)] = each.slug
+    return found
+
+
+@functools.lru_cache(maxsize=1000)
+def version_of(cls: Any, needs: tuple[str, ...]) -> str:
+    """A digest of the source of these functions. It does not cover other functions that they call.
+
+    It decides no count. It only keeps a release that a recount has replaced from running jobs.
+    """
+    sources = [_source(function) for need, function in _functions(cls).items() if need in needs]
+    return hashlib.blake2b(repr(sources).encode(), digest_size=4).hexdigest()
+
+
+def _source(function: Any) -> str:
+    try:
+        return inspect.getsource(function)
+    except (TypeError, OSError):  # It is built in, such as `str.upper`, or has no file.
+        return getattr(function, "__qualname__", "")
 
 
 # Finding the code

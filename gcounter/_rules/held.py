@@ -123,6 +123,14 @@ def missing_code(declaration: Declaration) -> list[str]:
     return [need for need in declaration.needs if need not in met]
 
 
+def code_version(declaration: Declaration | None) -> str:
+    """Tells this process's version of the code that a declaration needs. Empty if it has none."""
+    if declaration is None or not declaration.needs:
+        return ""
+    cls = code.find_class(declaration.kind, declaration.model)
+    return code.version_of(cls, declaration.needs) if cls else ""
+
+
 def available_code() -> dict[str, list[str]]:
     """For each kind that has an imported class, the `needs` that this process can meet."""
     found: dict[str, set[str]] = {}
