@@ -64,6 +64,7 @@ class _Entry(Struct):
     seen: float
     """When a process last held it."""
     is_built: bool = False
+    checked_at: float = 0
     undeclared_at: float = 0
     missed_at: float = 0
     """When a process last had its kind, but did not count it."""
@@ -97,6 +98,7 @@ class _Entry(Struct):
             family=old.text,
             state=state,
             held_at=self.seen,
+            checked_at=self.checked_at,
         )
 
 

@@ -142,7 +142,7 @@ def _status(name: str, edit: Edit, misses: Actions, progress: dict[str, Progress
         is_aggregate=entry.is_aggregate,
         fingerprint=entry.fingerprint,
         state=state.value,
-        held=_time(entry.held_at) if name in edit.stored.catalog.entries else None,
+        held=_time(entry.held_at) if name in edit.stored.catalog.entries or not is_ours else None,
         is_held=is_ours or entry.is_in_use(edit.now),
         is_defined=entry.is_defined,
         source=entry.source or None,

@@ -1,5 +1,7 @@
 """The upgrade from 2.0.0 and from 1.0.0, against the real code of those releases."""
 
+import re
+
 import pytest
 
 from tests.building.helpers import rows, store_old
@@ -71,6 +73,14 @@ def test_what_2_0_built_answers_at_once_and_is_checked_until_nothing_is_found(de
     assert new("len(scans)") == 3
     new("gcounter.fold()")
     assert stored_names() == names
+
+
+def test_a_writer_that_cannot_register_still_counts_what_2_0_built(deployment):
+    built_by_2_0(deployment).kill()
+    new = deployment.start(MEMBER)
+    new.run("with gcounter.read_only(): Member(plan='pro', city='a', paid=5).put()")
+    assert len(rows("GCounterCatalog")) == 1
+    assert new(COUNTS) == (31, 155)
 
 
 def test_what_2_0_had_not_finished_is_built(deployment):
@@ -251,6 +261,18 @@ def test_a_process_with_no_models_reads_what_only_2_0_has_written(deployment):
     assert bare.states() == [("heads", "undeclared"), *READY]
 
 
+def test_the_command_line_reads_what_only_2_0_has_written(deployment, release, command, namespace):
+    built_by_2_0(deployment).kill()
+    with release():
+        status, revenue, recount = (
+            command(*words.split(), "--namespace", namespace).output
+            for words in ("status", "aggregate get revenue a", "recount")
+        )
+    assert re.search(r"Member +revenue +\w+ +ready", status)
+    assert ("never" in status, revenue) == (False, "150\n")
+    assert "Only 2.0.0 has declared 'revenue'" in recount
+
+
 def test_a_leftover_stops_answering_with_the_first_write_that_misses_it(deployment):
     built_by_2_0(deployment).kill()
     bare = deployment.start()
@@ -415,6 +437,20 @@ def test_no_correction_starts_while_a_job_of_2_0_may_correct(deployment):
     assert (new("job.run().name"), new("scans")) == ("BUSY", [])
     assert old("gcounter.recount(Member, fix=True)['plan:pro'] == (30, 31)")
     assert new("job.run(waits=True).name") == "ENDED"
+    assert new(COUNTS) == (31, 250)
+
+
+def test_a_correction_that_both_releases_make_is_undone_by_the_next_check(deployment):
+    old, new = built_by_2_0(deployment), deployment.start(MEMBER)
+    deployment.run_for([new], 0)
+    put_raw("Member", {"bypassed": {"plan": "pro", "city": "a", "paid": 100}})
+    deployment.advance(16)
+    new.run("use(); [job] = due_jobs(); assert job.step().name == 'PLANNED'")
+    old("gcounter.recount(Member, fix=True) and None")
+    old.kill()
+    new("job.run(waits=True).name")
+    assert new(COUNTS) == (32, 350)
+    deployment.run_for([new], 1, 15)
     assert new(COUNTS) == (31, 250)
 
 
