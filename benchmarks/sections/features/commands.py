@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from ... import processes
-from .measures import CHILDREN, ENTITIES, Feature, Figure, Size, typical_seconds
+from .measures import USUAL, Feature, Figure, Size, typical_seconds
 
 # The arguments, what grows, and whether time and memory should be unaffected by it.
 COMMANDS = [
@@ -11,14 +11,18 @@ COMMANDS = [
     ("get wide:7 plays", "children", True, True),
     ("tree", "children", True, True),
     ("tree wide --limit 0 --json", "children", False, False),
+    ("status", "sales", True, True),
+    ("build", "sales", True, True),
+    ("aggregate groups buyers shop-1", "sales", True, True),
+    ("aggregate groups units --by product --filter at>=2026-03-02", "sales", False, False),
+    ("aggregate rows units --csv", "sales", False, False),
     ("recount", "songs", False, True),
 ]
 
 
 def measure(size: Size, store: Mapping[str, str]) -> Iterator[Figure]:
     for line, grows, flat_time, flat_memory in COMMANDS:
-        usual = CHILDREN if grows == "children" else ENTITIES
-        feature = Feature(f"`gcounter {line}`, {{}} {grows}", usual, flat_time, flat_memory)
+        feature = Feature(f"`gcounter {line}`, {{}} {grows}", USUAL[grows], flat_time, flat_memory)
         yield _measure(feature, line.split(), size, store)
 
 

@@ -11,16 +11,24 @@ from app.demo.models import Place, Song
 from app.settings import DEMO_NAMESPACE
 from gcounter import Counter
 
-from ... import stores
+from ... import bare, sales, stores
 from ...processes import peak_megabytes, pool
+from ...sales import Sale
 from ...timing import timed
-from .measures import CHILDREN, ENTITIES, Feature, Figure, Size, typical_seconds
+from .measures import CHILDREN, ENTITIES, SALES, Feature, Figure, Size, typical_seconds
 
 Work = Callable[[], object]
+
+_MARCH = {"at >=": date(2026, 3, 2), "at <=": date(2026, 3, 31)}
+_QUARTER = date(2026, 1, 1), date(2026, 3, 31)
 
 
 def backfill(_: int) -> Work:
     return lambda: gcounter.recount(Song, fix=True)
+
+
+def build(_: int) -> Work:
+    return gcounter.build
 
 
 def recount(_: int) -> Work:
@@ -101,6 +109,28 @@ def own_loop(size: int) -> Work:
     return save
 
 
+def record_each(size: int) -> Work:
+    return lambda: [call.record() for call in sales.calls(size, with_ids=False)]
+
+
+def record_with_ids(size: int) -> Work:
+    return lambda: gcounter.record_multi(sales.calls(size, with_ids=True))
+
+
+def define_and_build(size: int) -> Work:
+    for batch in bare.batches(sales.sales(size)):
+        bare.commit(map(bare.upsert, batch)).check_success()
+    gcounter.build()
+    bulk = gcounter.Count("bulk", where={"qty >=": 5}, by="product")
+    return lambda: (gcounter.define(Sale, bulk), gcounter.build())
+
+
+def purge(size: int) -> Work:
+    Counter.apply({f"old:{index}": 1 for index in range(size)})
+    gcounter.fold()
+    return lambda: Counter.purge("old")
+
+
 def long_life(size: int) -> Work:
     def live() -> None:
         for index in range(size):
@@ -111,17 +141,16 @@ def long_life(size: int) -> Work:
     return live
 
 
-# The first of these counts the songs, for all the features that follow.
-ON_THE_SONGS: dict[Feature, Callable[[int], Work]] = {
+# The first two of these count the songs and the sales, for all the features that follow.
+ON_STORED_DATA: dict[Feature, Callable[[int], Work]] = {
     Feature("`recount(fix=True)` as a backfill, {} songs", ENTITIES, flat_memory=True): backfill,
+    Feature("`build` of three aggregates, {} sales", SALES): build,
     Feature("`recount`, {} songs in the same counters", ENTITIES, flat_memory=True): recount,
     Feature("Paging through {} tracked entities", ENTITIES // 4, flat_memory=True): scan,
     Feature("Paging through {} children", CHILDREN, flat_memory=True): every_page,
     Feature("`get_counts` of {} names", 100): get_counts,
 } | {
-    Feature(f"{name}, {{}} children", CHILDREN, flat_time=flat, flat_memory=True): (
-        lambda _, read=read: read
-    )
+    Feature(f"{name}, {{}} children", CHILDREN, flat, flat_memory=True): lambda _, read=read: read
     for name, flat, read in [
         ("`get_count`", True, lambda: Counter.get_count("wide:7")),
         ("`children` by count", True, lambda: Counter.children("wide")),
@@ -129,6 +158,27 @@ ON_THE_SONGS: dict[Feature, Callable[[int], Work]] = {
         ("`children` with a prefix", False, lambda: Counter.children("wide", prefix="19")),
         ("`history`", True, lambda: Counter.history("wide", "day", of="sum")),
         ("`backlog`", True, lambda: gcounter.backlog("wide")),
+    ]
+}
+ON_STORED_DATA |= {
+    Feature(f"{name}, {{}} sales", SALES, flat, flat): lambda _, read=read: read
+    for name, flat, read in [
+        ("`get` of a group", True, lambda: Sale.units["shop-1"][2026].get()),
+        ("The top 10 `groups`", True, lambda: Sale.buyers["shop-1"].groups(limit=10)),
+        ("`count_distinct`", True, lambda: Sale.buyers["shop-1"].count_distinct("buyer")),
+        ("`max`", True, lambda: Sale.buyers["shop-1"].max("buyer")),
+        ("`rank`", False, lambda: Sale.buyers["shop-1"]["buyer-400"].rank()),
+        ("`series` by week, of all shops", True, lambda: Sale.units.series(*_QUARTER, "week")),
+        ("The top shops of 30 days", True, lambda: Sale.units.filter(_MARCH).groups()),
+        (
+            "The top products of those",
+            False,
+            lambda: Sale.units.filter(_MARCH).groups(by="product"),
+        ),
+        ("`count_distinct` of all shops", False, lambda: Sale.buyers.count_distinct("buyer")),
+        ("The top averages", False, lambda: Sale.basket.groups(min_count=3)),
+        ("`rows`", False, lambda: sum(1 for _ in Sale.units.rows())),
+        ("`status`", True, gcounter.status),
     ]
 }
 FROM_EMPTY: dict[Feature, Callable[[int], Work]] = {
@@ -139,24 +189,28 @@ FROM_EMPTY: dict[Feature, Callable[[int], Work]] = {
     Feature("A put and a delete with {} repeated values", 100): repeated_values,
     Feature("`put_multi` of {} entities with a sum, a key and a date", 500): sums_keys_and_dates,
     Feature("{} puts of a plain `Model`, and their actions", 100): own_loop,
-    Feature("A long-lived context with no queue, {} saves", 1000, flat_memory=True): long_life,
+    Feature("`record` of {} events, one by one", 100, flat_memory=True): record_each,
+    Feature("`record_multi` of {} events with ids", 200): record_with_ids,
+    Feature("`define` and `build`, {} sales", 500): define_and_build,
+    Feature("`purge` of {} counters", 500): purge,
+    Feature("A long-lived context with no queue, {} saves", 300, flat_memory=True): long_life,
 }
 
 
 def measure(size: Size) -> Iterator[Figure]:
     with pool(1) as processes:
-        for feature in ON_THE_SONGS | FROM_EMPTY:
+        for feature in ON_STORED_DATA | FROM_EMPTY:
             yield processes.submit(_measure_here, feature, size).result()
 
 
 def _measure_here(feature: Feature, size: Size) -> Figure:
     amount = size.of(feature.usual)
-    prepare = (ON_THE_SONGS | FROM_EMPTY)[feature]
-    namespace = DEMO_NAMESPACE if feature in ON_THE_SONGS else None
+    prepare = (ON_STORED_DATA | FROM_EMPTY)[feature]
+    namespace = DEMO_NAMESPACE if feature in ON_STORED_DATA else None
     with stores.request(stores.connect(namespace=namespace)):
         Counter.get_count("none")  # Open the connection.
         work = prepare(amount)
-        only_reads = feature in ON_THE_SONGS and prepare is not backfill
+        only_reads = feature in ON_STORED_DATA and prepare not in (backfill, build)
         seconds = typical_seconds(work, size.scale) if only_reads else timed(work)
     return Figure(feature, amount, seconds, peak_megabytes(os.getpid()))
 

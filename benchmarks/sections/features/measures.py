@@ -4,18 +4,23 @@ import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import chain
 from typing import NamedTuple
 
 from app.demo.models import Song
 from app.settings import DEMO_NAMESPACE
 from gcounter import Counter, fold
 
-from ... import bare, stores
+from ... import bare, sales, stores
 from ...timing import Scale, timed
 
-ENTITIES = 20_000
+ENTITIES = 6000
+SALES = 2000
 CHILDREN = 2000
-REPEAT_SECONDS = 1.0
+REPEAT_SECONDS = 0.5
+
+
+USUAL = {"songs": ENTITIES, "sales": SALES, "children": CHILDREN}
 
 
 class Feature(NamedTuple):
@@ -51,9 +56,9 @@ def typical_seconds(work: Callable[[], object], scale: Scale) -> float:
 
 
 def fill(size: Size) -> None:
-    """Store the counters below `wide`, and songs that nothing has counted yet.
+    """Store the counters below `wide`, and songs and sales that nothing has counted yet.
 
-    At either size the songs make 50,000 counters: 20,000 authors, their plays, and 10,000 codecs.
+    At either size the songs have the same 6,000 authors and 3,000 codecs.
     """
     authors = size.scale.size(ENTITIES)
 
@@ -63,7 +68,8 @@ def fill(size: Size) -> None:
         return Song(id=f"song-{index}", title=f"Song {index}", added=added, **values)
 
     with stores.request(stores.connect(namespace=DEMO_NAMESPACE)):
-        for batch in bare.batches(range(size.of(ENTITIES))):
-            bare.commit(bare.upsert(song(index)) for index in batch).check_success()
+        entities = chain(map(song, range(size.of(ENTITIES))), sales.sales(size.of(SALES)))
+        for batch in bare.batches(entities):
+            bare.commit(map(bare.upsert, batch)).check_success()
         Counter.apply({f"wide:{index}": 1 + index % 997 for index in range(size.of(CHILDREN))})
         fold()

@@ -9,16 +9,25 @@ from gcounter._jobs.recount import latest_check
 
 from ... import processes, stores
 from ...processes import Server
-from .measures import CHILDREN, ENTITIES, Feature, Figure, Size, typical_seconds
+from .measures import ENTITIES, USUAL, Feature, Figure, Size, typical_seconds
 
-PAGES = {
-    "/": "children",
-    "/counters/wide": "children",
-    "/counters/wide?order=name": "children",
-    "/find?at=wide&prefix=7": "children",
-    "/api/counters/wide?history=day&of=sum": "children",
-    "/demo/songs": "songs",
-}
+# The address, what grows, and whether time and memory should be unaffected by it.
+PAGES = [
+    ("/", "children", True, True),
+    ("/counters/wide", "children", True, True),
+    ("/counters/wide?order=name", "children", True, True),
+    ("/counters/wide?prefix=19", "children", False, True),
+    ("/find?at=wide&prefix=7", "children", True, True),
+    ("/api/counters/wide?history=day&of=sum", "children", True, True),
+    ("/api/counters/wide?format=csv", "children", False, False),
+    ("/aggregates/buyers?at=shop-1", "sales", True, True),
+    ("/aggregates/units?filter=at>=2026-03-02", "sales", True, True),
+    ("/api/aggregates/units/groups?by=product&filter=at>=2026-03-02", "sales", False, False),
+    ("/api/aggregates/units?format=csv", "sales", False, False),
+    ("/check", "sales", True, True),
+    ("/metrics", "sales", True, True),
+    ("/demo/songs", "songs", True, True),
+]
 
 
 def measure(size: Size, store: Mapping[str, str]) -> Iterator[Figure]:
@@ -34,18 +43,14 @@ def _features() -> dict[Feature, Callable[[Server, int], object]]:
     def get(path: str) -> Callable[[Server, int], object]:
         return lambda server, _: server.visit(path)
 
-    sizes = {"children": CHILDREN, "songs": ENTITIES}
-    csv, filtered = "/api/counters/wide?format=csv", "/counters/wide?prefix=19"
     return {
         **{
-            Feature(f"GET `{path}`, {{}} {of}", sizes[of], True, True): get(path)
-            for path, of in PAGES.items()
+            Feature(f"GET `{path}`, {{}} {grows}", USUAL[grows], flat_time, flat_memory): get(path)
+            for path, grows, flat_time, flat_memory in PAGES
         },
-        Feature(f"GET `{filtered}`, {{}} children", CHILDREN, flat_memory=True): get(filtered),
-        Feature(f"GET `{csv}`, {{}} children", CHILDREN): get(csv),
         Feature("“Check counters”, {} songs", ENTITIES, flat_memory=True): _check,
         Feature("A form save beside {} songs", ENTITIES, True, True): _save,
-        Feature("A long-lived server, {} saves and pages", 100, flat_memory=True): _long_life,
+        Feature("A long-lived server, {} saves and pages", 30, flat_memory=True): _long_life,
     }
 
 
