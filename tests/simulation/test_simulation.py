@@ -16,10 +16,7 @@ STEPS = 20
 
 
 def test_every_read_is_right_or_not_ready_and_all_settle(store_name):
-    seen = collections.Counter()
-    for seed in range(8):
-        seen += simulate(seed, STEPS, store_has_locks=store_name == "emulator")
-
+    """Any change in the RPCs changes a seed's course, so it runs until all this has been seen."""
     at_least = {
         "reads stored": 200,
         "reads scanned": 10,
@@ -33,7 +30,12 @@ def test_every_read_is_right_or_not_ready_and_all_settle(store_name):
         "late commits": 10,
         "kills": 3,
     }
-    assert {name: seen[name] for name, least in at_least.items() if seen[name] < least} == {}
+    unseen = collections.Counter(at_least)
+    for seed in range(40):
+        unseen -= simulate(seed, STEPS, store_has_locks=store_name == "emulator")
+        if seed >= 7 and not unseen:
+            break
+    assert unseen == {}
 
 
 @pytest.mark.slow("local")
