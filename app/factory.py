@@ -51,6 +51,7 @@ def mount(
     access: AccessCheck | None = None,
     namespace: str | Callable[[], str | None] | None = None,
     public: bool = False,
+    ask: bool | None = None,
     metrics_token: str | None = None,
     csrf_exempt: Callable[[Any], object] | None = None,
     queue: str = DEFAULT_QUEUE,
@@ -63,6 +64,8 @@ def mount(
             anything else gets 403. Without it, only App Engine's admins or this machine get in.
         namespace: The one to show, or a function that picks it for each request that gets in.
         public: Let those whom `access` refuses look, but change nothing.
+        ask: Whether those whom `access` lets in may ask new questions, and so see any value of any
+            imported model. By default they may, unless `namespace` is a function.
         metrics_token: A secret that opens /metrics, and nothing else, as a bearer token.
         csrf_exempt: Your CSRF extension's `exempt`, which is called with each of our views.
             They refuse cross-site requests themselves.
@@ -78,7 +81,7 @@ def mount(
     store, namespaces = store_of(client), _namespaces(client, namespace)
     tasks_prefix = prefix + task_routes.PREFIX
     upkeep = attach_upkeep(app, store, namespaces, clean("queue", queue), tasks_prefix)
-    site = Site(store=store, namespaces=namespaces, access=rules, upkeep=upkeep)
+    site = Site(store=store, namespaces=namespaces, access=rules, upkeep=upkeep, ask=ask)
     _install(app, site, own_app=False, prefix=prefix)
     if csrf_exempt:
         for view in our_views(app).values():
@@ -93,6 +96,7 @@ def wsgi_app(
     access: Callable[[Request], bool | Response] | None = None,
     namespace: str | Callable[[Request], str | None] | None = None,
     public: bool = False,
+    ask: bool | None = None,
     metrics_token: str | None = None,
     queue: str = DEFAULT_QUEUE,
 ) -> Flask:
@@ -117,6 +121,7 @@ def wsgi_app(
         upkeep=attach_upkeep(
             app, store, namespaces, clean("queue", queue), task_routes.PREFIX, all_saves=True
         ),
+        ask=ask,
     )
     _install(app, site, own_app=True)
     return app

@@ -37,6 +37,8 @@ class Site:
     access: Access
     upkeep: Upkeep
     demo: Demo | None = None
+    ask: bool | None = None
+    """Whether admins may ask new questions. By default they may, unless they are tenants'."""
 
     @property
     def namespace(self) -> str:
@@ -56,6 +58,12 @@ class Site:
     def shows_causes(self) -> bool:
         """Whether the viewer may read errors, which can name the project or another tenant."""
         return not self.read_only and not self.namespaces.are_tenants
+
+    @property
+    def may_ask(self) -> bool:
+        """Whether the viewer may define aggregates, which can show any value of any entity."""
+        is_offered = not self.namespaces.are_tenants if self.ask is None else self.ask
+        return is_offered and not self.read_only
 
     def context(self) -> AbstractContextManager[None]:
         """An NDB context in this request's namespace, or outside a request, in the site's own."""

@@ -45,6 +45,7 @@ def _row(each: gcounter.Status) -> tuple[str, ...]:
     notes = (
         each.is_defined and "Defined",
         is_unheld and "No process holds it",
+        each.since and f"Complete since {each.since:%Y-%m-%d %H:%M}",
         each.is_purging and "Being purged",
         each.progress,
         is_waiting and "No job is running",

@@ -8,6 +8,7 @@ from .downloads import download_routes
 from .errors import ERRORS, error_page
 from .jobs import job_routes
 from .metrics import metric_routes
+from .questions import question_pages
 from .rendering import ASSETS
 from .views import pages
 
@@ -15,6 +16,7 @@ BLUEPRINTS = (
     pages,
     check_pages,
     job_routes,
+    question_pages,
     doctor_routes,
     api_routes,
     aggregate_routes,

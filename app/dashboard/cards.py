@@ -52,8 +52,8 @@ def read_overview(view: View) -> Overview:
         return Overview(
             root,
             states,
-            [_card(CounterNode(row.view, CARD_ROWS)) for row in listed],
-            [_card(GroupNode(View.of(top), CARD_ROWS, top)) for top in carded],
+            [read_card(CounterNode(row.view, CARD_ROWS)) for row in listed],
+            [read_card(GroupNode(View.of(top), CARD_ROWS, top)) for top in carded],
             [View.of(top) for top in tops if top not in carded],
         )
 
@@ -72,7 +72,7 @@ def without_partial_counts(rows: list[Row], states: States) -> list[Row]:
     ]
 
 
-def _card(node: Node) -> Summary | Unready:
+def read_card(node: Node) -> Summary | Unready:
     try:
         return node.read_summary(with_chart=True)
     except gcounter.NotReady as error:

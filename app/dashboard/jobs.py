@@ -50,4 +50,10 @@ def _go_back() -> ResponseReturnValue:
     match request.args.get("back"):
         case "check":
             return redirect(url_for("gcounter.checks.show"), 303)
+        case "question" if request.endpoint != "gcounter.jobs.purge":
+            return redirect(
+                url_for("gcounter.questions.result", name=request.args.get("name")), 303
+            )
+        case "question" | "ask":
+            return redirect(url_for("gcounter.questions.form"), 303)
     return redirect(url_for("gcounter.dashboard.overview"), 303)

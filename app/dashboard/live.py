@@ -38,11 +38,12 @@ def live_page(
     read: Callable[[], dict[str, Any]],
     *,
     url: str,
-    watch: str = "",
+    watch: str | None = "",
     other_state: object = None,
 ) -> Response:
     """Answer a visit or a poll for a page that shows the counters at and below `watch`.
 
+    With `watch=None` it shows none.
     `read` gives the template's context, and is called only if that is needed. `url` is where the
     page polls, and `other_state` is whatever else the page depends on. A context that
     has `keep_reading` shows something that no stamp follows, so the next poll reads it again.
@@ -56,7 +57,7 @@ def live_page(
     if status_stamp == seen_status:
         return no_content()
 
-    content_stamp = _digest(_read_backlog(watch, moment).stamp, other_state)
+    content_stamp = _digest(watch is None or _read_backlog(watch, moment).stamp, other_state)
     status = {
         "poll_url": _poll_url(url, f"{status_stamp}.{content_stamp}"),
         "activity": _digest(backlog.stamp),

@@ -7,9 +7,11 @@ from collections.abc import Iterable, Sequence
 from datetime import tzinfo
 from typing import Any
 
-from .._errors import InvalidArgument, ModelTrackingError, quote
+from .._catalog import leases
+from .._errors import InvalidArgument, ModelTrackingError, StoreUnavailable, quote
+from .._jobs import commands
 from .._jobs.status import Status
-from .._ndb import contexts, models, queries, tasklets
+from .._ndb import blocks, contexts, models, queries, tasklets
 from .._ndb.snapshots import Snapshot
 from .._process import process
 from .._rules import words
@@ -64,7 +66,7 @@ class Proposal:
             self._declaration, top = bind(self.model, self.aggregate)
         except ModelTrackingError as error:
             raise InvalidArgument(f"{str(error).rstrip('.')}.") from None
-        self.definition = top.definition
+        self.definition, self.kind = top.definition, self._declaration.kind
         self.source = self.aggregate._source(self.model)
         """The line of Python that declares the same in the model's class."""
 
@@ -78,11 +80,26 @@ class Proposal:
         ours = self._declaration.name, self._declaration.fingerprint
         return (status.name, status.fingerprint) == ours
 
+    def check_name(self) -> None:
+        """Raise what `define` would if a different aggregate has its name. Nothing is stored."""
+        catalog = tasklets.run(leases.look_up(contexts.current_partition())).view
+        commands.refuse_namesake(catalog, self._declaration)
+
     def count_entities(self) -> tuple[int, bool]:
-        """How many entities its build would read, and whether that is all or only a lower bound."""
-        snapshot, most = Snapshot(contexts.current_partition()), process.timings.huge_kind
-        counting = snapshot.count(queries.of_kind(self._declaration.kind), up_to=most)
-        return (count := tasklets.run(counting)), count < most
+        """How many entities its build would read, and whether that is all or only a lower bound.
+
+        Counting stops at 5,000,000, or at 100,000 if more would take half of the time limit.
+        """
+        snapshot, query = Snapshot(contexts.current_partition()), queries.of_kind(self.kind)
+        most = process.timings.huge_kind
+        count = tasklets.run(snapshot.count(query, up_to=most // 50))
+        if count < most // 50:
+            return count, True
+        seconds = min(blocks.seconds_left() / 2, process.timings.rpc_timeout)
+        with contextlib.suppress(StoreUnavailable), blocks.time_limit(seconds):
+            count = tasklets.run(snapshot.count(query, up_to=most))
+            return count, count < most
+        return count, False
 
 
 def _imported_models() -> dict[str, type]:
@@ -179,6 +196,8 @@ def _conditions(texts: Sequence[str], paths: Paths) -> dict[str, object]:
     where: dict[str, object] = {}
     for text in texts:
         name, test, operands = words.split_condition(text)
+        if not operands:
+            raise Unworkable(f"{quote(text)} has no value")
         field = paths.find(name)
         level = Level(name, "value", field.type, room=1500, field=field)
         values = [level.load(words.read(level, operand)) for operand in operands]

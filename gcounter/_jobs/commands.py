@@ -158,14 +158,7 @@ def store_definition(declaration: Declaration, source: str) -> None:
     """Put an aggregate in the catalog to stay. `gcounter.define` describes it."""
 
     def add_it(edit: Edit) -> None:
-        counted = edit.catalog.counted()
-        for other in () if declaration.id in counted else counted.values():
-            is_namesake = other.is_aggregate and other.name == declaration.name
-            if is_namesake and other.fingerprint != declaration.fingerprint:
-                raise InvalidArgument(
-                    f"A different aggregate of {other.model} has the name {other.name!r}. "
-                    "Choose another name, or purge that one."
-                )
+        refuse_namesake(edit.catalog, declaration)
         if registration.admit(edit, {declaration.id: declaration}):
             raise ModelTrackingError(registration.does_not_fit(declaration.name))
         entry = edit.catalog.entries[declaration.id]
@@ -174,6 +167,17 @@ def store_definition(declaration: Declaration, source: str) -> None:
     with own_context("define") as partition:
         change_catalog(partition, add_it)
         automatic.request_due_jobs(tasklets.run(leases.for_reading(partition)))
+
+
+def refuse_namesake(catalog: Catalog, declaration: Declaration) -> None:
+    counted = catalog.counted()
+    for other in () if declaration.id in counted else counted.values():
+        is_namesake = other.is_aggregate and other.name == declaration.name
+        if is_namesake and other.fingerprint != declaration.fingerprint:
+            raise InvalidArgument(
+                f"A different aggregate of {other.model} has the name {other.name!r}. "
+                "Choose another name, or purge that one."
+            )
 
 
 # Cancelling

@@ -160,16 +160,19 @@ class JobState:
         has_died_early = self.job.value.stage == "waiting" and self.job.value.worker
         return self.is_abandoned if has_died_early else self.idle_seconds > process.timings.stall
 
+    def open_parts(self, at_least: int = 1) -> list[Record[Part]]:
+        """The first few unscanned parts. No others may be taken, which limits the workers.
+
+        Their number doubles as the scan goes on, to spare Datastore, up to `most_workers`.
+        """
+        seconds = self.job.read_at - self.job.value.plan.time / 1e6 if self.job.value.plan else 0
+        doublings = int(min(max(seconds // process.timings.job_lease, 0), 8))
+        return self.unscanned[: max(min(most_workers(), 2 << doublings), at_least)]
+
     @property
     def workers_wanted(self) -> int:
-        """How many more it can use. The limit doubles as the scan goes on, to spare Datastore."""
-        plan = self.job.value.plan
-        if not (plan and self.unscanned):
-            return int(is_free(self.job))
-        doublings = (self.job.read_at - plan.time / 1e6) // process.timings.job_lease
-        limit = min(most_workers(), 2 << int(min(max(doublings, 0), 8)))
-        busy = {part.value.worker for part in self.parts if not is_free(part)}
-        return max(min(sum(map(is_free, self.unscanned)), limit - len(busy)), 0)
+        """How many more it can use."""
+        return sum(map(is_free, self.open_parts())) if self.unscanned else int(is_free(self.job))
 
     @property
     def progress(self) -> Progress:

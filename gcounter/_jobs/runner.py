@@ -68,7 +68,7 @@ class Runner:
         job_id: str,
         name: str = "",
         *,
-        parts_at_once: int = 2,
+        parts_at_once: int = 1,
         on_progress: Report = lambda _: None,
         on_drift: Callable[[dict[str, Drift]], object] = lambda _: None,
     ) -> None:
@@ -282,8 +282,9 @@ class _Step:
 
     def _scan_parts(self, scope: Scope) -> Outcome:
         runner, state = self._runner, self._state
-        is_wanted = state.workers_wanted or self._job.worker == runner.name
-        free = [part for part in state.unscanned if is_wanted and is_free(part, runner.name)]
+        free = [
+            part for part in state.open_parts(runner.parts_at_once) if is_free(part, runner.name)
+        ]
         process.random.shuffle(free)  # So that workers rarely want the same one.
         deadline = process.monotonic() + process.timings.scan_step
 

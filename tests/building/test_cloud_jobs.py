@@ -242,3 +242,48 @@ def test_a_build_happens_though_the_queue_refuses(instance, queue):
         eventually(lambda: states()["revenue"] == "ready", seconds=30)
         assert_built(Member, 46)
         assert queue.cloud.tasks == []
+
+
+@pytest.mark.parametrize("entities", [80, 400])
+def test_workers_ramp_up_to_the_setting_and_no_further(
+    instance, queue, clock, client, timings, monkeypatch, entities
+):
+    """In each round every task is delivered twice. One that gets a part is held, and then fails."""
+    monkeypatch.setenv("GCOUNTER_WORKERS", "5")
+    timings(job_lease=600, rows_per_part=10, longest_task_retry_pause=600)
+    scanning, round_is_over, sent, at_work = [], threading.Event(), [], []
+
+    def held_scan(*arguments):
+        scanning.append(arguments)
+        assert round_is_over.wait(60)
+        raise api.ServiceUnavailable("Not now.")
+
+    def sample_every_key(name, request, send):
+        if "__scatter__" in str(request):
+            del request.query.order[:]
+        return send(request)
+
+    def send_what_is_due():
+        """Gives the number of tasks that are at work once the others have ended."""
+        while due := [each for each in queue.waiting() if each[0] <= clock.now + 60]:
+            for each in due:
+                queue.waiting().remove(each)
+                sent.extend(pool.submit(send, each[1]) for _ in range(2))
+            eventually(lambda: sum(not each.done() for each in sent) == len(scanning))
+        return len(scanning)
+
+    with instance("v2", version()) as (_, send), ThreadPoolExecutor(40) as pool:
+        store_old(entities)
+        use()
+        Tap(client).intercept = sample_every_key
+        monkeypatch.setattr(Scanner, "scan", held_scan)
+        for _ in range(4):
+            try:
+                at_work.append(send_what_is_due())
+            finally:
+                round_is_over.set()
+            eventually(lambda: all(each.done() for each in sent))
+            scanning.clear()
+            round_is_over.clear()
+            clock.advance(seconds=601)
+    assert at_work == [2, 4, 5, 5]

@@ -131,8 +131,9 @@ def test_recount_uses_your_models_and_never_the_demos(command, here, namespace, 
     gcounter.fold()  # An exact read here would build the counters of the demo's models.
     assert {name: gcounter.Counter.get_count(name, exact=False) for name in expected} == expected
 
-    refused = command("recount", "--fix", *here, program=program, status=2, GCOUNTER_DEMO="true")
-    assert "--models" in refused.stderr
+    without_models = command("recount", "--json", *here, program=program, GCOUNTER_DEMO="true")
+    assert "Recounting every declaration" in without_models.stderr
+    assert json.loads(without_models.stdout)["scanned"] == {"User": 1}
 
 
 def test_making_the_app_defines_no_model_until_a_request_needs_it(namespace):

@@ -1,0 +1,153 @@
+"""The fields of a new question. They are joined into the text that `gcounter define` takes."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from werkzeug.datastructures import MultiDict
+
+import gcounter
+
+TESTS = {
+    "=": "is",
+    "!=": "is not",
+    "<": "is below",
+    "<=": "is at most",
+    ">": "is above",
+    ">=": "is at least",
+    "in": "is one of",
+    "not in": "is none of",
+}
+ROWS = 6
+"""An aggregate takes this many dimensions."""
+
+_SINGLE_FIELDS = "model", "name", "function", "of", "places"
+_NUMBERS = "integer", "float", "any"
+_TIMES = "date", "datetime", "any"
+
+
+class Choice(NamedTuple):
+    """One way to group. Its text may have a gap, `{}`, for a detail that the user types."""
+
+    text: str
+    label: str
+    detail: str = ""
+    """What that detail is: a zone, edges or a kind."""
+
+
+class Grouping(NamedTuple):
+    choice: str = ""
+    detail: str = ""
+
+    @property
+    def text(self) -> str:
+        detail = self.detail.strip()
+        if not detail and self.choice.startswith(("bands:", "ancestor:")):
+            raise gcounter.InvalidArgument("Fill in the box beside each range and each ancestor.")
+        return self.choice.replace(":{}", f":{detail}" if detail else "")
+
+
+class Condition(NamedTuple):
+    property: str = ""
+    test: str = "="
+    value: str = ""
+
+
+@dataclass(frozen=True)
+class QuestionForm:
+    """What has been entered. Rows that were left empty are dropped."""
+
+    models: dict[str, dict[str, str]]
+    model: str
+    name: str
+    function: str
+    of: str
+    places: str
+    by: list[Grouping]
+    where: list[Condition]
+
+    @classmethod
+    def read(cls, fields: MultiDict[str, str]) -> "QuestionForm":
+        by = map(Grouping, fields.getlist("by"), fields.getlist("detail"))
+        where = map(Condition, *map(fields.getlist, Condition._fields))
+        return cls(
+            gcounter.Proposal.choices(),
+            **{name: fields.get(name, "") for name in _SINGLE_FIELDS},
+            by=[row for row in by if row.choice],
+            where=[row for row in where if row.property],
+        )
+
+    @property
+    def fields(self) -> list[tuple[str, str]]:
+        """What `read` would read back."""
+        pairs = [(key, getattr(self, key)) for key in _SINGLE_FIELDS]
+        pairs += [pair for row in self.by for pair in zip(("by", "detail"), row, strict=True)]
+        return pairs + [pair for row in self.where for pair in row._asdict().items()]
+
+    def proposal(self) -> gcounter.Proposal:
+        """A count ignores the fields for a number, which the page hides."""
+        is_count, places = self.function == "count", self.places.strip()
+        if not (is_count or not places or (places.isdecimal() and len(places) < 10)):
+            raise gcounter.InvalidArgument("Write the decimal places as a whole number.")
+        for row in self.where:
+            if not row.value.strip():
+                raise gcounter.InvalidArgument(
+                    f'Type a value for {row.property}: null for an unset one, or "" for empty text.'
+                )
+        return gcounter.Proposal(
+            self.model,
+            self.function,
+            self.name,
+            of=None if is_count else self.of,
+            places=None if is_count or not places else int(places),
+            by=[row.text for row in self.by],
+            where=[" ".join(row) for row in self.where],
+        )
+
+    # What the page offers
+
+    @property
+    def properties(self) -> dict[str, str]:
+        return self.models.get(self.model, {})
+
+    @property
+    def numbers(self) -> list[str]:
+        return [name for name, type_ in self.properties.items() if type_ in _NUMBERS]
+
+    @property
+    def choices(self) -> dict[str, list[Choice]]:
+        """The ways to group, under a heading for each sort."""
+        known = self.properties.items()
+        times = (_periods(name, type_) for name, type_ in known if type_ in _TIMES)
+        texts = (name for name, type_ in known if type_ == "text")
+        return {
+            "Each value": [Choice(name, name) for name, _ in known],
+            "Dates": [choice for periods in times for choice in periods],
+            "Ranges of a number": [
+                Choice(f"bands:{name}:{{}}", f"ranges of {name}", "edges") for name in self.numbers
+            ],
+            "Text, whatever its case and punctuation": [
+                Choice(f"slug:{name}", f"{name}, in any spelling") for name in texts
+            ],
+            "Keys": [Choice("ancestor:{}", "an ancestor of the key", "kind")],
+        }
+
+    @property
+    def by_rows(self) -> list[Grouping]:
+        """The page shows each empty row once the one before it has been filled in."""
+        return self.by + [Grouping()] * (ROWS - len(self.by))
+
+    @property
+    def where_rows(self) -> list[Condition]:
+        return self.where + [Condition()] * max(ROWS - len(self.where), 2)
+
+    @property
+    def tests(self) -> dict[str, str]:
+        return TESTS
+
+
+def _periods(name: str, type_: str) -> list[Choice]:
+    has_time_of_day = type_ != "date"
+    gap, detail = (":{}", "zone") if has_time_of_day else ("", "")
+    periods = ["month", "week", "day", *["hour"] * has_time_of_day]
+    choices = [Choice(f"{period}:{name}{gap}", f"{period} of {name}", detail) for period in periods]
+    return [*choices, Choice(f"week:{name}{gap}:sunday", f"week of {name}, from Sunday", detail)]
