@@ -7,7 +7,7 @@ from flask import Blueprint, Response, request
 import gcounter
 
 from .addresses import choice, requested_name, whole_number
-from .counters import CounterNode
+from .counters import COLUMNS
 from .files import as_attachment, csv_response, json_response, refuse_if_too_long
 from .history import PERIODS
 from .limits import in_time
@@ -51,7 +51,7 @@ def _csv(name: str) -> Response:
     refuse_if_too_long(in_time(gcounter.Counter.children)(name, limit=1).total)
     children = gcounter.Counter.iter_children(name, **_listing())
     rows = ((child.name, child.count, child.has_children) for child in children)
-    return as_attachment(csv_response(CounterNode.columns, rows), name, "csv")
+    return as_attachment(csv_response(COLUMNS, rows), name, "csv")
 
 
 def _listing() -> dict[str, Any]:

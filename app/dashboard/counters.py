@@ -20,6 +20,8 @@ from .states import States
 from .tables import Figure, Paging
 from .timelines import CARD_BARS, PAGE_BARS
 
+COLUMNS = "name", "count", "has_children"
+
 
 def figure_of(top: gcounter.Page) -> Figure:
     """A name's main number, from the first page of its children by count.
@@ -35,8 +37,7 @@ def figure_of(top: gcounter.Page) -> Figure:
 class CounterNode(Node):
     """Its rows are its children."""
 
-    columns = "name", "count", "has_children"
-    plural = "children"
+    plural, columns = "children", COLUMNS
 
     @property
     def name(self) -> Name:

@@ -14,15 +14,16 @@ from .timelines import ALL_TIME, DateChoice, Dated, Step
 
 
 def time_dimension(top: Group, group: Group) -> gcounter.Dimension | None:
-    """The one that a range applies to: the first below the group, or else the last above it.
-
-    None also if its name fits another dimension, as then no read can ask for it.
-    """
+    """The one that a range applies to: the first below the group, or else the last above it."""
     found = next(
         (each for each in [*group.dimensions, *top.dimensions[::-1]] if each.periods), None
     )
-    names = [each.name for each in top.dimensions]
-    return found if found and names.count(found.name) == 1 else None
+    return found if found and has_own_name(found, top) else None
+
+
+def has_own_name(dimension: gcounter.Dimension, group: Group) -> bool:
+    """No read can ask for a dimension whose name fits another one below the group too."""
+    return sum(each.name == dimension.name for each in group.dimensions) == 1
 
 
 @dataclass(kw_only=True)

@@ -1,6 +1,7 @@
 """Counters whose names end in dates, as those of the template `signups:%Y:%m:%d` do."""
 
 import dataclasses
+import functools
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -134,7 +135,16 @@ class DatedCounters(Dated):
                     yield from cover(each, *shorter)
 
         inside = dates & self.extent
-        return list(cover(inside, *steps)) if inside else []
+        years = inside.split("year") if inside else []
+        return [
+            name for year in years if year.first.year in self._years for name in cover(year, *steps)
+        ]
+
+    @functools.cached_property
+    def _years(self) -> set[int]:
+        """Those in use. One date in 9999 must not cost a read for each day until then."""
+        dated = filter(None, (DatedName.parse(child.name) for child in self.children))
+        return {self.extent.first.year, *(each.dates.first.year for each in dated)}
 
 
 def _dated_children(parent: str) -> list[Child]:

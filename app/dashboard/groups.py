@@ -2,10 +2,7 @@
 
 import functools
 import json
-import math
-from collections.abc import Callable, Iterator, Sequence
-from decimal import Decimal
-from itertools import accumulate
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar, cast
 
 from flask import abort
@@ -15,11 +12,11 @@ import gcounter
 from gcounter import Matches
 
 from ..answers import Group, find_group, plain_value
-from . import files, labels, nodes
+from . import distributions, files, labels, nodes
 from .addresses import View
-from .charts import Chart, Histogram, Reading, abbreviate
-from .dated_groups import DatedGroups, time_dimension
-from .labels import Names, Steps, band_label, label, level_title, read_names, shown
+from .charts import Chart
+from .dated_groups import DatedGroups, has_own_name, time_dimension
+from .labels import Names, Steps, label, level_title, read_names, shown
 from .matching import Search
 from .nodes import Heading, Link, Listing, Node, Report, Row, Stat, Summary, peak_stats
 from .rendering import url_for
@@ -36,8 +33,7 @@ MOST_RANKED = 200
 MOST_NAMED = 2000
 """Each entity's name takes a read, so a search by name covers only the largest groups of keys."""
 MOST_MERGED = 30
-"""A chart merges the dates of each group above them. Of more groups, it waits to be asked for."""
-_TICKS = 8
+"""Where dates lie below more groups than this, their chart waits until it is asked for."""
 
 
 class GroupNode(Node):
@@ -58,24 +54,20 @@ class GroupNode(Node):
         self.group = find_group(self.top, view.path, [*self._range, *view.filters])
         """What every figure on the page is of."""
 
-        below = {each.name: each for each in reversed(self.group.dimensions)}
-        if view.by and view.by not in below:
-            abort(400, f"by must be a dimension below this group, not {view.by!r}.")
-        self.dimension = below[view.by] if view.by else next(iter(self.group.dimensions), None)
+        below = self.group.dimensions
+        self.dimension = next((each for each in below if view.by in (None, each.name)), None)
         """The one that the list is by."""
-        self.columns = "value", "label", "result", *["running_total"] * self._has_running_totals
-        self._refusals: list[str] = []
+        if view.by and not self.dimension:
+            abort(400, f"by must be a dimension below this group, not {view.by!r}.")
+        self.level = (
+            self.dimension.levels[-1] if self.dimension and view.by else self.group.next_level
+        )
+        """That of the rows."""
+        self._hints: list[str] = []
 
     @functools.cached_property
     def figure(self) -> Figure:
         return self._unless_refused(self.group.get)
-
-    @property
-    def level(self) -> gcounter.Level | None:
-        """The level of the rows."""
-        return (
-            self.dimension.levels[-1] if self.dimension and self.view.by else self.group.next_level
-        )
 
     def select_states(self, states: States) -> States:
         return states.of_aggregate(self.view.name)
@@ -85,7 +77,7 @@ class GroupNode(Node):
         try:
             return read()
         except gcounter.InvalidArgument as refusal:
-            self._refusals.append(str(refusal))
+            self._hints.append(str(refusal))
             return None
 
     # The page
@@ -106,21 +98,18 @@ class GroupNode(Node):
         dates = self.dated.words if self.dated else ""
         value = Stat("value", measure, shown(self.definition, self.figure), dates)
         listing = self._read_listing_or_refusal() if level else None
-        chart = self._unless_refused(self.read_chart) if self._charts_unasked() else None
+        chart = self._unless_refused(self._read_chart_if_cheap)
         peaks = peak_stats(chart, "Highest" if measure == "Average" else "Busiest")
-        spread = self._unless_refused(lambda: list(self._spread(listing))) or []
-
-        hints = dict.fromkeys(self._refusals)
-        if not self._charts_unasked():
-            hints["Choose a step or some dates to see a chart."] = None
+        is_listed = listing and not listing.refusal
+        spread = self._unless_refused(self._read_spread) if is_listed else None
         title = level_title(level) if level else ""
         overlap = "An entity can be in several of these groups, so they need not add up."
         by_label = "By date" if self.dimension and self.dimension.periods else "By value"
         return Report(
-            stats=[value, *peaks, *spread],
+            stats=[value, *peaks, *(spread or [])],
             chart=chart,
             dated=self.dated,
-            hint=" ".join(hints),
+            hint=" ".join(dict.fromkeys(self._hints)),
             listing=listing,
             list_title=f"By {title}",
             list_choices=self._list_choices,
@@ -135,7 +124,8 @@ class GroupNode(Node):
                 at=self.group.path,
                 filter=self.group.conditions,
             ),
-            scanned=(len(chart.dots) if chart else 0) + self._scanned(listing),
+            scanned=(len(chart.dots) if chart else 0)
+            + (self._scanned(listing) if listing and is_listed else 0),
         )
 
     def read_summary(self, *, with_chart: bool = False) -> Summary:
@@ -170,130 +160,76 @@ class GroupNode(Node):
         except gcounter.InvalidArgument as refusal:
             return Listing(self.view, self.order, [], Paging(total=0), refusal=str(refusal))
 
-    def _scanned(self, listing: Listing | None) -> int:
+    def _scanned(self, listing: Listing) -> int:
         """About how many groups the list and its statistics have read."""
-        if listing is None:
-            return 0
         is_ranked_average = self.definition.function == "average" and self.order == "result"
         reads_all = self.view.by or self.group.conditions or is_ranked_average or self._is_numeric
-        return listing.scanned + (self._length if reads_all and not listing.refusal else 0)
+        return listing.scanned + (self._length if reads_all else 0)
 
     @property
     def _list_choices(self) -> list[Link]:
         """The next level, and each dimension further down that has a name of its own."""
         view, dimensions = self.view.replace(prefix="", order=None), self.group.dimensions
-        names = [each.name for each in dimensions]
-        further = [name for name in names[1:] if names.count(name) == 1]
+        further = [each.name for each in dimensions[1:] if has_own_name(each, self.group)]
         choices = [Link(name, view.replace(by=name)) for name in further]
-        return [Link(names[0], view.replace(by=None)), *choices] if choices else []
+        return [Link(dimensions[0].name, view.replace(by=None)), *choices] if choices else []
 
-    # Statistics of the listed dimension
-
-    @property
-    def _is_bands(self) -> bool:
-        return bool(self.level and self.level.role == "band")
-
-    @property
-    def _is_numeric(self) -> bool:
-        """A computed property may hold anything, so it takes a look at its first values."""
-        if not (self.dimension and self.dimension.is_numeric and self._is_named):
-            return False
-        return self.dimension.levels[0].type != "any" or self._has_numbers
-
-    @functools.cached_property
-    def _has_numbers(self) -> bool:
-        first = self.group.groups(by=self.view.by, order="value", limit=3).items
-        return any(type(item.value) in (int, float) for item in first)
-
-    @property
-    def _is_named(self) -> bool:
-        """Whether a read can ask for the listed dimension by its name."""
-        names = [each.name for each in self.group.dimensions]
-        return bool(self.dimension and names.count(self.dimension.name) == 1)
+    # Statistics and charts
 
     @functools.cached_property
     def _length(self) -> int:
         return self.group.groups(by=self.view.by, order="value", limit=1).total
 
-    def _spread(self, listing: Listing | None) -> Iterator[Stat]:
-        if not (listing and self.dimension and self.level and self._is_named):
-            return
-        if listing.refusal or self.dimension.periods:
-            return
-        name, edges = self.dimension.name, self.level.edges
-        title = f"Bands of {name} in use" if self._is_bands else f"Distinct values of {name}"
-        yield Stat("distinct", title, self.group.count_distinct(name))
-        is_count = self.definition.function == "count"
-        if not (is_count and self._is_numeric and self._length <= nodes.MOST_SCANNED):
-            return
-        found = self.group.percentile([50, 95], name)
-        for (id, title), number in zip(
-            {"median": f"Median {name}", "p95": "95th percentile"}.items(), found, strict=True
-        ):
-            if number is not None:
-                yield Stat(id, title, band_label(edges, number) if edges else f"{number:,}")
-
     @property
-    def _has_running_totals(self) -> bool:
-        dimension, adds_up = self.dimension, self.definition.function != "average"
-        if not (dimension and dimension.is_numeric and adds_up and self._is_named):
-            return False
-        return not dimension.levels[0].overlaps and dimension.name != "result"
+    def _is_bands(self) -> bool:
+        return bool(self.level and self.level.role == "band")
+
+    @functools.cached_property
+    def _is_numeric(self) -> bool:
+        """Whether the rows are numbers, and few enough for statistics that scan them all."""
+        is_numeric = self.dimension and distributions.holds_numbers(self.group, self.dimension)
+        return bool(is_numeric) and self._length <= nodes.MOST_SCANNED
+
+    def _read_spread(self) -> list[Stat]:
+        assert self.dimension and self.level
+        name, stats = self.dimension.name, []
+        if not self.dimension.periods and has_own_name(self.dimension, self.group):
+            title = "Bands in use" if self._is_bands else f"Distinct values of {name}"
+            stats.append(Stat("distinct", title, self.group.count_distinct(name)))
+        if self._is_numeric:
+            stats += distributions.read_percentiles(self.group, self.level, self.view.by)
+        return stats
 
     @functools.cached_property
     def _running_totals(self) -> dict[object, Figure]:
-        """For each number, the result of all the groups up to and including its own."""
-        is_wanted = self._has_running_totals and self.order == "value" and self._is_numeric
-        if not (is_wanted and self.dimension and self._length <= nodes.MOST_SCANNED):
-            return {}
-        name = self.dimension.name
-        rows = [row for row in self.group.rows(name) if type(row[name]) in (int, float)]
-        results = {row[name]: row["result"] for row in rows if not math.isnan(row[name])}
-        return dict(zip(results, accumulate(results.values()), strict=True))
-
-    # The chart
+        if self.level and self.order == "value" and self._is_numeric:
+            return distributions.read_running_totals(self.group, self.level)
+        return {}
 
     def read_chart(self, bars: int = PAGE_BARS) -> Chart | None:
-        if self._is_bands:
-            return self._read_histogram()
+        if self.level and self._is_bands:
+            results = {item.value: item.result for item in self._read_all_items()}
+            return distributions.histogram(self.group, self.level, results)
         return self.dated.read_timeline(bars) if self.dated else None
 
-    def _charts_unasked(self) -> bool:
-        """False if the dates lie below so many groups that nobody should pay for them unasked."""
-        dated, below = self.dated, list(self.group.dimensions)
-        if self._is_bands or not (dated and dated.steps) or self.view.dates != ALL_DATES:
-            return True
-        return math.prod(self._sizes_above(below[: below.index(dated.dimension)])) <= MOST_MERGED
-
-    def _sizes_above(self, dimensions: Sequence[gcounter.Dimension]) -> Iterator[float]:
-        """The next level says how many groups it has. Only a scan could count the others."""
-        if dimensions:
-            yield self.top.at(*self.view.path).groups(order="value", limit=1).total
-        yield from (MOST_MERGED + 1 for _ in dimensions[1:])
-
-    def _read_histogram(self) -> Histogram:
-        """Every band has its place, even while it is empty."""
-        assert self.level
-        edges, empty = self.level.edges, None if self.definition.function == "average" else 0
-        found = {item.value: item.result for item in self._read_all_items()}
-        bands = [-math.inf, *edges] if -math.inf in found else edges
-        every = -(-len(bands) // _TICKS)
-        readings = [
-            Reading(
-                band_label(edges, band),
-                shown(self.definition, found.get(band, empty)),
-                tick="" if index % every or band == -math.inf else abbreviate(Decimal(str(band))),
-                cells=(
-                    plain_value(band, str(band)),
-                    band_label(edges, band),
-                    found.get(band, empty),
-                ),
-            )
-            for index, band in enumerate(bands)
-        ]
-        return Histogram(readings, phrase=f"by {self.level.title}", heading=self.level.name)
+    def _read_chart_if_cheap(self) -> Chart | None:
+        """A chart of dates takes a few queries for each group that lies above those dates."""
+        dated = self.dated
+        if dated and dated.steps and self.view.dates == ALL_DATES and not self._is_bands:
+            above = self.group.dimensions.index(dated.dimension)
+            unfiltered = self.top.at(*self.view.path)
+            if above > 1 or (
+                above and unfiltered.groups(limit=1, order="value").total > MOST_MERGED
+            ):
+                self._hints.append("Choose a step or some dates to see a chart.")
+                return None
+        return self.read_chart()
 
     # The list
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return "value", "label", "result", *["running_total"] * bool(self._running_totals)
 
     @property
     def order(self) -> Order:
@@ -347,7 +283,7 @@ class GroupNode(Node):
         found = self.group.search(
             test, by=by, deep=deep, order=self.order, limit=limit, scan_limit=scan_limit
         )
-        rows = self._rows(found.items, {} if deep else self._running_totals)
+        rows = self._rows(found.items, self._running_totals)
         return Matches(rows, found.has_more, found.scanned, found.is_complete)
 
     @functools.cached_property
@@ -355,7 +291,12 @@ class GroupNode(Node):
         if not (self.level and self.level.type in ("key", "any")):
             return {}
         largest = self.group.search(bool, by=self.view.by, limit=MOST_NAMED, scan_limit=MOST_NAMED)
-        return read_names(item.value for item in largest.items)
+        names = read_names(item.value for item in largest.items)
+        if names and not largest.is_complete:
+            self.unsearched = (
+                f"Only the {MOST_NAMED:,} largest were searched by name, and the rest by key."
+            )
+        return names
 
     def spelled(self) -> Link | None:
         typed, by = self.view.prefix.strip(), self.view.by
@@ -367,9 +308,9 @@ class GroupNode(Node):
 
     def _rows(self, items: list[Item], running: dict[object, Figure] | None = None) -> list[Row]:
         names = read_names(v for item in items for v in (item.value, *item.group.values))
-        return [self._row(item, names, (running or {}).get(item.value)) for item in items]
+        return [self._row(item, names, running or {}) for item in items]
 
-    def _row(self, item: Item, names: Names, running_total: Figure) -> Row:
+    def _row(self, item: Item, names: Names, running: dict[object, Figure]) -> Row:
         assert self.level
         group, value = item.group, item.value
         if self.view.by:
@@ -379,10 +320,10 @@ class GroupNode(Node):
             texts = [self._label(each, names) for each in _way_to(group)[depth + 1 :]]
         is_ranged = self.dated and steps[-1][0] in self.dated.dimension.levels
         detail = self.dated.cut_words(labels.period_of(steps)) if self.dated and is_ranged else ""
-        text = " › ".join(texts)
+        text, running_total = " › ".join(texts), running.get(value) if len(texts) == 1 else None
         # A number is written as a number, also where it is its own label.
         cell = plain_value(value, item.text) if type(value) in (int, float) else item.text
-        cells = cell, cell if text == item.text else text, item.result, running_total
+        cells = cell, cell if text == item.text else text, item.result
         return Row(
             self._link(group),
             text,
@@ -391,7 +332,7 @@ class GroupNode(Node):
             detail=item.text if isinstance(value, ndb.Key) and names.get(value) else detail,
             is_unset=value is None,
             running_total=running_total,
-            cells=cells[: len(self.columns)],
+            cells=(*cells, running_total) if running else cells,
         )
 
     def _label(self, group: Group, names: Names) -> str:

@@ -155,9 +155,9 @@ class Summary(NamedTuple):
 class Node(abc.ABC):
     """Reads what one view shows. `size` is the number of rows on a page."""
 
-    columns: Sequence[str]
-    """Those of a file of its rows."""
     plural: ClassVar[str]
+    unsearched = ""
+    """What `scan` has had to leave out, for a reason of its own."""
 
     def __init__(self, view: View, size: int = ROWS) -> None:
         self.view, self.size = view, size
@@ -179,6 +179,11 @@ class Node(abc.ABC):
     @abc.abstractmethod
     def select_states(self, states: States) -> States:
         """Those that bear on its figures."""
+
+    @property
+    @abc.abstractmethod
+    def columns(self) -> Sequence[str]:
+        """Those of a file of its rows."""
 
     @property
     @abc.abstractmethod
@@ -242,7 +247,9 @@ class Node(abc.ABC):
         wanted = Search(self.view.prefix)
         best = [row for row in matches.items if wanted.spells(row.label.rpartition("›")[2])]
         best = best or matches.items
-        is_sure = len(best) == 1 and matches.is_complete and not matches.has_more
+        is_sure = (
+            len(best) == 1 and matches.is_complete and not (matches.has_more or self.unsearched)
+        )
         return best[0].view if is_sure else None
 
     def read_file(self) -> list[Row]:
@@ -265,7 +272,7 @@ class Node(abc.ABC):
 
     def _read_matches(self) -> Listing:
         matches, are_deeper = self._search(MOST_MATCHES, MOST_SCANNED)
-        warning = ""
+        warning = self.unsearched
         if not matches.is_complete:
             warning = (
                 f"This search stopped after {MOST_SCANNED:,} names. "

@@ -171,6 +171,11 @@ def test_a_cut_search_says_so_and_still_finds_an_exact_value(web, sales, monkeyp
     assert stats(page.click("open")) == ["Count 1"]
 
 
+def test_a_search_says_when_it_has_not_read_every_entitys_name(web, sales, monkeypatch):
+    monkeypatch.setattr(groups, "MOST_NAMED", 1)
+    assert "Only the 1 largest were searched by name" in web.get("/aggregates/takings?prefix=ks")
+
+
 def test_the_public_sees_keys_but_no_entitys_name(namespace, sales, request):
     app = create_app({"GCOUNTER_NAMESPACE": namespace, "GCOUNTER_PUBLIC": True})
     request.addfinalizer(app.extensions["gcounter"].close)

@@ -77,3 +77,10 @@ def test_a_range_outside_a_period_has_none_of_its_count(web, apply, name):
     page = web.get(f"/counters/signups:{name}?first=2026-01-01&last=2026-03-31")
     assert (stats(page), bars(page), rows(page)) == (["Count 0 None of the chosen dates"], [], [])
     assert "is outside this page's" in note(page)
+
+
+def test_a_far_off_date_costs_only_its_own_year(web, apply):
+    apply({"due:2026:03:09": 2, "due:9999:12:31": 1})
+    page = web.get("/counters/due?first=2026-01-01")
+    assert stats(page)[0] == "Count 3 From 1 Jan 2026"
+    assert page.html.select(".snippet code")[1].get_text().count("due:") < 2 * 366

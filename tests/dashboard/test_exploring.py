@@ -169,13 +169,13 @@ def test_dates_below_other_dimensions_govern_them_too(web, tickets, monkeypatch)
 
 def test_numbers_have_a_median_a_95th_percentile_and_running_totals(web, tickets):
     page = web.get("/aggregates/sales?by=seats")
-    assert stats(page)[2:] == ["Distinct values of seats 5", "Median seats 3", "95th percentile 20"]
+    assert stats(page)[2:] == ["Distinct values of seats 5", "Median 3", "95th percentile 20"]
     assert [row.split()[:3] for row in rows(page)[1:3]] == [["2", "1", "2"], ["3", "3", "5"]]
 
 
 def test_so_do_bands_with_a_histogram_to_download(web, tickets):
     page = web.get("/aggregates/parties?by=seats")
-    assert stats(page)[2:] == ["Median seats 3 to under 10", "95th percentile 10 and over"]
+    assert stats(page)[2:] == ["Median 3 to under 10", "95th percentile 10 and over"]
     assert rows(page)[1] == "3 to under 10 3 5 42.9%"
     assert [row[2] for row in file(page, "of=chart")] == ["2", "3", "2"]
     assert rows(page.click("10 and over")) == ["US 2 100.0%"]
@@ -229,3 +229,30 @@ def test_a_search_of_groups_keeps_to_the_date_and_the_range(web, tickets):
     assert found == ["2026 › March 3"]
     assert rows(web.get(f"/aggregates/places?prefix=boston&{SPRING}")) == ["us › Boston 12"]
     assert rows(web.get(f"/aggregates/places?prefix=lodz&{SPRING}")) == []
+
+
+@pytest.mark.parametrize("dates", ["", "first=2026-01-01", "last=0001-01-01&step=week", "range=7d"])
+def test_every_link_of_awkward_aggregates_opens(web, client, dates):
+    with fresh_process():
+
+        class Odd(gcounter.CountedModel):
+            at = ndb.DateTimeProperty()
+            due = ndb.DateProperty()
+            result = ndb.FloatProperty()
+            any = ndb.ComputedProperty(lambda self: self.result or "none")
+
+            twice = Count("odd-twice", by=[Month("at"), Day("at"), Bands("result", [1]), "result"])
+            two = gcounter.Average(
+                "odd-two", of="result", places=1, by=[Week("due"), "any", Hour("at")]
+            )
+            named = Count("odd-named", by=["result", "any", Day("due")])
+
+        with client.context():
+            ndb.put_multi([Odd(at=datetime(2026, 3, 9), due=date.max, result=1.5), Odd(result=0)])
+        for name in "twice", "two", "named":
+            page = web.get(f"/aggregates/odd-{name}?{dates}")
+            while page:
+                for link in page.html.select("#by a, .downloads a[href*=csv]"):
+                    web.get(link["href"], status=200)
+                below = page.html.select("#rows a")
+                page = below and web.get(below[-1]["href"])
