@@ -7,6 +7,7 @@ import gcounter
 
 # Slugs keep the accents of Greek and Cyrillic, which people leave out when they search.
 _ACCENT = re.compile("[\u0300-\u036f]")
+_NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 _DATE = re.compile(r"([0-9]{4})[-/.:]0?([0-9]{1,2})(?:[-/.:]0?([0-9]{1,2}))?[-/.:]?")
 
 Words = tuple[str, ...]
@@ -22,6 +23,7 @@ class Search:
         self.typed = typed.strip()
         self._words = _words(typed)
         self._variants = {self._words, _with_initials_joined(self._words)}
+        self._letters = [_NOT_ALPHANUMERIC.sub("", word) for word in self._words]
         self._date = _date_pattern(self.typed)
 
     @property
@@ -35,6 +37,8 @@ class Search:
             return any(each.end() > len(context) for each in found)
         if not self._words:
             return self.typed in text
+        if not self._may_match(text):
+            return False
         words = _words(text)
         if _is_among("".join(self._words), words):  # "D.C." for "dc".
             return True
@@ -43,6 +47,11 @@ class Search:
             if len(others) < len(typed) and all(_is_among(w, _words(context)) for w in others):
                 return True
         return False
+
+    def _may_match(self, text: str) -> bool:
+        """A quick test, which spares most of 100,000 names from being made into slugs."""
+        letters = _NOT_ALPHANUMERIC.sub("", text.lower())
+        return not text.isascii() or not letters or any(map(letters.__contains__, self._letters))
 
     def spells(self, text: str) -> bool:
         """Whether it is the whole of the text."""
