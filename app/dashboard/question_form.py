@@ -1,5 +1,6 @@
 """The fields of a new question. They are joined into the text that `gcounter define` takes."""
 
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -56,7 +57,7 @@ class Condition(NamedTuple):
 class QuestionForm:
     """What has been entered. Rows that were left empty are dropped."""
 
-    models: dict[str, dict[str, str]]
+    models: dict[str, type]
     model: str
     name: str
     function: str
@@ -70,7 +71,7 @@ class QuestionForm:
         by = map(Grouping, fields.getlist("by"), fields.getlist("detail"))
         where = map(Condition, *map(fields.getlist, Condition._fields))
         return cls(
-            gcounter.Proposal.choices(),
+            _offered_models(),
             **{name: fields.get(name, "") for name in _SINGLE_FIELDS},
             by=[row for row in by if row.choice],
             where=[row for row in where if row.property],
@@ -105,9 +106,10 @@ class QuestionForm:
 
     # What the page offers
 
-    @property
+    @functools.cached_property
     def properties(self) -> dict[str, str]:
-        return self.models.get(self.model, {})
+        model = self.models.get(self.model)
+        return gcounter.Proposal.properties(model) if model else {}
 
     @property
     def numbers(self) -> list[str]:
@@ -143,6 +145,13 @@ class QuestionForm:
     @property
     def tests(self) -> dict[str, str]:
         return TESTS
+
+
+def _offered_models() -> dict[str, type]:
+    """All that are imported, apart from those in which the demo keeps its own records."""
+    ours, tracked = f"{__name__.partition('.')[0]}.demo.", gcounter.tracked_models()
+    models = gcounter.Proposal.models().items()
+    return {name: m for name, m in models if m in tracked or not m.__module__.startswith(ours)}
 
 
 def _periods(name: str, type_: str) -> list[Choice]:

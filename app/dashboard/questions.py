@@ -45,7 +45,8 @@ class Estimate:
     @classmethod
     def of(cls, proposal: gcounter.Proposal, statuses: list[gcounter.Status]) -> "Estimate":
         counted = [each for each in statuses if each.state != "undeclared"]
-        if any(each.state == "ready" for each in filter(proposal.is_version, counted)):
+        is_built = any(each.state == "ready" for each in filter(proposal.is_version, counted))
+        if is_built or proposal.counts_events:
             return cls(0, is_whole=True, scans=0)
         is_first = all(each.kind != proposal.kind for each in counted)
         return cls(*proposal.count_entities(), scans=1 + is_first)

@@ -53,7 +53,7 @@ class Proposal:
         by: Sequence[str] = (),
         where: Sequence[str] = (),
     ) -> None:
-        known = _imported_models()
+        known = self.models()
         self.model: type = known[_choose(model, known, "imported model")]
         try:
             paths = Paths(self.model)
@@ -71,9 +71,23 @@ class Proposal:
         """The line of Python that declares the same in the model's class."""
 
     @staticmethod
-    def choices() -> dict[str, dict[str, str]]:
-        """By the name of each imported model: the properties that it can read, with their types."""
-        return {name: _readable(model) for name, model in sorted(_imported_models().items())}
+    def models() -> dict[str, type]:
+        """The imported models, in order of name, without the base classes of NDB and gcounter."""
+        return {
+            name: model
+            for name, model in sorted(models.by_name.copy().items())
+            if not model.__module__.startswith(("gcounter.", "google.cloud.ndb."))
+        }
+
+    @staticmethod
+    def properties(model: type) -> dict[str, str]:
+        """The properties of a model that an aggregate can read, each with its type."""
+        return _readable(model)
+
+    @property
+    def counts_events(self) -> bool:
+        """Whether its model is an `Event`, so that it has no build and counts only from now on."""
+        return bool(getattr(self.model, "_is_event", False))
 
     def is_version(self, status: Status) -> bool:
         """Whether a status is of this very aggregate."""
@@ -100,15 +114,6 @@ class Proposal:
             count = tasklets.run(snapshot.count(query, up_to=most))
             return count, count < most
         return count, False
-
-
-def _imported_models() -> dict[str, type]:
-    """NDB also registers its own base classes, and gcounter's."""
-    return {
-        name: model
-        for name, model in list(models.by_name.items())
-        if not model.__module__.startswith(("gcounter.", "google.cloud.ndb."))
-    }
 
 
 def _readable(model: type, holder: ModelProperty | None = None) -> dict[str, str]:

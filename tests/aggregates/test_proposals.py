@@ -133,7 +133,7 @@ def test_bad_text_is_refused_with_its_cause(Parcel, given, message):
 
 
 def test_only_what_an_aggregate_can_read_is_offered(Parcel):
-    offered = Proposal.choices()["Parcel"]
+    offered = Proposal.properties(Parcel)
     assert (offered["lines.sku"], offered["tags"], offered["due"]) == ("text", "text", "date")
     assert not {"extra", "lines"} & offered.keys()
 

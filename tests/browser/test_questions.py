@@ -19,6 +19,7 @@ def test_a_question_goes_from_the_form_to_a_live_result(new_page, web, scheme, w
     web.post("/demo/places", {"co": "US", "reg": "CA", "ci": "Costa Mesa", "population": "110"})
     page.goto("/")
     page.get_by_role("link", name="Ask", exact=True).click()
+    expect(page.get_by_role("navigation", name="Model")).not_to_contain_text("SampleProgress")
     page.get_by_role("link", name="Place", exact=True).click()
     for unneeded in page.get_by_label("Decimal places"), page.get_by_label("Dimension 2"):
         expect(unneeded).to_be_hidden()

@@ -20,7 +20,7 @@ def test_numbers_take_the_place_of_progress_when_the_build_ends(new_page, releas
         expect(group.locator("#value")).to_contain_text("Building")
         gcounter.recount(fix=True)
         expect(overview.locator(".figure")).to_have_text(["3.1", "31", "31"])
-        expect(group.locator("#value dd")).to_have_text("3.1")
+        expect(group.locator("#value dd")).to_have_text("3.1 All dates")
         expect(overview.locator(".state")).to_have_count(0)
         for page in overview, group:
             page.close()

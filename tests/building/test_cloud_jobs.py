@@ -10,13 +10,14 @@ import pytest
 import webtest
 from flask import Flask
 from google.api_core import exceptions as api
+from google.cloud import ndb
 from grpc import StatusCode
 
 from app import mount
 from gcounter import Counter, NotReady
 from gcounter._jobs.job import most_workers
 from gcounter._jobs.scanning import Scanner
-from gcounter.tasks import FOLD_TASK, JOB_TASK, new_context
+from gcounter.tasks import FOLD_TASK, JOB_TASK, new_context, start_upkeep
 from tests.building.helpers import revenue, rows, states, status_of, store_old, use, version
 from tests.exactness.models import put_raw
 from tests.platform import fake_cloud
@@ -287,3 +288,19 @@ def test_workers_ramp_up_to_the_setting_and_no_further(
             round_is_over.clear()
             clock.advance(seconds=601)
     assert at_work == [2, 4, 5, 5]
+
+
+def test_a_purge_waits_in_the_queue_until_every_writer_knows(instance, queue, release, clock):
+    with release(NEW) as Member:
+        ndb.put_multi(Member(plan="pro", city=f"c{n}") for n in range(15))
+    clock.advance(minutes=16)
+    with release(version(), is_other=True) as Member:
+        Member(plan="pro").put()
+    with instance("v3", lambda: None) as (_, send):
+        began = clock.now
+        start_upkeep(ndb.get_context().client).start_purge(status_of("city:%s"))
+        while "city:%s" in states():
+            assert status_of("city:%s").is_purging
+            assert clock.now - began >= 50 or len(Counter.descendants("city")) == 15
+            send(queue.take())
+        assert Counter.descendants("city") == {}

@@ -126,3 +126,29 @@ def test_a_tenant_that_may_ask_does_so_only_in_the_namespace_that_it_reviewed(de
         confirm.submit(headers={"Tenant": "a"}, status=303)
         assert catalogs("a") and not catalogs("b")
         assert "spend" not in site.web.get("/ask", headers={"Tenant": "b"})
+
+
+def test_a_question_of_events_starts_now_and_its_purge_needs_a_tick(deployed, command, namespace):
+    def declare():
+        return type(
+            "Member", (gcounter.Event,), {"paid": ndb.IntegerProperty(), "__module__": __name__}
+        )
+
+    with deployed(declare) as (site, Member):
+        review = site.web.get("/ask/review", SPEND)
+        assert "recorded from now on" in review
+        address = review.forms["confirm"].submit().location
+        site.deliver()
+        Member(paid=7).record()
+        page = site.web.get(address)
+        assert (texts(page, ".figure"), "It is complete since" in page) == (["7"], True)
+
+        purge = button(page, "Purge for good")
+        purge.submit(status=400)
+        refused = command("purge", "spend", "--declaration", "--namespace", namespace, status=2)
+        assert "Add --irreversible" in refused.stderr
+        assert states() == {"spend": "ready"}
+        purge["irreversible"] = True
+        purge.submit()
+        site.deliver()
+        assert states() == {}
