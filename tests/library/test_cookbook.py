@@ -13,63 +13,77 @@ from gcounter.testing import local_client
 from tests.support import docs
 
 PAGE = "docs/cookbook.md"
-IMPORTS, *RECIPES = docs.sections(PAGE)
-RECIPES.remove("Testing")  # tests/package runs that one, with the installed plugin.
+IMPORTS = "Cookbook"
+RECIPES = [heading for heading in docs.sections(PAGE) if docs.examples(PAGE, heading)][1:]
 
 # For each recipe: the words that state a cost, and a call with the most that it may then bill.
 COSTS = {
-    "Revenue by shop and day": [
+    "What is the revenue net of refunds?": [("1 read", "Payment.net['hats'].get()", 1)],
+    "Which price is the cheapest, and which the dearest?": [
+        ("2 reads for `min` or `max`", "caps.min('price'), caps.max('price')", 2 + 2),
+        ("1 read for each 300", "caps.percentile(50)", 1 + 1),
+    ],
+    "What sold best in the last seven days?": [
+        ("about 1 read for each day", "best_sellers(date(2026, 3, 8))", 7 + 2)
+    ],
+    "What is best rated, among those with enough reviews?": [
+        ("about 2 reads for each 300", "Verdict.rating.groups(min_count=3)", 2 + 2)
+    ],
+    "How do I group by a parent's property?": [
+        ("1 read for each matching forum, and 1 for the query", "topics_in('en')", 2 + 1)
+    ],
+    "How do I export to pandas?": [
+        ("1 read for each group, at every level", "list(Shipment.parcels.rows())", 8 + 1)
+    ],
+    "How much did a shop earn each day?": [
         ("about 2", "Order.revenue['hats'].between(date(2026, 1, 1), date(2026, 3, 31))", 2),
         ("1 read for a day", "Order.revenue['hats'][date(2026, 3, 9)].get()", 1),
     ],
-    "Ratings on a list page": [("2 reads for each", "Review.rating.get_many(['cap', 'hat'])", 4)],
-    "A leaderboard with ranks": [
+    "What is the rating of each product on a page?": [
+        ("2 reads for each", "Review.rating.get_many(['cap', 'hat'])", 4)
+    ],
+    "Who leads, and what is my rank?": [
         ("2 reads", "Game.score.groups(limit=10)", 2),
         ("3 reads", "Game.score['eve'].rank()", 3),
     ],
-    "Soft deletes": [("1 read", "Note.live['ada'].get()", 1)],
-    "A quota": [("1 read", "add_project('red')", 1)],
-    "Unique buyers": [("1 read for each day", "hats[2026][3].count_distinct('buyer')", 2 + 2)],
-    "Counting through a parent": [("1 read", "Comment.comments[blog][first].get()", 1)],
-    "Page views": [
-        ("1 read", "PageView.views['/news'].get()", 1),
-        ("1 write", "PageView(path='/news').record()", 1),
-        ("for each batch", "gcounter.record_multi(PageView(path='/') for _ in range(50))", 1),
+    "How many are left after soft deletes?": [("1 read", "Note.live['ada'].get()", 1)],
+    "How do I enforce a quota?": [("1 read", "add_project('red')", 1)],
+    "How many different people bought?": [
+        ("1 read for each day", "hats[2026][3].count_distinct('buyer')", 2 + 2)
     ],
-    "Metered usage, with a monthly invoice": [
-        ("2 reads", "invoice('acme', 2026, 3)", 2),
-        ("1 write for each id, and 1 for each commit", "ApiCall(id=new_id(), price=1).record()", 2),
+    "How many children does a parent have?": [("1 read", "Comment.comments[blog][first].get()", 1)],
+    "How often was a page viewed?": [
+        ("1 read", "gcounter.Counter.get_count('views:7')", 1),
+        ("1 write", "gcounter.Counter.incr('views:7')", 1),
     ],
-    "Daily, weekly and monthly active users": [
-        ("2 reads for a day", "Visit.daily[date(2026, 3, 2)].count_distinct('user')", 2),
-        ("a week", "Visit.weekly[date(2026, 3, 2)].count_distinct('user')", 2),
-        ("or a month", "Visit.monthly[2026][3].count_distinct('user')", 2),
-        ("a later visit cost 1 read", "seen('ada', date(2026, 3, 2))", 1),
-        ("takes 2 writes", "seen(new_id(), date(2026, 3, 2))", 2),
-    ],
-    "Retention with a TTL policy": [
-        ("1 read", "Download.downloads['map.pdf'].get()", 1),
-        ("nothing for counting a delete", "Download(file='a').put().delete()", 2),
-    ],
-    "A total across tenants": [
-        ("1 read for the total", "Sold.sales.get()", 1),
-        ("1 more read and 2 more writes", "sell('acme', new_id(), 1)", 1 + 3),
-    ],
-    "Tenants": [("1 read", "Ticket.tickets.get()", 1)],
-    "Erasing a customer": [
+    "How do I keep tenants apart?": [("1 read", "Ticket.tickets.get()", 1)],
+    "How do I erase a customer?": [
         ("no kind is scanned", "gcounter.Counter.incr('logins:7'), erase('7')", 60)
     ],
-    "A nightly check": [("a read for each entity", "nightly_check()", 200 + 30)],
+    "How do I check the counts every night?": [
+        ("a read for each entity", "nightly_check()", 200 + 30)
+    ],
 }
 
 # Enough groups that a read which scanned them all would bill too much.
 CROWDS = {
-    "Erasing a customer": "[Search(customer=str(n)) for n in range(200)]",
-    "Daily, weekly and monthly active users": "[seen(n, date(2026, 3, 2)) for n in 'abcdef'][:0]",
-    "A nightly check": "[Member(plan='Pro') for n in range(200)]",
-    "A leaderboard with ranks": "[Game(player=str(n), points=n) for n in range(40)]",
-    "Unique buyers": "[Purchase(shop='hats', buyer=str(n), on=date(2026, 3, 1)) for n in range(9)]",
-    "Ratings on a list page": "[Review(product=str(n), stars=3) for n in range(40)]",
+    "Which price is the cheapest, and which the dearest?": (
+        "[Offer(product='cap', price=n) for n in range(40)]"
+    ),
+    "What sold best in the last seven days?": (
+        "[Sale(product=str(n), qty=1, on=date(2026, 3, 1 + n % 20)) for n in range(100)]"
+    ),
+    "What is best rated, among those with enough reviews?": (
+        "[Verdict(film=str(n), stars=3) for n in range(40)]"
+    ),
+    "How do I group by a parent's property?": (
+        "[Topic(parent=ndb.Key('Forum', str(n))) for n in range(40)]"
+    ),
+    "How do I erase a customer?": "[Search(customer=str(n)) for n in range(200)]",
+    "How do I check the counts every night?": "[Member(plan='Pro') for n in range(200)]",
+    "Who leads, and what is my rank?": "[Game(player=str(n), points=n) for n in range(40)]",
+    "How many different people bought?": "[Purchase(shop='hats', buyer=str(n), on=date(2026, 3, 1)) for n in range(9)]",
+    "What is the rating of each product on a page?": "[Review(product=str(n), stars=3) for n in range(40)]",
 }
 
 
@@ -91,6 +105,8 @@ def run(recipe, client):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_recipe(recipe, client, capsys):
+    if "pandas" in recipe:
+        pytest.importorskip("pandas")
     program, names = run(recipe, client)
     assert capsys.readouterr().out.splitlines() == docs.promised_output(program) != []
 
@@ -109,7 +125,7 @@ def test_recipe(recipe, client, capsys):
 
 
 def test_no_row_of_any_kind_holds_an_erased_customers_name(client):
-    run("Erasing a customer", client)
+    run("How do I erase a customer?", client)
     reply = client.stub.run_query(types.RunQueryRequest(project_id=client.project, query={}))
     stored = type(reply).serialize(reply)
     assert b"babbage" in stored
@@ -117,7 +133,7 @@ def test_no_row_of_any_kind_holds_an_erased_customers_name(client):
 
 
 def test_the_nightly_check_reports_and_corrects_an_import(client):
-    _, names = run("A nightly check", client)
+    _, names = run("How do I check the counts every night?", client)
     member = {
         "key": {"path": [{"kind": "Member"}]},
         "properties": {"plan": {"string_value": "Max"}},

@@ -45,10 +45,9 @@ def run_pytest(programs, tmp_path):
 
 @pytest.mark.parametrize("own_emulator", [False, True])
 def test_the_fixtures_give_each_test_an_empty_store(run_pytest, store, own_emulator):
-    recipe = examples("docs/cookbook.md", "Cookbook", "Testing")
-    source = examples("docs/testing.md") + recipe + EACH_TEST_STARTS_EMPTY
+    source = examples("docs/testing.md") + EACH_TEST_STARTS_EMPTY
     result = run_pytest(source, DATASTORE_EMULATOR_HOST=store if own_emulator else None)
-    assert "9 passed" in result.stdout, result.stdout
+    assert "8 passed" in result.stdout, result.stdout
     host = re.search(r"At (127.0.0.1:\d+)", result.stdout)[1]
     assert (host == store) == own_emulator
 
