@@ -1,4 +1,4 @@
-# `gcloud app deploy` needs nothing else. docs/deploy.md has the settings and the doctor.
+# `gcloud app deploy` needs nothing else. See docs/deploy.md, and docs/hosting.md for the settings.
 runtime: python313
 instance_class: F1
 # One process fits an F1. App Engine sets the deadlines, and bounds the length of an address.

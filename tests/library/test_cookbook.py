@@ -53,8 +53,28 @@ COSTS = {
     ],
     "How many children does a parent have?": [("1 read", "Comment.comments[blog][first].get()", 1)],
     "How often was a page viewed?": [
-        ("1 read", "gcounter.Counter.get_count('views:7')", 1),
-        ("1 write", "gcounter.Counter.incr('views:7')", 1),
+        ("1 read", "PageView.views['/news'].get()", 1),
+        ("1 write", "PageView(path='/news').record()", 1),
+        ("for each batch", "gcounter.record_multi(PageView(path='/') for _ in range(50))", 1),
+    ],
+    "What does a customer owe for this month's usage?": [
+        ("2 reads", "invoice('acme', 2026, 3)", 2),
+        ("1 write for each id, and 1 for each commit", "ApiCall(id=new_id(), price=1).record()", 2),
+    ],
+    "How many users were active in a day, week or month?": [
+        ("2 reads for a day", "Visit.daily[date(2026, 3, 2)].count_distinct('user')", 2),
+        ("a week", "Visit.weekly[date(2026, 3, 2)].count_distinct('user')", 2),
+        ("or a month", "Visit.monthly[2026][3].count_distinct('user')", 2),
+        ("a later visit cost 1 read", "seen('ada', date(2026, 3, 2))", 1),
+        ("takes 2 writes", "seen(new_id(), date(2026, 3, 2))", 2),
+    ],
+    "How do I keep totals when a TTL policy deletes the rows?": [
+        ("1 read", "Download.downloads['map.pdf'].get()", 1),
+        ("nothing for counting a delete", "Download(file='a').put().delete()", 2),
+    ],
+    "What is the total across all tenants?": [
+        ("1 read for the total", "Sold.sales.get()", 1),
+        ("1 more read and 2 more writes", "sell('acme', new_id(), 1)", 1 + 3),
     ],
     "How do I keep tenants apart?": [("1 read", "Ticket.tickets.get()", 1)],
     "How do I erase a customer?": [
@@ -71,7 +91,7 @@ CROWDS = {
         "[Offer(product='cap', price=n) for n in range(40)]"
     ),
     "What sold best in the last seven days?": (
-        "[Sale(product=str(n), qty=1, on=date(2026, 3, 1 + n % 20)) for n in range(100)]"
+        "[OrderLine(product=str(n), qty=1, on=date(2026, 3, 1 + n % 20)) for n in range(100)]"
     ),
     "What is best rated, among those with enough reviews?": (
         "[Verdict(film=str(n), stars=3) for n in range(40)]"
@@ -80,10 +100,17 @@ CROWDS = {
         "[Topic(parent=ndb.Key('Forum', str(n))) for n in range(40)]"
     ),
     "How do I erase a customer?": "[Search(customer=str(n)) for n in range(200)]",
+    "How many users were active in a day, week or month?": (
+        "[seen(n, date(2026, 3, 2)) for n in 'abcdef'][:0]"
+    ),
     "How do I check the counts every night?": "[Member(plan='Pro') for n in range(200)]",
     "Who leads, and what is my rank?": "[Game(player=str(n), points=n) for n in range(40)]",
-    "How many different people bought?": "[Purchase(shop='hats', buyer=str(n), on=date(2026, 3, 1)) for n in range(9)]",
-    "What is the rating of each product on a page?": "[Review(product=str(n), stars=3) for n in range(40)]",
+    "How many different people bought?": (
+        "[Purchase(shop='hats', buyer=str(n), on=date(2026, 3, 1)) for n in range(9)]"
+    ),
+    "What is the rating of each product on a page?": (
+        "[Review(product=str(n), stars=3) for n in range(40)]"
+    ),
 }
 
 
