@@ -7,6 +7,7 @@ stored path. Any class that has the code will do, whether or not it has the decl
 import functools
 import hashlib
 import inspect
+import tokenize
 from collections.abc import Iterator
 from datetime import tzinfo
 from typing import Any, NamedTuple
@@ -73,7 +74,8 @@ def version_of(cls: Any, needs: tuple[str, ...]) -> str:
 def _source(function: Any) -> str:
     try:
         return inspect.getsource(function)
-    except (TypeError, OSError):  # It is built in, such as `str.upper`, or has no file.
+    except (TypeError, OSError, SyntaxError, tokenize.TokenError):
+        # It is built in, such as `str.upper`, or its file is missing or has changed since import.
         return getattr(function, "__qualname__", "")
 
 

@@ -90,3 +90,16 @@ def test_a_function_that_uses_only_the_parent_keeps_its_one_rpc(tap):
     Reply(parent=ndb.Key("Post", 1)).put()
     assert tap.names() == ["commit"]
     assert counts("replies") == {"Post.1": 1}
+
+
+def test_a_put_works_after_the_models_file_has_changed_on_disk(context, tmp_path):
+    source = """
+class Box(gcounter.CountedModel):
+    area = ndb.ComputedProperty(lambda box: 4)
+    areas = gcounter.Count("box areas", by="area")
+"""
+    file, names = tmp_path / "boxes.py", {"gcounter": gcounter, "ndb": ndb, "__name__": "boxes"}
+    exec(compile(source, file, "exec"), names)
+    file.write_text("\n\nhalf_saved = (\n")
+    names["Box"]().put()
+    assert names["Box"].areas[4].get() == 1
