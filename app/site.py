@@ -21,6 +21,9 @@ class Demo(Protocol):
     def url(self) -> str:
         """The address of the demo's first lesson."""
 
+    def pages(self) -> dict[str, str]:
+        """The address of each lesson, by its name."""
+
     def read_sample(self) -> object:
         """How much of the sample data is loaded, for `demo/sample.html`."""
 

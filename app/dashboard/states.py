@@ -1,7 +1,7 @@
 """What a page must say about declarations that are not ready, or that no running code holds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import gcounter
@@ -23,13 +23,16 @@ class States:
     statuses: tuple[Status, ...]
     earlier: tuple[Status, ...] = ()
     """The namespace's versions that nobody holds, and that a later version has replaced."""
+    permanent: tuple[Status, ...] = ()
+    """The aggregates that cannot be rebuilt. The page of each says from when it is complete."""
 
     @classmethod
     def of(cls, known: list[Status]) -> "States":
         """All of them."""
         unheld = filter(is_unheld, known)
         earlier = (each for each in unheld if any(_replaces(other, each) for other in known))
-        return cls(tuple(known), tuple(earlier))
+        permanent = (each for each in known if each.since and each.state == "ready")
+        return cls(tuple(known), tuple(earlier), tuple(permanent))
 
     @classmethod
     def read(cls) -> "States":
@@ -41,7 +44,7 @@ class States:
                 return each not in known.earlier
             return each.state != "ready" or is_unheld(each)
 
-        return known._where(is_news)
+        return replace(known._where(is_news), permanent=known.permanent)
 
     def of_counter(self, name: str) -> "States":
         """Those that feed a counter, or any below it."""
@@ -74,7 +77,8 @@ class States:
         return any(each.state == "undeclared" for each in self.statuses)
 
     def _where(self, is_wanted: Callable[[Status], bool]) -> "States":
-        return States(tuple(filter(is_wanted, self.statuses)), self.earlier)
+        statuses, permanent = (tuple(filter(is_wanted, s)) for s in (self.statuses, self.permanent))
+        return States(statuses, self.earlier, permanent)
 
 
 def read_if_ready(

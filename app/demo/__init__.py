@@ -1,4 +1,4 @@
-"""Three counted models with forms, examples and sample data.
+"""Three counted models and an event, with forms, examples and sample data.
 
 Importing this package or its routes defines no model. NDB keeps one class for each kind in a
 process, so the demo's `User` must stay out of any process that works on an owner's `User`.

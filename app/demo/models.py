@@ -55,3 +55,12 @@ class Place(Recorded, gcounter.CountedModel):
         where={"population !=": None},
         by=gcounter.Bands("population", [0, 250_000, 1_000_000, 2_500_000, 10_000_000]),
     )
+
+
+class Play(gcounter.Event):
+    """Counted by the hour and by song, and never stored."""
+
+    song = ndb.StringProperty(required=True)
+    at = ndb.DateTimeProperty(auto_now_add=True)
+
+    listens = gcounter.Count("listens", by=[gcounter.Hour("at"), "song"])

@@ -90,7 +90,6 @@ def _page(view: ListView, parts: dict[str, Any], *, refused: bool = False) -> Re
         return _live(view) | {
             "declaration": declaration(kind.model),
             "notation": notation(kind.model),
-            "plurals": list(COUNTERS),
             "examples": {slug: e.title for slug, e in EXAMPLES.items() if e.plural == kind.plural},
             "token": uuid.uuid4().hex,
             "answered": set(parts),

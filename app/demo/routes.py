@@ -32,6 +32,10 @@ class Links:
     def url(self) -> str:
         return url_for("gcounter.demo.show", plural=next(iter(COUNTERS)))
 
+    def pages(self) -> dict[str, str]:
+        stored = {plural: url_for("gcounter.demo.show", plural=plural) for plural in COUNTERS}
+        return stored | {"plays": url_for("gcounter.demo.show_plays")}
+
     def read_sample(self) -> object:
         return _module("sample").progress()
 
@@ -42,13 +46,13 @@ class Links:
         return None
 
 
-def _route(method: str, rule: str, view_name: str, **options: Any) -> None:
-    blueprint.add_url_rule(rule, view_name, _view(view_name), methods=[method], **options)
+def _route(method: str, rule: str, name: str, module: str = "views", **options: Any) -> None:
+    blueprint.add_url_rule(rule, name, _view(module, name), methods=[method], **options)
 
 
 @functools.cache  # Flask wants the same function each time that an endpoint is named.
-def _view(name: str) -> Callable[..., Any]:
-    return lambda **arguments: getattr(_module("views"), name)(**arguments)
+def _view(module: str, name: str) -> Callable[..., Any]:
+    return lambda **arguments: getattr(_module(module), name)(**arguments)
 
 
 def _module(name: str) -> ModuleType:
@@ -64,4 +68,6 @@ _route("POST", f"{_ENTITY}/delete", "delete")
 _route("POST", "/demo/examples/<slug>", "example")
 _route("POST", "/demo/sample", "load_sample")
 _route("POST", f"/demo/sample/{_PLURAL}", "load_sample")
+_route("GET", "/demo/plays", "show_plays", "plays", strict_slashes=False)
+_route("POST", "/demo/plays", "record_play", "plays", strict_slashes=False)
 _route("POST", "/demo/traffic", "traffic")

@@ -15,6 +15,8 @@ _NOTATION = {
     "behaviour": "Counts the computed value as that property would: while it is above zero.",
     "where=": "The conditions that an entity must meet to be in the aggregate.",
     "by=": "What the aggregate is grouped by, as in SQL's GROUP BY.",
+    "Event": "A model whose record() counts it, and stores no entity.",
+    "Hour": "Groups a time by year, month, day and hour.",
     "Slug": "Groups text whatever its case and punctuation, so MP3 and mp3 are one group.",
     "Bands": "Groups numbers into the ranges that start at these values.",
 }

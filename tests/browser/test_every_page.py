@@ -56,6 +56,10 @@ def test_every_page_is_accessible_and_fits(new_page, web, apply, client, scheme,
     click("Move Costa Mesa", shows="a.chip")
     audit()
 
+    page.goto("/demo/plays")
+    click("Jolene", shows="#recorded")
+    audit()
+
     page.goto("/demo/users")
     page.locator("a[title=Edit]").click()
     page.locator("#edit-email").fill("no address")

@@ -263,14 +263,17 @@ def test_newer_zone_rules_start_no_check(release, clock):
         assert (run_due_jobs(), model.calls.get()) == (0, 3)
 
 
+def declare_in_a_later_release():
+    """Give the permanent declarations a field that this release does not know."""
+    [row] = [r for r in rows("GCounterCatalog") if r.key.path[0].name == "declarations"]
+    text = row.properties["data"].string_value
+    layout.set_text(row, "data", text.replace('"counts":', '"unknown":1,"counts":'))
+    import_rows([row])
+
+
 def test_writes_that_cannot_be_counted_are_logged_and_shown(release, case, caplog):
-    with release(case.declare()) as model:
-        [row] = [r for r in rows("GCounterCatalog") if r.key.path[0].name == "declarations"]
-        text = row.properties["data"].string_value
-        layout.set_text(
-            row, "data", text.replace('"counts":', '"from a later release":1,"counts":')
-        )
-        import_rows([row])
+    with release():
+        declare_in_a_later_release()
     with release(case.declare()) as model:
         case.add(model, 3)
         assert result(case) == 7

@@ -1,0 +1,59 @@
+"""What the dashboard and the command line say of aggregates that cannot be rebuilt."""
+
+import pytest
+
+from tests.building.helpers import run_due_jobs, states, status_of
+from tests.dashboard.depot import app  # noqa: F401 (The dashboard alone, with no demo.)
+from tests.dashboard.test_pages import words
+from tests.events.helpers import call
+from tests.events.test_protection import declare_in_a_later_release
+
+
+@pytest.fixture
+def recorded(release):
+    with release(call()) as model:
+        model(endpoint="/a").record()
+
+
+@pytest.mark.usefixtures("recorded")
+def test_a_page_says_from_when_it_is_complete_and_what_it_has_lost(web, release):
+    with release():
+        since, page = status_of("calls").since, web.get("/aggregates/calls")
+        assert f"{since:%Y at %H:%M:%S} UTC" in words(page.html.select_one("#since"))
+        assert "could not be counted" not in page
+        declare_in_a_later_release()
+    with release(call()) as model:
+        model().record()
+        assert "1 write could not be counted" in words(web.get("/aggregates/calls").html)
+
+
+@pytest.mark.usefixtures("recorded")
+def test_a_changed_version_gives_advice_and_a_purge_asks_first(web, release, clock):
+    clock.advance(minutes=16)
+    with release(call("region")) as model:
+        model(region="eu").record()
+        page = web.get("/aggregates/calls")
+        assert "Give this one a new name" in words(page.html.select_one(".state.conflict"))
+        assert "In conflict" in words(page.html.select_one("#value"))
+
+        [form] = [each for each in page.forms.values() if "purge" in each.action][:1]
+        assert "cannot be undone" in form.submit(status=400).text
+        form["irreversible"] = True
+        form.submit()
+        run_due_jobs()
+        assert (states(), model.calls.get()) == ({"calls": "ready"}, 1)
+
+
+@pytest.mark.usefixtures("recorded")
+def test_the_commands_leave_it_out_and_ask_before_a_purge(release, command, namespace):
+    def run(*arguments, **options):
+        return command(*arguments, "--namespace", namespace, **options).output
+
+    with release():
+        assert "Complete since" in run("status")
+        assert "cannot rebuild it" in run("recount", "--fix")
+        refused = run("purge", "--declaration", "calls", "--force", "--yes", status=2)
+        assert "cannot be undone" in refused
+        assert states() == {"calls": "ready"}
+        run("purge", "--declaration", "calls", "--force", "--yes", "--irreversible")
+        assert states() == {}
