@@ -97,7 +97,8 @@ class RecountReport:
         if not self.result.findings.wrong:
             if self._left:
                 return left
-            if self.unscanned or self.result.findings.left_out:
+            found = self.result.findings
+            if self.unscanned or found.left_out.keys() - found.permanent:
                 return "No wrong counter was found, but some were not checked."
             return "Every counter is right."
         if self.fix:

@@ -52,7 +52,7 @@ def recount(
     models = gcounter.tracked_models()
 
     def work() -> RecountReport:
-        declared = {each.kind for each in gcounter.status() if each.state != "undeclared"}
+        declared = [each for each in gcounter.status() if each.state != "undeclared"]
         if not (declared or retired):
             raise Failure("No declaration is known. Name your models' module with --models.")
         with progress_bars(target) as progress:
@@ -64,7 +64,9 @@ def recount(
                 workers=workers,
                 progress=progress,
             )
-        unscanned = sorted(declared - result.findings.scanned.keys())
+        unscanned = sorted(
+            {e.kind for e in declared if not e.since} - result.findings.scanned.keys()
+        )
         return RecountReport(result, unscanned, fix=fix, refresh=refresh, limit=limit or None)
 
     names = ", ".join([*(model.__name__ for model in models), *retired]) or "every declaration"

@@ -46,6 +46,7 @@ def _row(each: gcounter.Status) -> tuple[str, ...]:
         each.is_defined and "Defined",
         is_unheld and "No process holds it",
         each.since and f"Complete since {each.since:%Y-%m-%d %H:%M}",
+        each.uncounted and f"Writes not counted: {each.uncounted:,}",
         each.is_purging and "Being purged",
         each.progress,
         is_waiting and "No job is running",

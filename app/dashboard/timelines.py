@@ -209,7 +209,7 @@ class Dated(abc.ABC):
             Reading(
                 _bar_label(part, step),
                 self.show(figure),
-                "" if index % every else _tick(part.first, step),
+                "" if index % every else _tick(part.first, step, span),
                 cells=(part.first.isoformat(), part.last.isoformat(), figure),
             )
             for index, (part, figure) in enumerate(
@@ -244,5 +244,8 @@ def _bar_label(part: DateRange, step: Step) -> str:
     return weekday + in_words(part, step)
 
 
-def _tick(moment: date, step: Step) -> str:
-    return f"{moment.day} {moment:%b %H}:00" if step == "hour" else _words(moment, step)
+def _tick(moment: date, step: Step, span: DateRange) -> str:
+    if step != "hour":
+        return _words(moment, step)
+    is_one_day = _as_date(span.first) == _as_date(span.last)
+    return f"{moment:%H}:00" if is_one_day else f"{moment.day} {moment:%b %H}:00"

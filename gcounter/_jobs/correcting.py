@@ -185,12 +185,13 @@ def remove_damaged(partition: Partition, keys: list[Key], fixing: Collection[str
 
 def _salvage(rows: list[EntityResult], entry: Entry) -> Actions:
     """A final entry's counts in damaged rows. A total also has its count in an index value."""
-    counts = {}
+    counts, family = {}, family_of(entry.family)
     for row in rows:
-        if (indexed := Total.read_index(row)) is None:
+        if indexed := Total.read_index(row):
+            name, count = indexed
+            counts |= {name: count} if family.owns(name) else {}
+        elif layout.may_reach(row.entity, family.prefix):
             entry.problem = _MAY_BE_LOW
-        elif family_of(entry.family).owns(indexed[0]):
-            counts[indexed[0]] = indexed[1]
     return counts
 
 

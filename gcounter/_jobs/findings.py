@@ -46,6 +46,8 @@ class Findings(Struct):
     """How many totals and shards were read."""
     left_out: dict[str, str] = {}
     """The declarations that were not compared, by name, each with the reason."""
+    permanent: set[str] = set()
+    """Those of them that no scan can ever compare, because they cannot be rebuilt."""
     uncountable: Sample[str] = field(default_factory=Sample)
     """The entities with a value that counts as unset, with the error."""
     stale: Sample[str] = field(default_factory=Sample)

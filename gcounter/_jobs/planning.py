@@ -167,6 +167,7 @@ def scope_of(spec: JobSpec, lease: Lease, misses: Actions, findings: Findings) -
     for entry in catalog.feeding(spec.families).values():
         if entry.is_final:
             findings.left_out[entry.name] = PERMANENT
+            findings.permanent.add(entry.name)
     return Scope(spec, plan, catalog.feeding(families))
 
 

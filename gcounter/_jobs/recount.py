@@ -171,6 +171,11 @@ class Check:
     is_abandoned: bool
     """Whether it is unfinished, and no worker has touched it for a while."""
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether it left out a declaration that another check could cover."""
+        return not self.left_out.keys() <= self.findings.permanent
+
 
 def latest_check() -> Check | None:
     """The latest check of the context's namespace, unless a later fix has outdated it."""

@@ -61,6 +61,12 @@ def add_node(entity: Entity, name: str) -> None:
     entity.properties["nodes"].array_value.values.add(string_value=digest(name))
 
 
+def may_reach(entity: Entity, name: str) -> bool:
+    """False only for a shard whose index shows that it has no delta at or below a name."""
+    nodes = {value.string_value for value in entity.properties["nodes"].array_value.values}
+    return not (is_shard(entity.key) and nodes) or digest(name) in nodes
+
+
 def at_nodes(names: Sequence[str]) -> Query:
     """The query for the totals of a few names, and every shard with a delta at or below them.
 

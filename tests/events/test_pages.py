@@ -16,7 +16,7 @@ def recorded(release):
 
 
 @pytest.mark.usefixtures("recorded")
-def test_a_page_says_from_when_it_is_complete_and_what_it_has_lost(web, release):
+def test_it_shows_from_when_it_is_complete_and_what_it_has_lost(web, release, command, namespace):
     with release():
         since, page = status_of("calls").since, web.get("/aggregates/calls")
         assert f"{since:%Y at %H:%M:%S} UTC" in words(page.html.select_one("#since"))
@@ -24,7 +24,9 @@ def test_a_page_says_from_when_it_is_complete_and_what_it_has_lost(web, release)
         declare_in_a_later_release()
     with release(call()) as model:
         model().record()
-        assert "1 write could not be counted" in words(web.get("/aggregates/calls").html)
+        for address in "/aggregates/calls", "/check":
+            assert "1 write could not be counted" in words(web.get(address).html)
+        assert "Writes not counted: 1" in command("status", "--namespace", namespace).output
 
 
 @pytest.mark.usefixtures("recorded")
@@ -51,7 +53,9 @@ def test_the_commands_leave_it_out_and_ask_before_a_purge(release, command, name
 
     with release():
         assert "Complete since" in run("status")
-        assert "cannot rebuild it" in run("recount", "--fix")
+        *_, left_out, verdict = run("recount", "--fix").splitlines()
+        assert left_out.startswith("Left out calls: It counts events")
+        assert verdict == "Every counter is right."
         refused = run("purge", "--declaration", "calls", "--force", "--yes", status=2)
         assert "cannot be undone" in refused
         assert states() == {"calls": "ready"}

@@ -238,12 +238,15 @@ def test_a_repair_gives_a_damaged_total_its_count_back(release, case):
 
 def test_a_damaged_shard_is_reported_and_the_rest_is_kept(release, case):
     with release(case.declare()) as model:
-        gcounter.fold()
-        case.add(model, 1)
-        import_rows(damaged(row) for row in rows("GCounter") if layout.is_shard(row.key))
-        gcounter.recount(fix=True)
-        assert result(case) == 7
-        assert "damaged row" in status_of(case.name).problem
+        problems = []
+        for write in lambda: Counter.incr("unrelated"), lambda: case.add(model, 1):
+            gcounter.fold()
+            write()
+            import_rows(damaged(row) for row in rows("GCounter") if layout.is_shard(row.key))
+            gcounter.recount(fix=True)
+            assert result(case) == 7
+            problems.append("damaged row" in (status_of(case.name).problem or ""))
+        assert problems == [False, True]
 
 
 def repacked(rules):
