@@ -59,7 +59,10 @@ def purge(
             if not irreversible and any(
                 each.is_permanent and each.state != "undeclared" for each in chosen
             ):
-                raise Failure(f"The totals of {name!r} cannot be rebuilt. Add --irreversible.")
+                raise Failure(
+                    f"The totals of {name!r} cannot be rebuilt, so this cannot be undone. "
+                    "Add --irreversible."
+                )
             _purge_versions(target, chosen, confirm)
             return
         with gcounter.read_only():

@@ -185,7 +185,8 @@ def remove_damaged(partition: Partition, keys: list[Key], fixing: Collection[str
 
 def _salvage(rows: list[EntityResult], entry: Entry) -> Actions:
     """A final entry's counts in damaged rows. A total also has its count in an index value."""
-    counts, family = {}, family_of(entry.family)
+    counts: Actions = {}
+    family = family_of(entry.family)
     for row in rows:
         if indexed := Total.read_index(row):
             name, count = indexed

@@ -45,7 +45,7 @@ def test_the_demo_opens_on_its_easiest_lesson(web):
     welcome = web.get("/")
     for page in web.get("/demo/").follow(), welcome.click("^Demo"), welcome.click("Try the demo"):
         assert page.request.path == "/demo/songs"
-    assert texts(page, "[aria-label=Models] a") == ["Songs", "Users", "Places"]
+    assert texts(page, "[aria-label=Models] a") == ["Songs", "Users", "Places", "Plays"]
 
 
 @pytest.mark.parametrize("address", LESSONS)
