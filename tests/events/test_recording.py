@@ -196,6 +196,26 @@ def test_subclasses_share_an_inherited_aggregate_from_when_they_join(release):
         assert model.calls.get() == 2
 
 
+def test_an_event_can_be_any_sort_of_ndb_model(release):
+    def declare():
+        class Click(gcounter.Event, ndb.PolyModel):
+            clicks = gcounter.Count("clicks", by=gcounter.Ancestor("Shop"))
+
+        class Drag(Click):
+            drags = gcounter.Count("drags")
+
+        class Note(gcounter.Event, ndb.Expando):
+            notes = gcounter.Count("notes")
+
+        return Click, Drag, Note
+
+    with release(declare) as (click, drag, note):
+        shop = ndb.Key("Shop", 1)
+        gcounter.record_multi([click(), drag(parent=shop), note(anything=1)])
+        assert (click.clicks.get(), click.clicks[shop].get(), drag.drags.get()) == (2, 1, 1)
+        assert note.notes.get() == 1
+
+
 def test_define_works_on_an_event(release):
     with release(call()) as model:
         model(size=1).record()
