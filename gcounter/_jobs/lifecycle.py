@@ -97,8 +97,9 @@ def fail(job: Record[Job], problem: str) -> None:
     """Stop a job that has met an error, and put off the next automatic job for its declarations."""
 
     def put_off(edit: Edit) -> None:
-        for entry in edit.catalog.entries.values() if spec.purpose == "automatic" else ():
-            if entry.family in spec.families:
+        for entry in edit.catalog.entries.values():
+            is_purged = spec.purpose == "purge" and entry.state is State.UNDECLARED
+            if entry.family in spec.families and (spec.purpose == "automatic" or is_purged):
                 entry.note_failure(job.value.problem, edit.now)
 
     spec = job.value.spec

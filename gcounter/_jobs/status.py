@@ -116,13 +116,15 @@ def status() -> list[Status]:
 
 
 def progress_by_family(partition: Partition, catalog: Catalog) -> dict[str, Progress]:
-    """The progress of the jobs that a worker is running."""
+    """The progress of the jobs that a worker is running. A check leaves out what is building."""
+    building = {e.family for e in catalog.entries.values() if e.state is State.BUILDING}
     states = (JobState.read(partition, job_id) for job_id in reversed(catalog.jobs))
     return {
         family: state.progress
         for state in states
         if state and not (state.job.value.has_ended or state.is_abandoned)
         for family in state.job.value.spec.families
+        if state.job.value.spec.fix or family not in building
     }
 
 

@@ -293,6 +293,7 @@ def test_a_cancelled_build_waits_for_the_button_that_starts_it_again(deployed, t
         page = button(site.web.get("/check"), "Cancel").submit().follow()
         assert "Its job was cancelled" in texts(page, "#declarations li")[0]
         assert start_due_jobs() == []
+        assert site.web.post("/check").follow().html.select("#declarations progress") == []
         button(page, "Start again").submit()
         assert texts(site.deliver(), "#declarations b") == ["Ready"]
         assert Counter.get_count("plan:pro") == 30
@@ -322,3 +323,17 @@ def test_a_long_purge_is_a_job_that_takes_history_and_reports_too(
             point.value for n in range(30) for point in Counter.history(f"city:c{n}", "day")
         )
         assert rows("GCounterJob") == []
+
+
+def test_a_purge_that_fails_says_why(deployed, clock):
+    def declare():
+        size = lambda: gcounter.StringProperty("size:%s")  # noqa: E731
+        return computing(by_paid)(), version((), name="Guest", size=size)()
+
+    with deployed(declare) as (_, (Member, Guest)):
+        ndb.put_multi([Member(paid=1), Guest(size="big")])
+    clock.advance(minutes=16)
+    with deployed(lambda: None) as (site, _):
+        site.web.post(site.web.get("/check").html.select_one("form[action*=Guest]")["action"])
+        [error] = texts(site.deliver(), "#declarations .error")
+        assert error.startswith("Cannot tell what may be purged. This process lacks")
