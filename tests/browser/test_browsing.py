@@ -113,3 +113,20 @@ def test_on_a_phone_long_names_are_shown_whole(new_page, apply):
         page.goto(address)
         hidden = "names => names.map(name => name.scrollWidth - name.clientWidth)"
         assert page.locator(".rows bdi").evaluate_all(hidden) == [0, 0]
+
+
+def test_typing_during_a_slow_search_sends_only_one_more(page, apply):
+    apply({"n:oak": 1, "n:olive": 1})
+    page.goto("/counters/n")
+    page.locator("#live").click()
+    held = []
+    page.route("**/*prefix=*", lambda route: held.append(route) if not held else route.continue_())
+    with page.expect_request("**/*prefix=o"):
+        page.locator("#search").fill("o")
+    sent = []
+    page.on("request", lambda request: sent.append(request.url.partition("?")[2]))
+    page.locator("#search").press_sequentially("liv", delay=250)
+    held[0].continue_()
+    expect(names(page)).to_have_text(["olive"])
+    expect(page.locator("#search")).to_have_value("oliv")
+    assert list(filter(None, sent)) == ["prefix=oliv"]

@@ -51,6 +51,7 @@ def test_every_page_is_accessible_and_fits(new_page, web, apply, client, scheme,
         shop.fill()
     for address in "takings", "takings?at=Stall:1&first=2026-01-01", "price_bands":
         audit(f"/aggregates/{address}")
+    audit("/aggregates/newcomers?range=year&by=favorite_count&filter=confirmed != null")
 
     page.goto("/demo/places")
     click("Move Costa Mesa", shows="a.chip")
