@@ -159,7 +159,7 @@ class Dated(abc.ABC):
         if self.limits is None:
             return f"{chosen}, but nothing on this page has a date."
         if self.dates is None:
-            return f"{chosen}, which is outside this page's {self._own_words}."
+            return f"{chosen}, but this page is only of {self._own_words}."
         if self.dates.in_hours() != self.whole_periods.in_hours():
             return f"{chosen}. This page has only the part that is in {self._own_words}."
         if self.whole_periods != self.asked:

@@ -115,6 +115,13 @@ def test_on_a_phone_long_names_are_shown_whole(new_page, apply):
         assert page.locator(".rows bdi").evaluate_all(hidden) == [0, 0]
 
 
+def test_on_a_phone_a_large_figure_stays_on_one_line(new_page, apply):
+    apply({"people": 1_702_329_283})
+    page = new_page(viewport={"width": 360, "height": 800})
+    page.goto("/counters/people")
+    assert page.locator("#value .figure").evaluate("each => each.getClientRects().length") == 1
+
+
 def test_typing_during_a_slow_search_sends_only_one_more(page, apply):
     apply({"n:oak": 1, "n:olive": 1})
     page.goto("/counters/n")

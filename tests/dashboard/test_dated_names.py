@@ -76,7 +76,7 @@ def test_a_range_outside_a_period_has_none_of_its_count(web, apply, name):
     apply({f"signups:{day}": count for day, count in (DAYS | PERIODS).items()})
     page = web.get(f"/counters/signups:{name}?first=2026-01-01&last=2026-03-31")
     assert (stats(page), bars(page), rows(page)) == (["Count 0 None of the chosen dates"], [], [])
-    assert "is outside this page's" in note(page)
+    assert "but this page is only of" in note(page)
 
 
 def test_a_far_off_date_costs_only_its_own_year(web, apply):
