@@ -134,15 +134,16 @@ class Scratch:
 
     def next_batch(self, start: str) -> Batch | None:
         """As much of the first bucket from `start` as fits in one step. None if no row is left."""
-        keys = self._keys(start)
+        snapshot = Snapshot(self._partition)  # Another worker may delete the rows meanwhile.
+        keys = self._keys(snapshot, start)
         if not keys:
             return None
         bucket = _bucket_of(keys[0])
         keys = [key for key in keys if _bucket_of(key).startswith(bucket)]
         chosen = _fitting(keys)
-        found = tasklets.run(Snapshot(self._partition).lookup(chosen))
+        found = tasklets.run(snapshot.lookup(chosen))
         tally, taken = Tally(), 0
-        for row in filter(None, (found.get(identity(key)) for key in chosen)):
+        for row in (found[identity(key)] for key in chosen):
             data = zlib.decompress(row.entity.properties["sums"].blob_value)
             more = msgspec.json.decode(data, type=Tally)
             for column, other in zip(tally.columns, more.columns, strict=True):
@@ -157,15 +158,13 @@ class Scratch:
 
     def some_deletes(self) -> list[Mutation]:
         """As many of the remaining rows as one commit can delete."""
-        return [Mutation(delete=key) for key in _fitting(self._keys(""))]
+        return [Mutation(delete=key) for key in _fitting(self._keys(Snapshot(self._partition), ""))]
 
-    def _keys(self, start: str) -> list[Key]:
+    def _keys(self, snapshot: Snapshot, start: str) -> list[Key]:
         """A bucket's own rows sort before those of its quarters."""
         ends = (self._partition.key(SCRATCH_KIND, f"{self._job_id}-{end}") for end in (start, "~"))
         query = queries.keys_only(queries.key_range(SCRATCH_KIND, *ends))
-        return [
-            row.entity.key for row in Snapshot(self._partition).query(query, _ROWS_PER_STEP + 1)
-        ]
+        return [row.entity.key for row in snapshot.query(query, _ROWS_PER_STEP + 1)]
 
 
 def _bucket_of(key: Key) -> str:

@@ -1,5 +1,7 @@
 """Races and faults between processes, each played out step by step."""
 
+import dataclasses
+
 from google.api_core import exceptions as api
 from google.cloud import ndb
 
@@ -93,3 +95,22 @@ def test_a_writer_that_could_not_create_the_catalog_follows_the_one_that_another
     assert read(world, other) == {"scanned"}
     assert put(world, unlucky, id_="b")
     assert read(world, other) == {"stored"}
+
+
+def test_a_worker_outlives_another_that_takes_its_partial_sums(world):
+    world.timings = dataclasses.replace(world.timings, small_kind=0)
+    put(world, start(world, Member="plan:%s"))
+    slow, quick = start(world, Member="revenue"), start(world, Member="revenue")
+    deliver = world.network.meddle
+
+    def meddle(name, request):
+        reply = deliver(name, request)
+        if name == "run_query" and "GCounterScratch" in str(request):
+            world.network.meddle = deliver
+            call(world, quick, gcounter.build)
+        return reply
+
+    world.network.meddle = meddle
+    call(world, slow, gcounter.build)
+    assert world.network.meddle == deliver
+    assert read(world, slow) == {"stored"}
