@@ -75,8 +75,8 @@ def _rpcs(event: Any) -> Iterator[Row]:
 
 def _rates(event: Any, stored: Any, rounds: int) -> Iterator[Row]:
     def turn(send: Callable[[list[Any]], object], model: Any, *, with_ids: bool = False) -> float:
-        batch = _batch(model, with_ids=with_ids)
         with stores.request(client):
+            batch = _batch(model, with_ids=with_ids)
             return BATCH / timed(lambda: send(batch))
 
     client = stores.connect()

@@ -35,7 +35,7 @@ def recount():
 def record():
     call, _ = permanent_models()
     gcounter.record_multi([call(id="a"), call(id="b")])
-    ndb.transaction(call(id="c").record)
+    call(id="c").record()
 
 
 def build():
