@@ -11,7 +11,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 SECONDS = 4.0
-_SCAN_FACTOR = 6
+SEARCH_SECONDS = 45.0
+"""A search may scan for this long, and leaves the rest of its page's time to the other reads."""
+_SCAN_FACTOR = 14
 
 
 def in_time(function: Callable[P, T]) -> Callable[P, T]:

@@ -6,17 +6,19 @@ hand to a template holds plain values, so that no template makes an RPC.
 
 import abc
 import dataclasses
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import ClassVar, NamedTuple
 
 from flask import abort
+from google.api_core.exceptions import GoogleAPIError
 
 import gcounter
 from gcounter import Matches
 
-from . import files
+from . import files, limits
 from .addresses import View
 from .charts import Chart
 from .matching import Search
@@ -26,6 +28,7 @@ from .timelines import Dated, Timeline
 
 MOST_SCANNED = 100_000
 MOST_MATCHES = 500
+_NARROW_IT = "Search from a page further down, or type an exact name and press Enter."
 
 
 @dataclass(frozen=True)
@@ -243,7 +246,7 @@ class Node(abc.ABC):
             return None
         if spelled := self.spelled():
             return spelled.view
-        matches, _ = self._search(MOST_MATCHES, MOST_SCANNED)
+        matches, _ = self._search_in_time()
         wanted = Search(self.view.prefix)
         best = [row for row in matches.items if wanted.spells(row.label.rpartition("›")[2])]
         best = best or matches.items
@@ -270,14 +273,23 @@ class Node(abc.ABC):
         deep = self.scan(wanted, deep=True, limit=limit, scan_limit=scan_limit)
         return dataclasses.replace(deep, scanned=near.scanned + deep.scanned), bool(deep.items)
 
+    def _search_in_time(self) -> tuple[Matches[Row], bool]:
+        """A scan that is merely long must not pass for an outage."""
+        deadline = time.monotonic() + limits.SEARCH_SECONDS
+        try:
+            with gcounter.time_limit(limits.SEARCH_SECONDS):
+                return self._search(MOST_MATCHES, MOST_SCANNED)
+        except GoogleAPIError:
+            if time.monotonic() < deadline - 1:  # A call is not retried in the last moments.
+                raise
+            self.unsearched = f"This search ran out of time. {_NARROW_IT}"
+            return Matches([], False, MOST_SCANNED, True), False
+
     def _read_matches(self) -> Listing:
-        matches, are_deeper = self._search(MOST_MATCHES, MOST_SCANNED)
+        matches, are_deeper = self._search_in_time()
         warning = self.unsearched
         if not matches.is_complete:
-            warning = (
-                f"This search stopped after {MOST_SCANNED:,} names. "
-                "Search from a page further down, or type an exact name and press Enter."
-            )
+            warning = f"This search stopped after {MOST_SCANNED:,} names. {_NARROW_IT}"
         elif matches.has_more:
             warning = f"These are only {MOST_MATCHES:,} of the matches. Type more, or download all."
         return dataclasses.replace(

@@ -27,7 +27,7 @@ async function poll() {
 
 // The server allows a long scan more time than a poll usually waits for.
 on("htmx:config:request", ({ detail: { ctx } }) => {
-  if (isPoll(ctx) && $("[data-scanned]").dataset.scanned > 10 * ROWS_A_SECOND) ctx.request.timeout = "30s";
+  if (isPoll(ctx) && $("[data-scanned]").dataset.scanned > 10 * ROWS_A_SECOND) ctx.request.timeout = "60s";
 });
 
 export function wake() {

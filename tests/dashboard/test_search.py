@@ -1,6 +1,6 @@
 import pytest
 
-from app.dashboard import nodes
+from app.dashboard import limits, nodes
 from tests.dashboard.test_pages import rows, words
 
 NAMES = [
@@ -87,3 +87,11 @@ def test_the_only_match_of_a_cut_search_is_not_taken_for_the_only_one(web, apply
     page = web.get("/find", {"at": "n", "prefix": "oak"}).follow()
     assert rows(page) == ["a › big-oak 1"]
     assert "stopped after 3 names" in words(page.html.select_one("#cut"))
+
+
+def test_a_search_that_runs_out_of_time_is_no_outage(web, apply, monkeypatch):
+    monkeypatch.setattr(limits, "SEARCH_SECONDS", 0)
+    apply({"n:oak": 2})
+    page = web.get("/counters/n?prefix=oak")
+    assert words(page.html.select_one("#cut")).startswith("This search ran out of time.")
+    assert page.html.select_one(".blank a[href='/counters/n:oak']")
