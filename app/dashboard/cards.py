@@ -40,7 +40,8 @@ _overviews: SharedReads[Overview] = SharedReads(size=8)
 
 
 def read_overview(view: View) -> Overview:
-    states = States.read()
+    # The overview does not show the permanent ones, and their times would make each key new.
+    states = dataclasses.replace(States.read(), permanent=())
 
     def read() -> Overview:
         # By name, because a name that is only a prefix has no count of its own to be ranked by.
