@@ -17,7 +17,7 @@ from ._catalog.catalog import Catalog, JobSpec
 from ._catalog.entries import Entry, State
 from ._catalog.leases import Lease
 from ._errors import NotReady
-from ._jobs import automatic, planning, status
+from ._jobs import automatic, lifecycle, planning, status
 from ._jobs.findings import Findings
 from ._jobs.runner import compare_in_memory
 from ._jobs.scanning import CannotCount, InJob
@@ -210,8 +210,8 @@ def _ask_in_memory(
     unready.sort(key=lambda entry: -entry.registered_at)  # The newest is the likely cause.
     scope = _own_scope(lease, unready)
     if reason := planning.lacking(scope.feeders.values()):
-        raise _not_ready(lease, unready[0], reason)
-    if any(entry.is_final or entry.is_of_events for entry in unready):
+        raise (yield from _not_ready(lease, unready[0], reason))
+    if any(e.is_final or e.is_of_events or e.problem == lifecycle.MANUAL for e in unready):
         counted = None  # The stored entities do not add up to it.
     elif snapshot.transaction or time:
         counted = yield from _count(snapshot, scope)
@@ -235,7 +235,7 @@ def _ask_in_memory(
             f"{unready[0].name!r} became ready after this transaction began, so the transaction "
             "cannot see it. Run it again, as NDB does unless retries=0."
         )
-    raise _not_ready(lease, unready[0])
+    raise (yield from _not_ready(lease, unready[0]))
 
 
 def _own_scope(lease: Lease, unready: list[Entry]) -> planning.Scope:
@@ -274,10 +274,10 @@ def _unready_now(lease: Lease, entries: list[Entry]) -> Task[bool]:
     return not all(planning.is_ready(lease.view, entry, misses) for entry in entries)
 
 
-def _not_ready(lease: Lease, entry: Entry, obstacle: str | None = None) -> NotReady:
+def _not_ready(lease: Lease, entry: Entry, obstacle: str | None = None) -> Task[NotReady]:
     partition = lease.stored.partition
-    with contexts.separate_context(partition.namespace):
-        progress = status.progress_by_family(partition, lease.stored.catalog).get(entry.family)
+    running = yield from status.progress_by_family(partition, lease.stored.catalog)
+    progress = running.get(entry.family)
     reasons = [status.why_not_ready(entry, lease.stored), obstacle]
     if progress:
         reasons.append(f"A job is counting them. {progress}.")

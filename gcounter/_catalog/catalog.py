@@ -17,13 +17,17 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What a job has to do. Families of counters are given by their texts."""
 
     purpose: Literal["automatic", "recount", "purge", "cleanup"]
+    """As with `State`, no later release may add a value."""
     families: tuple[str, ...] = ()
     """The counters that should equal what the entities add up to."""
     cleared: tuple[str, ...] = ()
     """Those of the families in which manual counters are not spared."""
     fix: bool = True
+    """Whether it corrects the wrong counters, or only reports them."""
     refresh: bool = False
+    """Whether it also stores the computed values that are stale."""
     keeps_report: bool = False
+    """Whether its row stays when it ends, for the dashboard's check page."""
 
     def with_families(self, families: Iterable[str]) -> "JobSpec":
         return msgspec.structs.replace(self, families=tuple(sorted(set(families))))
@@ -112,10 +116,21 @@ class Catalog(Struct, omit_defaults=True):
             if (other.kind, other.model) == (entry.kind, entry.model) and name not in held
         ]
 
+    def is_plain(self, entry: Entry) -> bool:
+        """Whether callers of a plain `Model` may still have an entry's actions to apply.
+
+        That ends when a `CountedModel` has had its counters for 15 minutes longer.
+        """
+        if not entry.plain_at:
+            return False
+        sharers = [entry, *self.feeding([entry.family]).values()]
+        held_at = max(e.held_at for e in sharers if e is entry or e.held_at > e.plain_at)
+        return held_at - entry.plain_at < process.timings.deploy
+
     def plain_feeders(self, entry: Entry) -> list[Entry]:
         """The entries of plain `Model`s that share an entry's counters, itself included."""
-        plain = (e for e in self.entries.values() if e.plain_at and e.is_plain and e.is_counted)
-        return [other for other in plain if may_overlap(other.family, entry.family)]
+        plain = (e for e in self.entries.values() if e.plain_at and e.is_counted)
+        return [e for e in plain if may_overlap(e.family, entry.family) and self.is_plain(e)]
 
     def known_at(self, families: Iterable[str]) -> float:
         """From when every commit counts these families as the catalog now says."""

@@ -33,6 +33,8 @@ class State(enum.StrEnum):
         |          ^    \\       |
         v          |     v      v
      CONFLICT -----+    UNDECLARED
+
+    No later release may store another value here: this one would take the catalog for damaged.
     """
 
     BUILDING = "building"
@@ -171,11 +173,6 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
         return self.is_defined or (self.is_permanent and self.is_counted)
 
     @property
-    def is_plain(self) -> bool:
-        """Whether callers of a plain `Model` may still have its actions to apply."""
-        return bool(self.plain_at) and self.held_at - self.plain_at < process.timings.deploy
-
-    @property
     def known_at(self) -> float:
         """From when every commit follows its last change."""
         return self.changed_at + self.wait
@@ -228,6 +225,8 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
         if 0 < self.check_at <= snapshot:  # A check that comes early proves nothing.
             interval = _doubled(self.check_interval, 1) if check_again else 0
             self.check_at, self.check_interval = interval and snapshot + interval, interval
+        if self.problem:
+            self.setbacks = 0
         self.state, self.problem, self.is_cancelled = State.READY, "", False
         self.retry_at = self.writer_misses = 0
         if self.is_final:  # Its misses are now ignored, so a read must not be older than this.

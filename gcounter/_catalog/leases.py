@@ -156,8 +156,14 @@ class Lease:
         return rows.rules_of(self.counted.values())
 
     @cached_property
-    def _not_understood(self) -> dict[str, Entry]:
-        return {name: entry for name, entry in self.counted.items() if entry.declaration is None}
+    def _uncountable(self) -> dict[str, Entry]:
+        """The entries of a later release, and those with another version of a slug function."""
+        return {
+            name: entry
+            for name, entry in self.counted.items()
+            if entry.declaration is None
+            or models.has_other_slug(entry.declaration, entry.code_versions)
+        }
 
     @cached_property
     def _kept_tops(self) -> tuple[str, ...]:
@@ -166,7 +172,7 @@ class Lease:
 
     def counts(self, entity: Entity, missed: set[str], *, is_event: bool = False) -> Actions:
         """The counters that an entity is in. Entries that cannot count it go into `missed`."""
-        for name, entry in self._not_understood.items():
+        for name, entry in self._uncountable.items():
             if entry.is_fed_by(entity.key, is_event=is_event):
                 missed.add(name)
         return self.rules.counts(entity, missed, is_event=is_event)
@@ -467,6 +473,7 @@ def _set_waits(edit: Edit) -> Task[None]:
     is_quiet = is_alone and (yield from _revoke(edit.stored))
     if is_quiet:
         yield from registration.skip_needless_builds(edit)
+    registration.invalidate_sharers(edit)
     for entry in edit.catalog.changed():
         entry.wait = 0 if is_quiet else process.timings.spread
 
@@ -475,7 +482,8 @@ def _revoke(stored: Stored) -> Task[bool]:
     """Stop this process from committing by a catalog. True once no such commit can still land."""
     tenancy = _tenancy(stored.partition)
     with tenancy.lock:
-        tenancy.revoked, tenancy.since_revoked = stored, Stopwatch()
+        if tenancy.revoked is None or tenancy.revoked.now <= stored.now:  # Threads may race.
+            tenancy.revoked, tenancy.since_revoked = stored, Stopwatch()
     return (yield from _poll(lambda: not tenancy.has_commits()))
 
 

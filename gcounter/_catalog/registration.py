@@ -90,9 +90,6 @@ def admit(edit: Edit, declarations: Mapping[str, Declaration]) -> dict[str, Entr
         catalog.entries[name] = entry
         if earlier.rivals(entry, held):
             entry.state = State.CONFLICT
-        elif name not in adopted:
-            for sharer in earlier.feeding([entry.family]).values():
-                sharer.invalidate()
     if legacy:
         upgrade.take_over(catalog, legacy)
     return refused
@@ -195,35 +192,37 @@ def _update_zones(catalog: Catalog, now: float) -> None:
                 entry.is_recounted = False
 
 
-# Declarations that need no build
+# Which declarations need a build
 
 
 def skip_needless_builds(edit: Edit) -> Task[None]:
-    """Make the new entries of empty kinds ready. No other process may be writing."""
+    """Make the new entries of empty kinds ready. Call it only when no other process is writing."""
     before, catalog = edit.stored.catalog, edit.catalog
-    earlier = before.counted()
-    new = [
-        entry
-        for name, entry in catalog.counted().items()
-        if name not in earlier and entry.state is State.BUILDING
-    ]
-    if not new:
+    if not (new := _new_and_unbuilt(edit)):
         return
+    needing = {e.family for e in catalog.changed() if e.state is State.UNDECLARED}
+    needing |= {e.family for e in catalog.entries.values() if _is_unbuilt(e) and e not in new}
     snapshot = Snapshot(edit.stored.partition)
     if edit.stored.exists or (yield from snapshot.exists(queries.of_kind(None))):
-        needing = yield from _families_to_build(snapshot, new, before)
-    else:
-        needing = set()
-    needing |= {e.family for e in catalog.changed() if e.state is State.UNDECLARED}
-
-    unbuilt = catalog.feeding(needing)
-    for name, entry in catalog.counted().items():
-        if name in unbuilt or entry.changed_at:
-            continue
-        if name in earlier:  # It shares counters only with kinds that have no entities.
-            entry.state, entry.changed_at = earlier[name].state, earlier[name].changed_at
-        else:
+        needing |= yield from _families_to_build(snapshot, new, before)
+    for entry in new:
+        if not overlapping(entry.family, frozenset(needing)):
             entry.state = State.READY
+
+
+def invalidate_sharers(edit: Edit) -> None:
+    """A reader with an old catalog knows only the earlier entries, so those get a miss too."""
+    for sharer in edit.catalog.feeding(e.family for e in _new_and_unbuilt(edit)).values():
+        sharer.invalidate()
+
+
+def _new_and_unbuilt(edit: Edit) -> list[Entry]:
+    earlier = edit.stored.catalog.counted()
+    return [e for name, e in edit.catalog.entries.items() if name not in earlier and _is_unbuilt(e)]
+
+
+def _is_unbuilt(entry: Entry) -> bool:
+    return entry.state is State.BUILDING
 
 
 def _families_to_build(snapshot: Snapshot, new: list[Entry], before: Catalog) -> Task[set[str]]:

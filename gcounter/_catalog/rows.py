@@ -11,6 +11,7 @@ from .._errors import DamagedRow
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import Task
 from .._ndb.wire import Entity, EntityResult, Key, Mutation, Partition, identity
+from .._process import process
 from .._rules import zones
 from .._rules.counts import Rules
 from .._rules.declarations import Declaration
@@ -24,9 +25,6 @@ log = logging.getLogger("gcounter.catalog")
 
 KIND = "GCounterCatalog"
 _MAIN, _BACKUP = "declarations", "declarations-backup"
-
-_zone_rules: dict[str, bytes] = {}
-"""The packed rules that this process has seen, by digest."""
 
 
 @dataclass(frozen=True)
@@ -152,15 +150,23 @@ def save(edit: Edit, beside: Sequence[Record[Any]] = ()) -> Task[Stored]:
 # Time zone rules are too large for the catalog's row, so each set has a row named by its digest.
 
 
+class _KnownZones(dict[str, bytes]):
+    """The packed rules that this process has seen, by digest."""
+
+
+def _known_zones() -> _KnownZones:
+    return process.state(_KnownZones)
+
+
 def use_installed_zones(entry: Entry, declaration: Declaration) -> None:
     """Have an entry count by the rules of this process's `tzdata` package."""
     if packed := zones.pack(declaration):
         entry.zones = hashlib.blake2b(packed, digest_size=12).hexdigest()
-        entry.zones_version, _zone_rules[entry.zones] = zones.VERSION, packed
+        entry.zones_version, _known_zones()[entry.zones] = zones.VERSION, packed
 
 
 def has_outdated_zones(entry: Entry) -> bool:
-    is_lost = entry.zones not in _zone_rules
+    is_lost = entry.zones not in _known_zones()
     return bool(entry.zones) and (is_lost or entry.zones_version < zones.VERSION)
 
 
@@ -173,12 +179,12 @@ def _zones_in(catalog: Catalog) -> set[str]:
 
 
 def _load_zone_rules(snapshot: Snapshot, catalog: Catalog) -> Task[None]:
-    for digest in _zones_in(catalog) - _zone_rules.keys():
+    for digest in _zones_in(catalog) - _known_zones().keys():
         found = yield from snapshot.lookup([_zones_key(snapshot.partition, digest)])
         for result in found.values():
             packed = result.entity.properties["rules"].blob_value
             if hashlib.blake2b(packed, digest_size=12).hexdigest() == digest:
-                _zone_rules[digest] = packed
+                _known_zones()[digest] = packed
 
 
 def _zone_writes(partition: Partition, before: Catalog, after: Catalog) -> Iterator[Mutation]:
@@ -186,16 +192,16 @@ def _zone_writes(partition: Partition, before: Catalog, after: Catalog) -> Itera
     needed = _zones_in(after)
     for digest in _zones_in(before) - needed:
         yield Mutation(delete=_zones_key(partition, digest))
-    for digest in needed & _zone_rules.keys() if after.changed() else needed - _zones_in(before):
+    for digest in needed & _known_zones().keys() if after.changed() else needed - _zones_in(before):
         row = Entity(key=_zones_key(partition, digest))
-        row.properties["rules"].blob_value = _zone_rules[digest]
+        row.properties["rules"].blob_value = _known_zones()[digest]
         row.properties["rules"].exclude_from_indexes = True
         yield Mutation(upsert=row)
 
 
 def rules_of(entries: Iterable[Entry]) -> Rules:
     """What counts by these entries. Namespaces with the same entries get the same object."""
-    return _rules(tuple((e.declaration, _zone_rules.get(e.zones)) for e in entries))
+    return _rules(tuple((e.declaration, _known_zones().get(e.zones)) for e in entries))
 
 
 @functools.lru_cache(maxsize=256)

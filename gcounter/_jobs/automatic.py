@@ -135,15 +135,22 @@ def request_due_jobs(lease: Lease) -> None:
     last.work, last.age = work, Stopwatch()
     if upkeep:
         upkeep(delay)
-    elif not delay and _needs_no_reader(lease.stored):
+    elif not delay and _has_work_besides_builds(lease.stored):
         lane = scheduler.Lane.SLOW
         scheduler.submit_in(partition, "jobs", lambda: run_small_jobs(partition), lane=lane)
 
 
-def _needs_no_reader(stored: Stored) -> bool:
+def _has_work_besides_builds(stored: Stored) -> bool:
     """Without upkeep, a build is left to the first read that needs it."""
     specs = [*due_specs(stored), *stored.catalog.jobs.values()]
-    return any(_is_wanted(spec, stored.catalog, None) for spec in specs)
+    return not all(_can_wait_for_a_reader(spec, stored.catalog) for spec in specs)
+
+
+def _can_wait_for_a_reader(spec: JobSpec, catalog: Catalog) -> bool:
+    """Only a build can. That of a permanent entry cannot: it would miss what is deleted first."""
+    entries = (entry for entry in catalog.entries.values() if not entry.is_permanent)
+    building = {entry.family for entry in entries if entry.state is State.BUILDING}
+    return spec.purpose == "automatic" and building.issuperset(spec.families)
 
 
 def request_review(partition: Partition) -> None:
@@ -157,28 +164,23 @@ def request_review(partition: Partition) -> None:
 def run_small_jobs(partition: Partition, families: Collection[str] | None = None) -> None:
     """Work briefly on the small jobs for a read's families, or with None, on the small checks."""
     stored = tasklets.run(review_misses(partition)).stored
-    for spec in [
-        *map(stored.catalog.jobs.__getitem__, _runnable_jobs(stored.catalog)),
-        *due_specs(stored),
-    ]:
-        kinds = [entry.kind for entry in stored.catalog.feeding(spec.families).values()]
-        if not _is_wanted(spec, stored.catalog, families):
+    # A command that was killed leaves its job listed, which would hold these back for ever.
+    if commands := [i for i, s in stored.catalog.jobs.items() if s.purpose in ("recount", "purge")]:
+        for job_id in commands:
+            lifecycle.stop_if(partition, job_id, lambda state: state.is_stalled)
+        stored = tasklets.run(leases.look_up(partition)).stored
+    catalog = stored.catalog
+    for spec in [*(catalog.jobs[job_id] for job_id in _runnable_jobs(catalog)), *due_specs(stored)]:
+        if spec.purpose not in ("automatic", "cleanup"):
             continue
+        if not spec.overlaps(families) if families else _can_wait_for_a_reader(spec, catalog):
+            continue
+        kinds = [entry.kind for entry in catalog.feeding(spec.families).values()]
         try:
             if tasklets.run(planning.is_small(Snapshot(partition), kinds)):
                 _run_briefly(partition, spec)
         except Exception as error:  # The catalog has the problem, or a later request goes on.
             log.warning("Could not build or check %s: %s", ", ".join(spec.families), error)
-
-
-def _is_wanted(spec: JobSpec, catalog: Catalog, families: Collection[str] | None) -> bool:
-    if families is not None:
-        return spec.purpose == "automatic" and spec.overlaps(families)
-    # A permanent entry cannot wait for a reader, because its build misses what is deleted first.
-    entries = (entry for entry in catalog.entries.values() if not entry.is_permanent)
-    building = {entry.family for entry in entries if entry.state is State.BUILDING}
-    is_more_than_a_build = spec.purpose == "automatic" and not building.issuperset(spec.families)
-    return is_more_than_a_build or spec.purpose == "cleanup"
 
 
 def _run_briefly(partition: Partition, spec: JobSpec) -> None:

@@ -103,8 +103,10 @@ def build(take_over: bool = False, progress: Report | None = None) -> None:
         for name, declaration in models.held().items():
             if name not in catalog.entries or catalog.entries[name].state is State.UNDECLARED:
                 raise NotReady(registration.does_not_fit(declaration.name), declaration.name)
-        for spec in automatic.specs_for(catalog, _unready(partition)):
-            run_job(partition, spec, on_progress=progress or (lambda _: None))
+        # A job that was already running may have a snapshot from before the latest miss.
+        for _ in range(2 if catalog.jobs else 1):
+            for spec in automatic.specs_for(catalog, _unready(partition)):
+                run_job(partition, spec, on_progress=progress or (lambda _: None))
         for entry in _unready(partition):
             reason = entry.problem or planning.describe_misses(entry)
             raise NotReady(f"{entry.name!r} could not be built. {reason}", entry.name)
@@ -128,10 +130,11 @@ def _prepare_build(edit: Edit, *, take_over: bool) -> None:
 
 def _check_writers_have_code(edit: Edit, entry: Entry) -> None:
     is_ours = entry.declaration and (entry.is_defined or entry.declaration.id in models.held())
-    needs = entry.declaration.needs if entry.declaration and is_ours and not entry.is_plain else ()
+    if not (entry.declaration and is_ours) or edit.catalog.is_plain(entry):
+        return
     for writer in edit.catalog.other_writers(edit.now):
-        for need in needs if entry.kind in writer.code else ():
-            if need not in writer.code[entry.kind]:
+        for need in entry.declaration.needs:
+            if entry.kind in writer.code and need not in writer.code[entry.kind]:
                 raise NotReady(
                     f"{entry.name!r} cannot be built. A release that has written here in the last "
                     f"six minutes lacks {need}. Deploy that code first.",

@@ -15,6 +15,7 @@ from .._errors import InvalidArgument
 from .._names import Actions
 from .._ndb import tasklets
 from .._ndb.snapshots import Snapshot
+from .._ndb.tasklets import Task
 from .._ndb.wire import Key, Partition
 from .._process import process
 from .._progress import Progress
@@ -135,10 +136,14 @@ class JobState:
 
     @classmethod
     def read(cls, partition: Partition, job_id: str) -> "JobState | None":
+        return tasklets.run(cls.fetch(partition, job_id))
+
+    @classmethod
+    def fetch(cls, partition: Partition, job_id: str) -> "Task[JobState | None]":
         snapshot = Snapshot(partition)
-        for job in tasklets.run(records.read(snapshot, [key_of(partition, job_id)], Job)):
+        for job in (yield from records.read(snapshot, [key_of(partition, job_id)], Job)):
             keys = part_keys(job) if job.value.stage == "scanning" else []
-            return cls(job, tasklets.run(records.read(snapshot, keys, Part)))
+            return cls(job, (yield from records.read(snapshot, keys, Part)))
         return None
 
     @property

@@ -22,7 +22,7 @@ CLEANUP = JobSpec(purpose="cleanup")
 """What becomes of a job that was stopped: all it has left to do is delete its scratch rows."""
 
 _CANCELLATIONS_KEPT = 20
-_MANUAL = (
+MANUAL = (
     "change_counter has changed some of its counters, so no automatic job will overwrite them. "
     "`gcounter recount --fix` does."
 )
@@ -169,7 +169,7 @@ def _note_result(edit: Edit, row: Record[Job], plan: Plan) -> None:
             if not job.spec.fix:
                 continue
             if entry.family in findings.incomplete and entry.family not in plan.ready:
-                entry.note_failure(_MANUAL, edit.now)
+                entry.note_failure(MANUAL, edit.now)
                 entry.state, entry.is_cancelled = State.BUILDING, True
                 continue
             misses[entry.miss_counter] = -plan.misses[entry.miss_counter] - findings.removals
@@ -196,7 +196,7 @@ def _note_check(entry: Entry, job: Job, plan: Plan) -> None:
     entry.corrected_at = entry.checked_at if entry.corrected else entry.corrected_at
     entry.drift = findings.doubtful_in.get(entry.family, 0) + wrong * (not fix)
     if declaration := entry.declaration:
-        has_changed = fix and entry.family in findings.wrong_in and job.spec.purpose == "recount"
+        has_changed = bool(entry.corrected) and job.spec.purpose == "recount"
         entry.is_recounted |= has_changed and bool(declaration.needs)
         is_build = fix and entry.family not in plan.ready and findings.scanned.get(entry.kind)
         names = declaration.stored_names if is_build else entry.unseen

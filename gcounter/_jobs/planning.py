@@ -68,6 +68,8 @@ def lacking(entries: Iterable[Entry]) -> str | None:
             return (
                 f"This process lacks {' and '.join(missing)}. Import its model, as with --models."
             )
+        if models.has_other_slug(entry.declaration, entry.code_versions):
+            return f"This process has another version of {' and '.join(entry.declaration.needs)}."
         if entry.replaced_code and models.code_version(entry.declaration) in entry.replaced_code:
             return (
                 f"{entry.name!r} was recounted with another version of "
@@ -96,7 +98,7 @@ def passes_for_ready(catalog: Catalog, entry: Entry) -> bool:
     def is_plain_here(each: Entry) -> bool:
         declaration = each.declaration
         is_held = declaration is not None and declaration.id in models.held()
-        return models.is_plain(declaration) if declaration and is_held else each.is_plain
+        return models.is_plain(declaration) if declaration and is_held else catalog.is_plain(each)
 
     sharers = [entry] if entry.plain_at else []
     return any(map(is_plain_here, sharers + catalog.plain_feeders(entry)))

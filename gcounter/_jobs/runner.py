@@ -234,7 +234,8 @@ class _Step:
             return Outcome.WORKED
 
         self._runner.on_progress(scan_progress(plan, []))
-        if planning.fit_in_memory(scope, sizes):
+        # A job in memory stores no tally. If it is killed, only a new snapshot shows what is left.
+        if not job.snapshot and planning.fit_in_memory(scope, sizes):
             parts = [Part(sources)]
             tally = tasklets.run(self._scan(scope, parts[0], parts, process.timings.scan_step))
             if not parts[0].ranges:

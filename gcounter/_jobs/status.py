@@ -13,6 +13,7 @@ from .._errors import UnreadableRow
 from .._names import Actions
 from .._ndb import contexts, tasklets
 from .._ndb.snapshots import Snapshot
+from .._ndb.tasklets import Task
 from .._ndb.wire import Partition
 from .._progress import Progress, Report
 from .._read import values
@@ -105,7 +106,7 @@ def status() -> list[Status]:
             names = [entry.miss_counter for entry in entries]
             names += [entry.uncounted_counter for entry in entries if entry.is_permanent]
             misses = tasklets.run(values.exact_counts(snapshot, names))
-        progress = progress_by_family(partition, stored.catalog)
+        progress = tasklets.run(progress_by_family(partition, stored.catalog))
 
     edit.catalog.entries |= upgrade.listed(edit.catalog, stored.legacy)
     for name, entry in refused.items():
@@ -115,10 +116,11 @@ def status() -> list[Status]:
     return sorted(found, key=lambda each: (each.kind, each.name, each.fingerprint))
 
 
-def progress_by_family(partition: Partition, catalog: Catalog) -> dict[str, Progress]:
+def progress_by_family(partition: Partition, catalog: Catalog) -> Task[dict[str, Progress]]:
     """The progress of the jobs that a worker is running. A check leaves out what is building."""
     building = {e.family for e in catalog.entries.values() if e.state is State.BUILDING}
-    states = (JobState.read(partition, job_id) for job_id in reversed(catalog.jobs))
+    reads = [JobState.fetch(partition, job_id) for job_id in reversed(catalog.jobs)]
+    states = yield from tasklets.together(*reads)
     return {
         family: state.progress
         for state in states
@@ -175,7 +177,7 @@ def why_not_ready(entry: Entry, stored: Stored) -> str | None:
         return "Its job was cancelled. `gcounter build` starts it again."
     if entry.writer_misses or entry.state is State.READY:
         return planning.describe_misses(entry)
-    if entry.is_plain:
+    if stored.catalog.is_plain(entry):
         return "It is built once no process has had it on a plain Model for 15 minutes."
     return None
 

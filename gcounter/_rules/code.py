@@ -4,9 +4,11 @@ It is looked up in NDB's registry of model classes each time that it is needed, 
 stored path. Any class that has the code will do, whether or not it has the declaration.
 """
 
+import ast
 import functools
 import hashlib
 import inspect
+import textwrap
 import tokenize
 from collections.abc import Iterator
 from datetime import tzinfo
@@ -39,6 +41,10 @@ def slug_need(model: str, path: Path) -> str:
     return f"the slug function of {model}.{'.'.join(path)}"
 
 
+def is_slug_need(need: str) -> bool:
+    return need.startswith(slug_need("", ()).removesuffix("."))
+
+
 def zone_need(model: str, zone: Zone) -> str:
     return f"the custom tzinfo ({zone.name}) of {model}"
 
@@ -65,7 +71,7 @@ def _functions(cls: Any) -> dict[str, Any]:
 def version_of(cls: Any, needs: tuple[str, ...]) -> str:
     """A digest of the source of these functions. It does not cover other functions that they call.
 
-    It decides no count. It only keeps a release that a recount has replaced from running jobs.
+    Comments, layout and the functions' own names make no difference.
     """
     sources = [_source(function) for need, function in _functions(cls).items() if need in needs]
     return hashlib.blake2b(repr(sources).encode(), digest_size=4).hexdigest()
@@ -73,10 +79,20 @@ def version_of(cls: Any, needs: tuple[str, ...]) -> str:
 
 def _source(function: Any) -> str:
     try:
-        return inspect.getsource(function)
+        source = textwrap.dedent(inspect.getsource(function))
     except (TypeError, OSError, SyntaxError, tokenize.TokenError):
         # It is built in, such as `str.upper`, or its file is missing or has changed since import.
         return getattr(function, "__qualname__", "")
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except SyntaxError:  # It is a lambda, on a line that is only part of a statement.
+        return source
+    if nodes[1:] and isinstance(definition := nodes[1], ast.FunctionDef):
+        has_docstring = ast.get_docstring(definition) is not None
+        nodes = [definition.args, *definition.body[has_docstring:]]
+    else:
+        nodes = [node for node in nodes if isinstance(node, ast.Lambda)] or nodes[:1]
+    return repr(list(map(ast.unparse, nodes)))
 
 
 # Finding the code

@@ -131,6 +131,17 @@ def code_version(declaration: Declaration | None) -> str:
     return code.version_of(cls, declaration.needs) if cls else ""
 
 
+def has_other_slug(declaration: Declaration, versions: Sequence[str]) -> bool:
+    """Whether an unheld declaration's slug function has changed here, from each of `versions`.
+
+    That happens when a release gives a property both a new template and a new function.
+    """
+    if declaration.id in held() or not any(map(code.is_slug_need, declaration.needs)):
+        return False
+    has_code = not missing_code(declaration)
+    return bool(versions) and has_code and code_version(declaration) not in versions
+
+
 def available_code() -> dict[str, list[str]]:
     """For each kind that has an imported class, the `needs` that this process can meet."""
     found: dict[str, set[str]] = {}

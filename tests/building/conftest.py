@@ -8,6 +8,7 @@ from google.cloud import ndb
 
 import gcounter
 from app import cli
+from gcounter._jobs import automatic
 from gcounter._process import process
 from gcounter.testing import fresh_process
 from tests.building.instances import Deployment, Launcher
@@ -91,3 +92,16 @@ def deployment(_launchers, context, namespace, tmp_path):
     """An app in the test's namespace, whose instances are real processes."""
     with contextlib.closing(Deployment(_launchers, namespace, tmp_path)) as deployment:
         yield deployment
+
+
+@pytest.fixture
+def with_upkeep(release):
+    """As `release`, but the test runs the due jobs itself."""
+
+    @contextlib.contextmanager
+    def start(declare=lambda: None, **options):
+        with release(declare, **options) as declared:
+            automatic.upkeep_hooks.add(lambda partition: lambda seconds: None)
+            yield declared
+
+    return start

@@ -81,3 +81,17 @@ def scanned(tap):
 def rows(kind):
     """The stored rows of one of the library's kinds, as protobufs."""
     return [row.entity for row in Snapshot(contexts.current_partition()).query(of_kind(kind))]
+
+
+BY_SLUG = version((), plan=lambda: gcounter.StringProperty("plan:%s", slug=str.upper))
+
+
+def minutes_with_a_job(clock, minutes, step=5, each_time=lambda: None):
+    """Use the namespace for a while, with upkeep."""
+    found = []
+    for minute in range(step, minutes + 1, step):
+        clock.advance(minutes=step)
+        each_time()
+        use()
+        found += [minute] * run_due_jobs()
+    return found

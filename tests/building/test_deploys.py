@@ -1,6 +1,5 @@
 """Releases that come, overlap and go, by a test clock. Each read is right, or raises NotReady."""
 
-import contextlib
 import json
 import logging
 from datetime import datetime
@@ -12,11 +11,12 @@ from google.cloud import ndb
 
 import gcounter
 from gcounter import Counter, InvalidArgument, NotReady
-from gcounter._jobs import automatic
 from gcounter._maintenance import scheduler
 from gcounter._process import Process
 from gcounter._rules import zones
 from tests.building.helpers import (
+    BY_SLUG,
+    minutes_with_a_job,
     revenue,
     rows,
     run_due_jobs,
@@ -33,30 +33,6 @@ from tests.support.tap import Tap
 
 HOUR, DAY = 60, 24 * 60
 UNCOUNTED = version((), base=ndb.Model)
-
-
-def minutes_with_a_job(clock, minutes, step=5, each_time=lambda: None):
-    """Use the namespace for a while, with upkeep."""
-    found = []
-    for minute in range(step, minutes + 1, step):
-        clock.advance(minutes=step)
-        each_time()
-        use()
-        found += [minute] * run_due_jobs()
-    return found
-
-
-@pytest.fixture
-def with_upkeep(release):
-    """As `release`, but the test runs the due jobs itself."""
-
-    @contextlib.contextmanager
-    def start(declare=lambda: None, **options):
-        with release(declare, **options) as declared:
-            automatic.upkeep_hooks.add(lambda partition: lambda seconds: None)
-            yield declared
-
-    return start
 
 
 @pytest.fixture
@@ -283,7 +259,6 @@ def test_by_name_it_is_the_held_version_or_else_the_newest_ready_one(settled, wi
 
 # Missing code
 
-BY_SLUG = version((), plan=lambda: gcounter.StringProperty("plan:%s", slug=str.upper))
 BY_SIZE = version(
     (), size=lambda: gcounter.ComputedProperty(lambda m: m.plan.upper(), "plan:%s", slug=False)
 )
