@@ -39,9 +39,9 @@ _IN_MEMORY_BYTES = 8 * 2**20
 class Wanted(NamedTuple):
     """Which declarations bear on a read's answer."""
 
-    is_fed_by: Callable[[Entry], bool]
+    depends_on: Callable[[Entry], bool]
     is_covered_by: Callable[[Collection[Entry]], bool]
-    """Whether these feed all that it reads. If not, only a fresh catalog shows that none does."""
+    """Whether these feed all it reads. If not, a new entry might, so the catalog must be fresh."""
 
 
 def names(wanted: Collection[str]) -> Wanted:
@@ -83,7 +83,7 @@ def read_aggregate(
     wanted = Wanted(lambda e: e.name == name and version in (e.fingerprint, e.rows), bool)
 
     def ask(snapshot: Snapshot, catalog: Catalog) -> Task[T]:
-        entries = list(filter(wanted.is_fed_by, catalog.entries.values()))
+        entries = list(filter(wanted.depends_on, catalog.entries.values()))
         if exact and not any(entry.is_counted for entry in entries):
             problem = f"{definition.name!r} is not declared in this namespace, or no longer is."
             raise NotReady(problem, definition.name)
@@ -110,14 +110,14 @@ def _read(wanted: Wanted, question: Question[T], time: int | None) -> Task[T]:
         return (yield from question(Snapshot.for_exact_read(time), lease.view))
     automatic.request_due_jobs(lease)
 
-    has_read = all(entry.state is State.READY for entry in feeders)
+    has_queried = all(entry.state is State.READY for entry in feeders)
     with contextlib.suppress(Incomplete):
         return (yield from _ask_if_ready(lease, feeders, question, time))
 
     earlier, lease = lease, (yield from leases.renew(partition))
     automatic.request_due_jobs(lease)
     # A build would have to wait for the locks that a transaction's own query has taken.
-    if not (has_read and contexts.live_transaction()):
+    if not (has_queried and contexts.live_transaction()):
         lease = yield from _wait_for_build(lease, _feeders(lease, wanted))
     feeders = _feeders(lease, wanted)
     if lease.stored.version != earlier.stored.version:
@@ -127,16 +127,16 @@ def _read(wanted: Wanted, question: Question[T], time: int | None) -> Task[T]:
 
 
 def _feeders(lease: Lease, wanted: Wanted) -> list[Entry]:
-    """The entries that have to be ready. A reader's own version counts even in a conflict."""
+    """The entries that have to be ready. The reader's own version is one, even in a conflict."""
     catalog = lease.view
-    for entry in filter(wanted.is_fed_by, lease.refused):
-        raise NotReady(registration.does_not_fit(entry.name), entry.name)
+    if refused := next(filter(wanted.depends_on, lease.refused), None):
+        raise NotReady(registration.does_not_fit(refused.name), refused.name)
     return [
         entry
         for name, entry in catalog.entries.items()
-        if wanted.is_fed_by(entry)
+        if wanted.depends_on(entry)
         and (entry.is_counted or (entry.state is State.CONFLICT and name in models.held()))
-        and not planning.passes_for_ready(catalog, entry)
+        and not planning.is_read_unchecked(catalog, entry)
     ]
 
 
@@ -151,6 +151,7 @@ def _ask_if_ready(
 
 def _ask(snapshot: Snapshot, lease: Lease, ready: list[Entry], question: Question[T]) -> Task[T]:
     """Raises `Incomplete` if one of the entries has misses at the snapshot."""
+    # The question's first query fetches these counters too, and takes them off the list.
     snapshot.unchecked = [entry.miss_counter for entry in ready]
     answer = yield from question(snapshot, lease.view)
     unchecked, snapshot.unchecked = snapshot.unchecked, []
@@ -160,7 +161,7 @@ def _ask(snapshot: Snapshot, lease: Lease, ready: list[Entry], question: Questio
 
 
 def _may_be_ready(entry: Entry, lease: Lease, snapshot: Snapshot) -> bool:
-    """Before an entry was registered it had no misses, so an earlier snapshot is not ready."""
+    """A snapshot from before an entry's last change shows no misses, but is incomplete."""
     if entry.state is not State.READY or lease.view.predecessor(entry):
         return False
     if snapshot.transaction:  # This is the earliest that it can have begun, by Datastore's clock.
@@ -176,7 +177,9 @@ def _wait_for_build(lease: Lease, feeders: list[Entry]) -> Task[Lease]:
         entry.family
         for entry in feeders
         if entry.changed_at
-        and (entry.state is State.READY or planning.next_job(catalog, entry, lease.now) < math.inf)
+        and (
+            entry.state is State.READY or planning.next_job_at(catalog, entry, lease.now) < math.inf
+        )
     )
     if not (families and automatic.is_on() and leases.may_register()):
         return lease
@@ -209,7 +212,7 @@ def _ask_in_memory(
 
     unready.sort(key=lambda entry: -entry.registered_at)  # The newest is the likely cause.
     scope = _own_scope(lease, unready)
-    if reason := planning.lacking(scope.feeders.values()):
+    if reason := planning.why_cannot_count(scope.feeders.values()):
         raise (yield from _not_ready(lease, unready[0], reason))
     if any(e.is_final or e.is_of_events or e.problem == lifecycle.MANUAL for e in unready):
         counted = None  # The stored entities do not add up to it.

@@ -9,5 +9,15 @@ maintains the same indexes. So counts stay right whichever releases are running.
 - `permanent`: keeping the entries whose counters cannot be rebuilt, even if the catalog is lost.
 - `registration`: what a process changes in the catalog because of its own models.
 - `leases`: a process's cached copy, which is valid for a few seconds.
-- `upgrade`: taking over what 2.0.0 has built.
+- `upgrade`: adopting what 2.0.0 has built.
+
+Terms, here and in `_jobs`:
+
+- A process *holds* a declaration when its own models contain it.
+- A *family* is a set of counter names: those that match a template, or all below an aggregate.
+- An entry *feeds* the counters that it can change. Several entries can feed one counter.
+- A *miss* is a reason to distrust an entry's counters until they are built again.
+- A *plain* entry belongs to a `gcounter.Model`, whose callers apply its actions themselves.
+- A *permanent* entry cannot be rebuilt from stored entities. Once it is ready, it is *final*.
+- *Upkeep* is `gcounter.tasks`, which runs folds and jobs of any size in the background.
 """

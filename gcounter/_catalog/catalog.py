@@ -86,14 +86,18 @@ class Catalog(Struct, omit_defaults=True):
         return {name: entry for name, entry in self.entries.items() if entry.is_final}
 
     def predecessor(self, entry: Entry) -> Entry | None:
-        """The permanent aggregate that keeps an entry from being read, by having had its name."""
-        for other in self.entries.values() if entry.is_aggregate and entry.is_counted else ():
+        """An earlier, permanent version of an aggregate, which blocks reads of this one."""
+        if not entry.is_aggregate:
+            return None
+        if entry.is_permanent and entry.state is State.CONFLICT:
+            return next(iter(self.rivals(entry, ())), None)
+        for other in self.entries.values():
             is_other_version = other.name == entry.name and other.fingerprint != entry.fingerprint
             is_earlier = other.registered_at < entry.registered_at
-            if is_other_version and is_earlier and other.is_permanent and other.is_counted:
+            are_counted = entry.is_counted and other.is_counted
+            if is_other_version and is_earlier and other.is_permanent and are_counted:
                 return other
-        is_shut_out = entry.is_permanent and entry.state is State.CONFLICT
-        return next(iter(self.rivals(entry, ())), None) if is_shut_out else None
+        return None
 
     def feeding(self, families: Iterable[str]) -> dict[str, Entry]:
         """The counted entries that can change a counter of these families."""
@@ -147,8 +151,9 @@ class Catalog(Struct, omit_defaults=True):
         """Have writers stop counting by an entry. Counters that it shared are built without it."""
         was_counted = entry.is_counted
         entry.drop()
-        for other in self.feeding([entry.family] * was_counted).values():
-            other.invalidate()
+        if was_counted:
+            for other in self.feeding([entry.family]).values():
+                other.invalidate()
 
     def take_over(self, entry: Entry, held: Container[str]) -> None:
         """End a conflict in favour of an entry. Only a purge ends one with a final entry."""
@@ -169,7 +174,10 @@ class Catalog(Struct, omit_defaults=True):
     # Writers
 
     def covers_this_writer(self, now: float) -> bool:
-        """Whether any other process can see that it is not alone."""
+        """Whether this process may write without adding itself to `writers` first.
+
+        It may if it is listed, or if two others are: then no process takes itself to be alone.
+        """
         recent = [
             name for name, w in self.writers.items() if now - w.noted_at < process.timings.note
         ]

@@ -1,9 +1,9 @@
 """One declaration in the catalog: its state, and when it next needs a job.
 
-Each entry has a hidden counter of *misses*: the number of events since which its counters cannot be
-trusted. Registering, replacing or dropping the entry adds one, and so does a write by a process
-that lacks the code to count it. Only a finished build takes misses away. An exact read fetches that
-counter with its own, and answers only if it is 0.
+Each entry has a hidden counter of *misses*, which is above 0 while its counters cannot be trusted.
+Registering, replacing or dropping the entry adds one, and so does a write by a process that lacks
+the code to count it. Only a finished build takes misses away. An exact read fetches that counter
+with its own, and answers only if it is 0.
 
 All times are in seconds since 1970, by Datastore's clock.
 """
@@ -57,7 +57,7 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     rows: str
     """The fingerprint under which an aggregate's rows lie. It differs for rows that 2.0.0 built."""
     family: str
-    """The text of its family of counter names."""
+    """The pattern of the counter names that it feeds."""
     is_permanent: bool = False
     """Whether its counters cannot be rebuilt from the stored entities."""
     is_of_events: bool = False
@@ -66,7 +66,7 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     state: State
     registered_at: float = 0
     changed_at: float = 0
-    """When the catalog last added a miss for it. It is 0 until that commit has a time."""
+    """When the catalog last added a miss for it. 0 marks a change that is not yet stored."""
     wait: float = 0
     """How long after that every writer is sure to know."""
     since: float = 0
@@ -84,22 +84,22 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     source: str = ""
     """For a defined aggregate, the line of Python that declares the same."""
     unheld_seconds: float = 0
-    """For how long the namespace has been used by related processes that lack it."""
+    """For how long processes that have its kind, but do not hold it, have used the namespace."""
     lacked_at: float = 0
     """When `unheld_seconds` was last increased."""
 
     retry_at: float = 0
     """No automatic job starts before this."""
     setbacks: int = 0
-    """How many builds in a row have failed or been spoilt. Each doubles the pause."""
+    """How many recent builds have failed, or been followed by a miss. Each doubles the pause."""
     writer_misses: int = 0
-    """If writers lacked its code: the misses when they were last read."""
+    """Its misses when they were last read, to tell whether writers are still adding more."""
     is_cancelled: bool = False
     check_at: float = 0
     """When to check it for writes that bypassed the library. 0 is for never."""
     check_interval: float = 0
     is_recounted: bool = False
-    """Whether a user has recounted it with code that the catalog cannot see."""
+    """Whether a user's recount has changed it. Its functions may differ, so checks only report."""
     code_versions: tuple[str, ...] = ()
     """The last few versions of the functions that it needs, which its holders have had."""
     replaced_code: tuple[str, ...] = ()
@@ -156,7 +156,7 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def is_aggregate(self) -> bool:
-        return self.family != self.name
+        return self.family != self.name  # A template's name is its pattern.
 
     @property
     def is_counted(self) -> bool:
@@ -174,7 +174,7 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def known_at(self) -> float:
-        """From when every commit follows its last change."""
+        """From when every commit is counted by its latest change."""
         return self.changed_at + self.wait
 
     def is_fed_by(self, key: Key, *, is_event: bool) -> bool:
@@ -194,7 +194,7 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
 
     def drop(self) -> None:
         """Have writers stop counting it. The commit that stores this change adds a miss."""
-        self.state = State.UNDECLARED
+        self.state = State.UNDECLARED  # First, since a final entry ignores `invalidate`.
         self.invalidate()
         self.state, self.data, self.zones, self.check_at = State.UNDECLARED, _NO_DATA, "", 0
         self.is_defined, self.source = False, ""
@@ -208,10 +208,11 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
 
     def note_misses(self, misses: int, now: float) -> None:
         """Postpone its build for as long as writers that lack its code keep adding misses."""
+        has_pause_ended = self.writer_misses and self.retry_at <= now
         if self.state is State.READY and misses:
-            was_spoilt_soon = now - self.checked_at < process.timings.longest_pause
-            self.state, self.setbacks = State.BUILDING, self.setbacks + 1 if was_spoilt_soon else 1
-        elif not (self.writer_misses and self.retry_at <= now and misses != self.writer_misses):
+            was_just_built = now - self.checked_at < process.timings.longest_pause
+            self.state, self.setbacks = State.BUILDING, self.setbacks + 1 if was_just_built else 1
+        elif not has_pause_ended or misses == self.writer_misses:
             return
         self.writer_misses = misses
         self.retry_at = now + _doubled(process.timings.miss_pause, self.setbacks - 1)
@@ -222,7 +223,7 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
 
     def note_corrected(self, snapshot: float, *, check_again: bool) -> None:
         """A job has made its counters right as of a snapshot, and has cleared its misses."""
-        if 0 < self.check_at <= snapshot:  # A check that comes early proves nothing.
+        if 0 < self.check_at <= snapshot:  # An earlier job does not replace the planned check.
             interval = _doubled(self.check_interval, 1) if check_again else 0
             self.check_at, self.check_interval = interval and snapshot + interval, interval
         if self.problem:
@@ -255,13 +256,13 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
             self.replaced_code = tuple(each for each in self.code_versions if each != version)
 
     def note_lacked(self, now: float) -> None:
-        """Count the time since it was last held. However long an idle spell is, it counts a day."""
+        """Count the time since it was last held. An idle spell counts as a day at most."""
         elapsed = now - max(self.held_at, self.lacked_at)
         if elapsed >= process.timings.lack_note:
             self.unheld_seconds += min(elapsed, process.timings.longest_pause)
             self.lacked_at = now
 
-    def next_job(self) -> float:
+    def next_job_at(self) -> float:
         """When it needs an automatic job, leaving other entries aside. Infinite for never."""
         if self.is_cancelled or self.is_final:
             return math.inf

@@ -1,8 +1,8 @@
 """A process's copy of the catalog, which it may write by for a few seconds: its *lease*.
 
 A commit is sent under a lease that is at most 20 seconds old, and lands within 30 seconds or never.
-So 50 seconds after a change to the catalog every commit follows it, and a build can take its
-snapshot. Google's F1 changes its schema in the same way.
+So 50 seconds after a change to the catalog every commit is counted by it, and a build can take
+its snapshot. Google's F1 changes its schema in the same way.
 
 Writers also note themselves in the catalog. A process that finds no other there need not wait those
 50 seconds. It waits only for its own commits that are under way.
@@ -80,15 +80,14 @@ class Lease:
         self.stored, self.age, self.received = stored, age, process.monotonic()
         self.generation = process.generation
         self.is_reconciled = False
-        """Whether this process has stored what it had to say, or has tried to."""
+        """Whether this process has registered its declarations by it, or has tried to."""
         self.is_noted = stored.catalog.covers_this_writer(stored.now)
         self.note_has_failed = False
         self.is_being_renewed = False
-        self.is_reviewed = False
-        """Whether the jobs that are due by it have been requested."""
+        self.has_requested_jobs = False
         self.is_in_transaction = False
         """Whether it was read in the commit's own transaction, so that it cannot go stale."""
-        self.tenancy = _tenancy(stored.partition)
+        self.namespace = _state_of(stored.partition)
         process.tracked_kinds.update(entry.kind for entry in stored.catalog.entries.values())
 
     @property
@@ -108,7 +107,7 @@ class Lease:
     @property
     def allows_commit(self) -> bool:
         is_visible = self.is_noted or not self.stored.exists
-        return is_visible and self.is_fresh and not self.tenancy.is_revoked(self)
+        return is_visible and self.is_fresh and not self.namespace.is_revoked(self)
 
     @property
     def view(self) -> Catalog:
@@ -132,7 +131,7 @@ class Lease:
 
     @cached_property
     def counted(self) -> dict[str, Entry]:
-        """What a writer counts by: the stored entries, and those of its own that cannot wait.
+        """What a writer counts by: the stored entries, and some of its own before they are stored.
 
         Callers of a plain `Model` apply its actions in any case, no build can count an event, and
         what 2.0.0 has built is ready already.
@@ -166,7 +165,7 @@ class Lease:
         }
 
     @cached_property
-    def _kept_tops(self) -> tuple[str, ...]:
+    def _permanent_prefixes(self) -> tuple[str, ...]:
         kept = (entry for entry in self.counted.values() if entry.is_permanent)
         return tuple(family_of(entry.family).prefix for entry in kept)
 
@@ -179,8 +178,8 @@ class Lease:
 
     def undone_by_delete(self, counts: Actions) -> Actions:
         """An entity's counts, without those that outlive it."""
-        tops = self._kept_tops
-        return {n: c for n, c in counts.items() if not n.startswith(tops)} if tops else counts
+        kept = self._permanent_prefixes
+        return {n: c for n, c in counts.items() if not n.startswith(kept)} if kept else counts
 
     def counts_like(self, other: "Lease") -> bool:
         return self.rules is other.rules and self.counted.keys() == other.counted.keys()
@@ -191,12 +190,12 @@ class Lease:
         A final entry stays ready, and only counts the `writes` that it has lost.
         """
         entries = [self.counted[name] for name in missed]
-        spoilt = self.stored.catalog.feeding(e.family for e in entries if not e.is_final)
+        distrusted = self.stored.catalog.feeding(e.family for e in entries if not e.is_final)
         lost = {entry.uncounted_counter: writes(entry) for entry in entries if entry.is_permanent}
-        return lost | {entry.miss_counter: 1 for entry in spoilt.values()}
+        return lost | {entry.miss_counter: 1 for entry in distrusted.values()}
 
 
-class _Tenancy:
+class _NamespaceState:
     """What a process keeps for one namespace: its lease, and its commits that are under way."""
 
     def __init__(self) -> None:
@@ -208,7 +207,7 @@ class _Tenancy:
         self.commits: dict[Commit, float] = {}
         """Those that may yet land, each with its deadline by the monotonic clock."""
         self.revoked: Stored | None = None
-        """The catalog that this process is replacing without a wait. No commit may follow it."""
+        """The catalog that this process is replacing without a wait. No commit may use it."""
         self.since_revoked = Stopwatch()
 
     def install(self, stored: Stored, age: Stopwatch) -> Lease:
@@ -229,8 +228,8 @@ class _Tenancy:
             return bool(self.commits)
 
 
-def _tenancy(partition: Partition) -> _Tenancy:
-    return process.namespace_state(_Tenancy, partition)
+def _state_of(partition: Partition) -> _NamespaceState:
+    return process.namespace_state(_NamespaceState, partition)
 
 
 # Getting a lease
@@ -241,7 +240,7 @@ def cached(partition: Partition) -> Lease | None:
 
     A copy that is past half its life is renewed in the background.
     """
-    lease = _tenancy(partition).lease
+    lease = _state_of(partition).lease
     if lease is None or lease.generation is not process.generation:
         return None
     if lease.age.seconds > process.timings.lease / 2 and not lease.is_being_renewed:
@@ -251,8 +250,8 @@ def cached(partition: Partition) -> Lease | None:
 
 
 def _renew_in_background(lease: Lease, registers: bool) -> None:
-    tenancy, partition = lease.tenancy, lease.stored.partition
-    is_writing, tenancy.is_writing = tenancy.is_writing, False
+    state, partition = lease.namespace, lease.stored.partition
+    is_writing, state.is_writing = state.is_writing, False
     try:
         with contextlib.nullcontext() if registers else read_only():
             tasklets.run(renew(partition, writing=is_writing))
@@ -262,7 +261,7 @@ def _renew_in_background(lease: Lease, registers: bool) -> None:
 
 
 def _fresh(partition: Partition) -> Lease | None:
-    lease = _tenancy(partition).lease
+    lease = _state_of(partition).lease
     return lease if lease and lease.is_fresh else None
 
 
@@ -276,20 +275,20 @@ def for_reading(partition: Partition) -> Task[Lease]:
 
 def at_hand(partition: Partition) -> Lease | None:
     """The lease to commit under, if this process already has one."""
-    lease = _tenancy(partition).lease
+    lease = _state_of(partition).lease
     if lease is None or not (lease.allows_commit and lease.is_registered):
         return None
     if lease.age.seconds > process.timings.lease / 2:
-        lease.tenancy.is_writing = True
+        lease.namespace.is_writing = True
         cached(partition)
     return lease
 
 
 def for_writing(partition: Partition) -> Task[Lease | None]:
     """The lease to commit under. None if Datastore has refused to note this process as a writer."""
-    tenancy = _tenancy(partition)
+    state = _state_of(partition)
     for _ in range(_MOST_RENEWALS):
-        yield from _poll(lambda: not _is_being_replaced(tenancy))
+        yield from _poll(lambda: not _is_being_replaced(state))
         yield from _join_renewal(partition)
         if lease := at_hand(partition):
             return lease
@@ -311,23 +310,25 @@ def in_transaction(partition: Partition, transaction: bytes) -> Task[Lease]:
     return lease
 
 
-def renew(partition: Partition, read: Lease | None = None, *, writing: bool = False) -> Task[Lease]:
-    """Read the catalog, unless it has just been `read`, and store what this process has to say.
+def renew(
+    partition: Partition, just_read: Lease | None = None, *, writing: bool = False
+) -> Task[Lease]:
+    """Read the catalog, unless `just_read` has it, and register this process's declarations.
 
     It raises only if the catalog cannot be read.
     """
-    tenancy = _tenancy(partition)
+    state = _state_of(partition)
 
     def change(edit: Edit) -> None:
         if may_register():
             registration.reconcile(edit)
-        if writing and (edit.stored.exists or not edit.is_empty or tenancy.revoked):
-            is_revoked = tenancy.revoked and tenancy.revoked.version == edit.stored.version
+        if writing and (edit.stored.exists or not edit.is_empty or state.revoked):
+            is_revoked = state.revoked and state.revoked.version == edit.stored.version
             if is_revoked or not edit.catalog.covers_this_writer(edit.now):
                 edit.catalog.note_this_writer(edit.now, models.available_code())
 
     with blocks.entering(CatalogWork()):
-        lease = read or (yield from look_up(partition))
+        lease = just_read or (yield from look_up(partition))
         if writing or may_register():
             try:
                 lease = yield from update(partition, change, start=lease)
@@ -340,17 +341,17 @@ def renew(partition: Partition, read: Lease | None = None, *, writing: bool = Fa
 
 def look_up(partition: Partition, *, thorough: bool = False) -> Task[Lease]:
     """Read the catalog, and write nothing. `rows.read` says what `thorough` means."""
-    tenancy, age = _tenancy(partition), Stopwatch()
-    earlier = tenancy.lease.stored if tenancy.lease else None
+    state, age = _state_of(partition), Stopwatch()
+    earlier = state.lease.stored if state.lease else None
     with blocks.entering(CatalogWork()):
         stored = yield from rows.read(Snapshot(partition), earlier, thorough=thorough)
-    return tenancy.install(stored, age)
+    return state.install(stored, age)
 
 
 def prefetch(partition: Partition) -> None:
     """If the lease has run out, start its lookup now, so that a save that follows need not wait."""
-    tenancy = _tenancy(partition)
-    is_stale = tenancy.has_written and not _fresh(partition)
+    state = _state_of(partition)
+    is_stale = state.has_written and not _fresh(partition)
     if is_stale and _renewal_key(partition) not in contexts.per_event_loop(_Renewals):
         _start_renewal(partition, look_up(partition))
 
@@ -387,19 +388,19 @@ class Commit:
     """A commit that may yet land. While there is one, this process is not quiet."""
 
     def __init__(self) -> None:
-        self._tenancies: list[_Tenancy] = []
+        self._states: list[_NamespaceState] = []
 
     @classmethod
     def begin(cls, leases: Iterable[Lease]) -> "Commit | None":
         """None if one of the leases has just run out. The commit must then not be sent."""
         commit = cls()
         for lease in leases:
-            tenancy = lease.tenancy
-            with tenancy.lock:
+            state = lease.namespace
+            with state.lock:
                 if is_allowed := lease.is_in_transaction or lease.allows_commit:
-                    tenancy.commits[commit] = process.monotonic() + process.timings.commit_timeout
-                    tenancy.has_written = tenancy.is_writing = True
-                    commit._tenancies.append(tenancy)
+                    state.commits[commit] = process.monotonic() + process.timings.commit_timeout
+                    state.has_written = state.is_writing = True
+                    commit._states.append(state)
             if not is_allowed:
                 commit.end(None)
                 return None
@@ -410,12 +411,12 @@ class Commit:
         was_refused = isinstance(error, api.ClientError) and not isinstance(
             error, retries.UNCERTAIN
         )
-        for tenancy in self._tenancies:
+        for state in self._states:
             if error is None or was_refused:
-                with tenancy.lock:
-                    tenancy.commits.pop(self, None)
+                with state.lock:
+                    state.commits.pop(self, None)
             else:
-                tenancy.has_commits()  # This forgets the earlier ones, in a long outage.
+                state.has_commits()  # This forgets the earlier ones, in a long outage.
 
     def send(self, sending: Task[T]) -> Task[T]:
         try:
@@ -462,13 +463,13 @@ def update(
             if overtaken.record in beside:
                 raise
             raise api.Aborted("Another process has changed the catalog.") from None
-        return _tenancy(partition).install(saved, age)
+        return _state_of(partition).install(saved, age)
 
     return retries.retry("update the catalog", attempt, on=(api.Aborted,))
 
 
 def _set_waits(edit: Edit) -> Task[None]:
-    """Say how long the changed entries must wait until every commit follows them."""
+    """Say how long the changed entries must wait until every commit is counted by them."""
     is_alone = not edit.catalog.other_writers(edit.now)
     is_quiet = is_alone and (yield from _revoke(edit.stored))
     if is_quiet:
@@ -480,17 +481,21 @@ def _set_waits(edit: Edit) -> Task[None]:
 
 def _revoke(stored: Stored) -> Task[bool]:
     """Stop this process from committing by a catalog. True once no such commit can still land."""
-    tenancy = _tenancy(stored.partition)
-    with tenancy.lock:
-        if tenancy.revoked is None or tenancy.revoked.now <= stored.now:  # Threads may race.
-            tenancy.revoked, tenancy.since_revoked = stored, Stopwatch()
-    return (yield from _poll(lambda: not tenancy.has_commits()))
+    state = _state_of(stored.partition)
+    with state.lock:
+        if state.revoked is None or state.revoked.now <= stored.now:  # Threads may race.
+            state.revoked, state.since_revoked = stored, Stopwatch()
+    return (yield from _poll(lambda: not state.has_commits()))
 
 
-def _is_being_replaced(tenancy: _Tenancy) -> bool:
-    """A save gives that a moment. After that it changes the catalog first, by noting itself."""
-    is_recent = tenancy.since_revoked.seconds < process.timings.brief_wait
-    return bool(is_recent and tenancy.lease and tenancy.is_revoked(tenancy.lease))
+def _is_being_replaced(state: _NamespaceState) -> bool:
+    """Whether another thread has just revoked the lease, to store a change that has no wait.
+
+    A save waits briefly for that. Then it adds itself to the writers, which makes that thread's
+    commit fail and start again.
+    """
+    is_recent = state.since_revoked.seconds < process.timings.brief_wait
+    return bool(is_recent and state.lease and state.is_revoked(state.lease))
 
 
 def _poll(condition: Callable[[], bool]) -> Task[bool]:

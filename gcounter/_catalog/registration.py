@@ -96,7 +96,7 @@ def admit(edit: Edit, declarations: Mapping[str, Declaration]) -> dict[str, Entr
 
 
 def _is_being_cleared(catalog: Catalog, family: str) -> bool:
-    """Whether an event's aggregate is back before its purge has ended. A build then clears it."""
+    """Whether an aggregate of events was declared again while its old rows remain."""
     return any(e.family == family and not e.is_final for e in catalog.entries.values())
 
 
@@ -109,8 +109,9 @@ def does_not_fit(name: str) -> str:
 
 def _located(catalog: Catalog, declaration: Declaration) -> Declaration:
     """Models that share an aggregate share its rows, wherever those lie."""
-    for entry in catalog.entries.values() if declaration.is_aggregate else ():
-        if (entry.name, entry.fingerprint) == (declaration.name, declaration.fingerprint):
+    for entry in catalog.entries.values():
+        is_same = (entry.name, entry.fingerprint) == (declaration.name, declaration.fingerprint)
+        if is_same and declaration.is_aggregate:
             return declaration.at(entry.rows)
     return declaration
 
@@ -134,10 +135,14 @@ def _size(entries: Mapping[str, Entry]) -> int:
 
 def _free_room(catalog: Catalog, held: Container[str], now: float, *, needed: int) -> int:
     """Drop the entries that have been unused for longest, and return the bytes that this frees."""
-    latest = {(e.model, e.name): e for e in sorted(catalog.entries.values(), key=_last_held)}
+    latest_versions = {
+        (e.model, e.name): e for e in sorted(catalog.entries.values(), key=_last_held)
+    }
     freed = 0
     for name, entry in sorted(catalog.entries.items(), key=lambda item: item[1].held_at):
-        is_unused = not entry.is_in_use(now) or entry is not latest[entry.model, entry.name]
+        is_unused = (
+            not entry.is_in_use(now) or entry is not latest_versions[entry.model, entry.name]
+        )
         if freed < needed and is_unused and name not in held and not entry.stays_until_purged:
             freed += _size({name: entry})
             if entry.is_counted:
@@ -157,7 +162,7 @@ def _last_held(entry: Entry) -> float:
 
 
 def _drop_unused(catalog: Catalog, held: Mapping[str, Declaration], now: float) -> None:
-    """Only a process that has a declaration's kind, or shares its counters, has a say."""
+    """Time counts towards a drop only in a process that has the kind, or shares the counters."""
     unheld = {
         name: entry
         for name, entry in catalog.entries.items()

@@ -74,23 +74,25 @@ class Edit:
 def read(
     snapshot: Snapshot, earlier: Stored | None = None, *, thorough: bool = False
 ) -> Task[Stored]:
-    """With an `earlier` copy to tell which rows matter, this usually bills one read.
+    """With an `earlier` copy, this can usually skip the backup and 2.0.0's row, and bill one read.
 
     If it is `thorough`, it looks for forgotten entries even if nothing hints that there are any.
     """
     partition = snapshot.partition
     keys = {name: partition.key(KIND, name) for name in (_MAIN, _BACKUP, upgrade.ROW)}
     known = earlier.legacy if earlier else None
-    wanted = [_MAIN, *[upgrade.ROW] * bool(known)] if earlier and earlier.version else keys
+    wanted = list(keys)
+    if earlier and earlier.version:
+        wanted = [_MAIN, upgrade.ROW] if known else [_MAIN]
     found = yield from snapshot.lookup(keys[name] for name in wanted)
-    main, backup, old = (found.get(identity(key)) for key in keys.values())
+    main, backup, legacy_row = (found.get(identity(key)) for key in keys.values())
 
     catalog = _parse(main, snapshot)
     needs_repair = catalog is None and bool(main or backup)
     if catalog is None and _BACKUP not in wanted:
         return (yield from read(snapshot, thorough=True))
     if catalog and catalog.legacy_version and upgrade.ROW not in wanted:
-        old = next(iter((yield from snapshot.lookup([keys[upgrade.ROW]])).values()), None)
+        legacy_row = next(iter((yield from snapshot.lookup([keys[upgrade.ROW]])).values()), None)
     now, version = (snapshot.time or 0) / 1e6, main.version if main else 0
     # With both rows lost, so are the notes of the writers.
     unknown_writers = {"unknown": Writer(now, {})} if needs_repair else {}
@@ -99,7 +101,7 @@ def read(
     if thorough or needs_repair or permanent.may_be_forgotten(catalog, before):
         needs_repair |= yield from permanent.restore(snapshot, catalog)
     yield from _load_zone_rules(snapshot, catalog)
-    legacy = (yield from upgrade.read(snapshot, old, catalog, known)) if old else None
+    legacy = (yield from upgrade.read(snapshot, legacy_row, catalog, known)) if legacy_row else None
     return Stored(partition, catalog, now, version, needs_repair, legacy)
 
 
@@ -113,10 +115,10 @@ def _parse(result: EntityResult | None, snapshot: Snapshot) -> Catalog | None:
         return None
     for entry in record.value.entries.values():
         entry.share_memory()
-    return _dated(record)
+    return _stamp_changes(record)
 
 
-def _dated(record: Record[Catalog]) -> Catalog:
+def _stamp_changes(record: Record[Catalog]) -> Catalog:
     """A commit does not know its own time, so a change takes the time of the row that holds it."""
     for entry in record.value.changed():
         entry.changed_at = record.updated
@@ -141,7 +143,7 @@ def save(edit: Edit, beside: Sequence[Record[Any]] = ()) -> Task[Stored]:
         yield from (draft.mutation(stored.partition) for draft in drafts.split(misses))
 
     yield from records.save([record, *beside], other_writes)
-    saved = _dated(record)
+    saved = _stamp_changes(record)
     return replace(
         stored, catalog=saved, now=record.updated, version=record.version, needs_repair=False
     )

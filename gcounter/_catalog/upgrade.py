@@ -338,9 +338,9 @@ def is_running(catalog: Catalog, at: float) -> bool:
     return bool(catalog.legacy_version) and at < catalog.legacy_changed_at + process.timings.deploy
 
 
-def next_job(catalog: Catalog, entry: Entry) -> float:
+def next_job_at(catalog: Catalog, entry: Entry) -> float:
     """When an entry needs an automatic job, given what 2.0.0 is doing or may yet do."""
-    due = entry.next_job()
+    due = entry.next_job_at()
     if entry.state is State.UNDECLARED and entry.family in catalog.legacy_taken:
         return math.inf  # Its rows stay for a rollback.
     if entry.state is State.READY and due < math.inf and is_running(catalog, entry.checked_at):

@@ -66,8 +66,8 @@ def specs_for(catalog: Catalog, entries: Iterable[Entry]) -> list[JobSpec]:
 
 def _start_time(catalog: Catalog, entry: Entry, latest: float) -> float:
     """When this process may start a job for an entry. Infinite if that is after `latest`."""
-    start = planning.next_job(catalog, entry, latest) if is_on() else math.inf
-    if start == math.inf or planning.lacking(catalog.feeding([entry.family]).values()):
+    start = planning.next_job_at(catalog, entry, latest) if is_on() else math.inf
+    if start == math.inf or planning.why_cannot_count(catalog.feeding([entry.family]).values()):
         return math.inf
     return start
 
@@ -78,7 +78,7 @@ def _runnable_jobs(catalog: Catalog) -> list[str]:
         job_id
         for job_id, spec in catalog.jobs.items()
         if spec.purpose != "automatic"
-        or (is_on() and not planning.lacking(catalog.feeding(spec.families).values()))
+        or (is_on() and not planning.why_cannot_count(catalog.feeding(spec.families).values()))
     ]
 
 
@@ -122,9 +122,9 @@ class _LastRequest:
 
 def request_due_jobs(lease: Lease) -> None:
     """Have the jobs run that a lease shows to be due. It makes no RPC."""
-    if lease.is_reviewed or not (lease.is_reconciled and leases.may_register()):
+    if lease.has_requested_jobs or not (lease.is_reconciled and leases.may_register()):
         return
-    lease.is_reviewed, partition = True, lease.stored.partition
+    lease.has_requested_jobs, partition = True, lease.stored.partition
     if (start := _next_work(lease.stored)) == math.inf:
         return
     delay, upkeep = max(start - lease.now, 0), upkeep_for(partition)
@@ -154,7 +154,7 @@ def _can_wait_for_a_reader(spec: JobSpec, catalog: Catalog) -> bool:
 
 
 def request_review(partition: Partition) -> None:
-    """Tell the catalog soon that this process has added misses. Its readers would, too."""
+    """Tell the catalog soon that this process has added misses, or only a reader would notice."""
     delay = process.timings.job_lease
     scheduler.submit_in(
         partition, "misses", lambda: tasklets.run(review_misses(partition)), delay=delay
@@ -208,7 +208,7 @@ class Schedule(NamedTuple):
 
 
 def start_due_jobs(partition: Partition) -> Schedule:
-    """It does not count as a use of this process's declarations."""
+    """Start the due jobs, and say how many workers each needs. It registers no declaration."""
     stored = tasklets.run(review_misses(partition)).stored
     if specs := due_specs(stored):
         for spec in specs:

@@ -66,8 +66,11 @@ def run_job(
         runner = Runner(
             partition, job_id, name, parts_at_once=parts, on_progress=on_progress, on_drift=on_drift
         )
-        with contextlib.suppress(*[SnapshotExpired] * bool(resumed)):
+        try:
             runner.run(waits=True)
+        except SnapshotExpired:
+            if not resumed:  # Otherwise the next attempt takes a new snapshot.
+                raise
         if runner.result and runner.result.stage == "done":
             return runner.result.findings
         if job_id in tasklets.run(leases.look_up(partition)).stored.catalog.cancelled:
@@ -107,7 +110,7 @@ def build(take_over: bool = False, progress: Report | None = None) -> None:
         for _ in range(2 if catalog.jobs else 1):
             for spec in automatic.specs_for(catalog, _unready(partition)):
                 run_job(partition, spec, on_progress=progress or (lambda _: None))
-        for entry in _unready(partition):
+        if entry := next(iter(_unready(partition)), None):
             reason = entry.problem or planning.describe_misses(entry)
             raise NotReady(f"{entry.name!r} could not be built. {reason}", entry.name)
 
@@ -143,14 +146,14 @@ def _check_writers_have_code(edit: Edit, entry: Entry) -> None:
 
 
 def _unready(partition: Partition) -> list[Entry]:
-    """What `build` has to do. It leaves another program's declaration to it if that needs code."""
+    """What `build` has to do. It skips other programs' declarations whose code it lacks."""
     stored, held = tasklets.run(leases.look_up(partition)).stored, models.held()
     catalog, snapshot = stored.catalog, Snapshot(partition, time=stored.time)
     misses = tasklets.run(planning.read_misses(snapshot, catalog.counted().values()))
     unready = []
     for name, entry in catalog.counted().items():
         if not planning.is_ready(catalog, entry, misses):
-            if not (reason := planning.lacking(catalog.feeding([entry.family]).values())):
+            if not (reason := planning.why_cannot_count(catalog.feeding([entry.family]).values())):
                 unready.append(entry)
             elif name in held or entry.is_defined or not held:
                 raise NotReady(f"{entry.name!r} cannot be built. {reason}", entry.name)

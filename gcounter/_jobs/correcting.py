@@ -40,7 +40,7 @@ def judge(
     """Note what is amiss with these names. Returns the corrections, and the drift by label."""
     corrections, wrong = {}, {}
     for name in names:
-        if tally.is_miscounted(name):
+        if tally.disagrees_with_children(name):
             findings.miscounted.add(
                 name,
                 f"its sum is off by {tally.extra_sum.get(name, 0):+,}, "
@@ -50,8 +50,8 @@ def judge(
         if stored == actual:
             continue
         owners = [family for family in scope.families if family.owns(name)]
-        (label, held), (_, real) = owners[0].show(name, stored), owners[0].show(name, actual)
-        verdict, drift = _verdict(scope, tally, name), Drift(held, real)
+        (label, shown), (_, real) = owners[0].show(name, stored), owners[0].show(name, actual)
+        verdict, drift = _verdict(scope, tally, name), Drift(shown, real)
         sample = getattr(findings, verdict)
         sample.add(label, drift)
         if label in sample.examples and (group := owners[0].group_of(name)):
@@ -63,7 +63,7 @@ def judge(
             if any(text in scope.plan.ready for text in texts):
                 findings.drifted += 1
                 if len(findings.drift_examples) < _LOGGED_EXAMPLES:
-                    findings.drift_examples.append(f"{label!r} from {held} to {real}")
+                    findings.drift_examples.append(f"{label!r} from {shown} to {real}")
         elif verdict == "doubtful":
             add(findings.doubtful_in, dict.fromkeys(texts, 1))
             findings.incomplete.update(texts if actual else ())
@@ -84,7 +84,7 @@ def _verdict(scope: Scope, tally: Tally, name: str) -> Verdict:
         if not has_entities:
             return "manual"
         return "wrong" if spec.purpose == "recount" else "doubtful"
-    # Entities explain a counter that they are in, and their deletes one that is below 0.
+    # It is not manual if entities are in it, or if deleting uncounted ones has made it negative.
     is_explained = has_entities or tally.stored.get(name, 0) < 0
     may_be_manual = (name in tally.unknown or name in tally.manual) and not is_explained
     return "doubtful" if is_automatic and may_be_manual else "wrong"
@@ -112,7 +112,7 @@ def in_commits(tally: Tally, after: str | None) -> Iterator[list[str]]:
     for name in tally.names_amiss():
         if after is None or name > after:
             names.append(name)
-            repairs = tally.is_miscounted(name) * _SIZE_OF_A_REPAIR
+            repairs = tally.disagrees_with_children(name) * _SIZE_OF_A_REPAIR
             size += (name.count(":") + 1) * drafts.size_of(name) * (1 + repairs)
             if size >= process.timings.corrections_per_commit:
                 yield names

@@ -68,7 +68,7 @@ def discard_report(edit: Edit) -> None:
 
 
 def may_begin(partition: Partition, catalog: Catalog, job_id: str) -> bool:
-    """Whether no earlier job excludes this one. One that has stalled is stopped, for next time."""
+    """Whether no earlier job excludes this one. It stops a stalled one, so a later call passes."""
     for other_id, other in catalog.jobs.items():
         if other_id == job_id:
             break
@@ -191,10 +191,11 @@ def _covers(plan: Plan, entry: Entry) -> bool:
 
 def _note_check(entry: Entry, job: Job, plan: Plan) -> None:
     findings, fix = job.findings, job.spec.fix
-    wrong = findings.wrong_in.get(entry.family, 0) * (entry.family in plan.ready or not fix)
-    entry.checked_at, entry.corrected = plan.time / 1e6, wrong * fix
+    wrong = findings.wrong_in.get(entry.family, 0)
+    entry.checked_at = plan.time / 1e6
+    entry.corrected = wrong if fix and entry.family in plan.ready else 0  # A build corrects none.
     entry.corrected_at = entry.checked_at if entry.corrected else entry.corrected_at
-    entry.drift = findings.doubtful_in.get(entry.family, 0) + wrong * (not fix)
+    entry.drift = findings.doubtful_in.get(entry.family, 0) + (0 if fix else wrong)
     if declaration := entry.declaration:
         has_changed = bool(entry.corrected) and job.spec.purpose == "recount"
         entry.is_recounted |= has_changed and bool(declaration.needs)
@@ -224,7 +225,7 @@ def _log_result(job: Record[Job], plan: Plan) -> None:
         "namespace": job.partition.namespace,
         "purpose": spec.purpose,
         "entities": sum(findings.scanned.values()),
-        "corrected": findings.wrong.count * spec.fix,
+        "corrected": findings.wrong.count if spec.fix else 0,
         "left": left,
     }
     message = (

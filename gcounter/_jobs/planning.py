@@ -57,7 +57,7 @@ class Scope:
         return any(f.owns(name) for f in self.families) and not name.startswith(self._spared)
 
 
-def lacking(entries: Iterable[Entry]) -> str | None:
+def why_cannot_count(entries: Iterable[Entry]) -> str | None:
     """Why this process cannot count by these entries, if it cannot."""
     for entry in entries:
         if entry.declaration is None and entry.registered_at:
@@ -81,7 +81,7 @@ def lacking(entries: Iterable[Entry]) -> str | None:
 
 def check_purge(feeders: Iterable[Entry]) -> None:
     """A purge must not clear counters that entities are in, so it has to be able to count them."""
-    if reason := lacking(feeders):
+    if reason := why_cannot_count(feeders):
         raise ModelTrackingError(f"Cannot tell what may be purged. {reason}")
 
 
@@ -89,7 +89,7 @@ def read_misses(snapshot: Snapshot, entries: Iterable[Entry]) -> Task[Actions]:
     return values.exact_counts(snapshot, [entry.miss_counter for entry in entries])
 
 
-def passes_for_ready(catalog: Catalog, entry: Entry) -> bool:
+def is_read_unchecked(catalog: Catalog, entry: Entry) -> bool:
     """Nothing builds the counters of a plain `Model`, so a read takes them as they are.
 
     A process that has changed the `Model` to a `CountedModel` does not: its reads are exact.
@@ -106,7 +106,7 @@ def passes_for_ready(catalog: Catalog, entry: Entry) -> bool:
 
 def is_ready(catalog: Catalog, entry: Entry, misses: Actions) -> bool:
     is_complete = entry.state is State.READY and not misses.get(entry.miss_counter)
-    return is_complete or entry.is_final or passes_for_ready(catalog, entry)
+    return is_complete or entry.is_final or is_read_unchecked(catalog, entry)
 
 
 def describe_predecessor(catalog: Catalog, entry: Entry) -> str | None:
@@ -131,12 +131,12 @@ def describe_misses(entry: Entry) -> str:
     )
 
 
-def next_job(catalog: Catalog, entry: Entry, latest: float) -> float:
+def next_job_at(catalog: Catalog, entry: Entry, latest: float) -> float:
     """When an entry needs an automatic job. Infinite if that is never, or after `latest`.
 
     None starts on a plain `Model`'s counters, where it would count unapplied actions twice.
     """
-    due = upgrade.next_job(catalog, entry)
+    due = upgrade.next_job_at(catalog, entry)
     if due > latest or catalog.plain_feeders(entry):
         return math.inf
     due = max(due, catalog.known_at([entry.family]))
@@ -147,7 +147,7 @@ def scope_of(spec: JobSpec, lease: Lease, misses: Actions, findings: Findings) -
     """What a job can and should do, by the catalog at its snapshot. `findings` gets the rest."""
     stored, held = lease.stored.catalog, models.held()
     catalog = stored
-    if not spec.fix:  # A check registers nothing, and expects nothing of a retired template.
+    if not spec.fix:  # A check registers nothing, and expects 0 of a retired template.
         entries = lease.view.entries.items()
         kept = {name: e for name, e in entries if name in held or e.family not in spec.cleared}
         catalog = Catalog(entries=kept)
@@ -156,7 +156,7 @@ def scope_of(spec: JobSpec, lease: Lease, misses: Actions, findings: Findings) -
         needing = {
             entry.family
             for entry in stored.entries.values()
-            if next_job(stored, entry, lease.stored.now) < math.inf
+            if next_job_at(stored, entry, lease.stored.now) < math.inf
             or (entry.is_counted and not is_ready(stored, entry, misses))
         }
         families = [family for family in spec.families if family in needing]
@@ -176,7 +176,7 @@ def scope_of(spec: JobSpec, lease: Lease, misses: Actions, findings: Findings) -
 def make_plan(texts: Sequence[str], catalog: Catalog, time: int, misses: Actions) -> Plan:
     """The plan for some families. The catalog and the misses are those at the snapshot.
 
-    Every job is planned here, which is how none comes to touch the counters of a final entry.
+    Every job is planned here, so this is the one place that spares final entries' counters.
     """
     spared = {entry.family for entry in catalog.feeding(texts).values() if entry.is_final}
     texts = [text for text in texts if text not in spared]
@@ -214,7 +214,7 @@ def _obstacles(spec: JobSpec, stored: Catalog, view: Catalog, misses: Actions) -
         feeders = [entry for entry in view.feeding([family]).values() if not entry.is_final]
         if spec.purpose == "purge":
             check_purge(feeders)
-        if reason := lacking(feeders):
+        if reason := why_cannot_count(feeders):
             found[family] = reason
         elif not spec.fix and overlapping(family, disputed):
             found[family] = "It is in conflict with the stored version."

@@ -3,7 +3,7 @@
     waiting --> scanning --> correcting --> (for a purge) forgetting --> done
 
 A waiting job takes its snapshot once earlier jobs have ended and every writer knows its
-declarations. Many workers can then scan its parts. The one that holds the job's row does the rest.
+declarations. Many workers can then scan its parts. The one that claims the job's row does the rest.
 A job that fits in memory goes from waiting to done in one step.
 """
 
@@ -132,15 +132,15 @@ class Runner:
         return Outcome.WORKED
 
     def _release(self) -> None:
-        """Let other workers take this one's rows at once. If that fails, the leases run out."""
+        """Let other workers take this one's rows at once. If that fails, the claims run out."""
         errors = Overtaken, GoogleAPIError, ModelTrackingError
         with contextlib.suppress(*errors), blocks.time_limit(2 * process.timings.brief_wait):
             state = JobState.read(self.partition, self.job_id)
-            held: list[Record[Any]] = [state.job, *state.parts] if state else []
-            if held := [row for row in held if row.value.worker == self.name]:
-                for row in held:
+            claimed: list[Record[Any]] = [state.job, *state.parts] if state else []
+            if claimed := [row for row in claimed if row.value.worker == self.name]:
+                for row in claimed:
                     row.value.worker = ""
-                tasklets.run(records.save(held))
+                tasklets.run(records.save(claimed))
 
 
 class _Step:
@@ -173,22 +173,22 @@ class _Step:
         if len(feeders) < len(job.plan.feeders) and (job.spec.fix or job.worker == name):
             lifecycle.stop(self._row, "One of its declarations was dropped.")
             return Outcome.WORKED
-        if len(feeders) < len(job.plan.feeders) or planning.lacking(feeders.values()):
-            return Outcome.BUSY
+        if len(feeders) < len(job.plan.feeders) or planning.why_cannot_count(feeders.values()):
+            return Outcome.BUSY  # The process that started the job may have what this one lacks.
         scope = Scope(job.spec, job.plan, feeders)
         if self._state.unscanned:
             if job.worker == name:
-                self._hold()
+                self._claim()
             return self._scan_parts(scope)
-        self._hold()
+        self._claim()
         if job.stage == "scanning":
             for part in self._state.parts:
                 job.findings.include_scan(part.value.findings)
             job.stage = "correcting"
         return self._correct_a_bucket(scope)
 
-    def _hold(self) -> None:
-        """Take the job's row, or renew the lease on it."""
+    def _claim(self) -> None:
+        """Claim the job's row for this worker, or renew that claim."""
         age = self._row.read_at - self._row.updated + self._since_read.seconds
         if self._job.worker != self._runner.name or age > process.timings.job_lease / 3:
             self._save()
@@ -203,11 +203,11 @@ class _Step:
     def _begin(self, lease: Lease) -> Outcome:
         """Do a small job whole, and share a larger one out in parts."""
         job, catalog = self._job, lease.stored.catalog
-        if job.spec.purpose == "automatic" and planning.lacking(
+        if job.spec.purpose == "automatic" and planning.why_cannot_count(
             catalog.feeding(job.spec.families).values()
         ):
             return Outcome.BUSY
-        self._hold()
+        self._claim()
         if reason := self._reason_to_wait(lease):
             self._runner.on_progress(Progress(reason, 0, None))
             return Outcome.BUSY
@@ -341,7 +341,7 @@ class _Step:
         job.after = None
         self._save(others=lambda: writes)
         if has_corrected:
-            self._fold(lambda _: self._hold())
+            self._fold(lambda _: self._claim())
         return Outcome.WORKED
 
     def _correct(self, scope: Scope, tally: Tally) -> bool:
@@ -354,7 +354,7 @@ class _Step:
             self._runner.on_drift(wrong)
             has_corrected |= job.spec.fix and bool(corrections)
         if job.spec.purpose == "purge" and not job.spec.cleared:
-            fold(progress=lambda _: self._hold())  # A fold is what retires their history.
+            fold(progress=lambda _: self._claim())  # A fold is what retires their history.
             forgetting.delete_history_by_name(self._partition, tally)
         return has_corrected
 
@@ -363,7 +363,7 @@ class _Step:
     ) -> records.Mutations:
         if not scope.spec.fix:
             return tuple
-        partition, parents = self._partition, list(filter(tally.is_miscounted, names))
+        partition, parents = self._partition, list(filter(tally.disagrees_with_children, names))
         mender = scope.plan.last_mender
         repairs = parents and correcting.may_repair_parents(partition, self._runner.job_id, mender)
 
@@ -375,13 +375,13 @@ class _Step:
 
     def _finish(self, plan: Plan) -> Outcome:
         job = self._job
-        if job.spec.keeps_report and not job.spec.fix and self._was_overtaken(plan):
+        if job.spec.keeps_report and not job.spec.fix and self._is_outdated(plan):
             deletes = [Mutation(delete=key) for key in part_keys(self._row)]
             self._row.value = self._job = Job(job.spec, job.started)
             self._save(others=lambda: deletes)
             return Outcome.WORKED
         if job.spec.purpose == "purge" and job.stage != "forgetting":
-            fold(progress=lambda _: self._hold())
+            fold(progress=lambda _: self._claim())
             catalog = tasklets.run(leases.look_up(self._partition)).stored.catalog
             job.stage, job.history = "forgetting", forgetting.history_of(job.spec, catalog)
             self._save()
@@ -393,7 +393,7 @@ class _Step:
         return Outcome.ENDED
 
     def _forget(self, plan: Plan) -> Outcome:
-        self._hold()
+        self._claim()
         if history := self._job.history:
             self._runner.on_progress(self._state.progress)
             self._job.history = forgetting.delete_some(self._partition, history)
@@ -402,7 +402,7 @@ class _Step:
         forgetting.forget_reports(self._partition)
         return self._finish(plan)
 
-    def _was_overtaken(self, plan: Plan) -> bool:
+    def _is_outdated(self, plan: Plan) -> bool:
         """Whether a fix has corrected counters since this check's snapshot."""
         entries = tasklets.run(leases.look_up(self._partition)).stored.catalog.feeding(
             plan.families

@@ -37,7 +37,7 @@ class InJob(blocks.Block):
 
 
 class Scanner:
-    """Fills one tally. It takes what it has read off the ranges, so that a later step goes on."""
+    """Fills one tally. It advances each range's cursor, so that a later step can continue."""
 
     def __init__(
         self,
@@ -128,14 +128,14 @@ class Scanner:
             if not self._is_recount:
                 raise DamagedRow(f"{error} `gcounter recount --fix` rebuilds it.") from None
             self._findings.damaged.add(result.entity.key.path[-1].name, str(error))
-            self._damaged += [result] * self._scope.spec.fix
+            if self._scope.spec.fix:
+                self._damaged.append(result)
 
     def _after_batch(self, kind: str, read: int) -> Task[None]:
         findings, partition = self._findings, self._snapshot.partition
-        for name in self._missed:
-            raise CannotCount(
-                f"This process lacks what {self._scope.feeders[name].name!r} needs to count {kind}."
-            )
+        if self._missed:
+            name = self._scope.feeders[min(self._missed)].name
+            raise CannotCount(f"This process lacks what {name!r} needs to count {kind}.")
         while self._damaged:
             keys = [self._damaged.pop().entity.key]
             findings.removals += yield from correcting.remove_damaged(

@@ -154,7 +154,7 @@ def _status(name: str, edit: Edit, misses: Actions, progress: dict[str, Progress
         is_purging=commands.purge_spec(entry) in edit.catalog.jobs.values()
         and not entry.is_counted,
         is_permanent=entry.is_permanent,
-        since=_time(entry.since * entry.is_final),
+        since=_time(entry.since) if entry.is_final else None,
         uncounted=misses.get(entry.uncounted_counter, 0),
         progress=progress.get(entry.family),
         checked=_time(entry.checked_at),

@@ -81,7 +81,7 @@ class Tally(Struct):
             for name in [name for name, value in column.items() if not value or name in unwanted]:
                 del column[name]
 
-    def is_miscounted(self, name: str) -> bool:
+    def disagrees_with_children(self, name: str) -> bool:
         return name in self.extra_sum or name in self.extra_children
 
     def names_amiss(self) -> list[str]:
@@ -97,7 +97,7 @@ def _add(column: Actions, name: str, amount: int) -> None:
 
 
 def percent_before(bucket: str) -> int:
-    """How many of the names lie in earlier buckets."""
+    """What percentage of the names lies in earlier buckets."""
     return int(int(bucket or "0", 4) * 100 / 4 ** len(bucket))
 
 

@@ -29,6 +29,7 @@ T = TypeVar("T")
 log = logging.getLogger("gcounter.upkeep")
 
 
+@enum.unique
 class Lane(enum.Enum):
     """A pool of threads. The value is the most threads that it has."""
 
@@ -113,7 +114,7 @@ def finish() -> None:
 
 
 def resume() -> None:
-    """Go on with the work of a process that a test had swapped out. None starts while it is out."""
+    """Continue the work of a process that a test had swapped out, which had paused it."""
     process.state(_Scheduler).resume()
 
 
@@ -176,7 +177,7 @@ class _Scheduler:
             elif due < request.due:
                 request.due = due
                 heapq.heapify(self._pools[request.lane].heap)
-                self._staff(request.lane)
+                self._ensure_thread(request.lane)
             return request.future
 
     def due_time(self, key: Hashable) -> float | None:
@@ -203,11 +204,11 @@ class _Scheduler:
     def resume(self) -> None:
         with self.changed:
             for lane in Lane:
-                self._staff(lane)
+                self._ensure_thread(lane)
 
     def _enqueue(self, request: _Request) -> None:
         heapq.heappush(self._pools[request.lane].heap, request)
-        self._staff(request.lane)
+        self._ensure_thread(request.lane)
 
     def _note_if_cancelled(self, future: Future[Any]) -> None:
         """It only sets a flag, because a finalizer may cancel in the middle of another method."""
@@ -230,7 +231,7 @@ class _Scheduler:
         self.changed.notify_all()
         return removed
 
-    def _staff(self, lane: Lane) -> None:
+    def _ensure_thread(self, lane: Lane) -> None:
         """Have a free thread attend to the lane's next request, if the pool has room for one."""
         pool = self._pools[lane]
         self.changed.notify_all()
@@ -275,7 +276,7 @@ class _Scheduler:
         """Run one request, with the lock released. False if the lane has none left."""
         if (request := self._take_next(self._pools[lane])) is None:
             return False
-        self._staff(lane)
+        self._ensure_thread(lane)
         self.changed.release()
         try:
             request.run()

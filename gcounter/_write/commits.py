@@ -121,7 +121,7 @@ class Save:
         try:
             if may_split and len(batch.positions) > 1:
                 weights.check(attempt.weight(), batch.positions)
-            elif self._is_overloaded_by_others(batch, attempt):
+            elif self._is_too_heavy_with_unheld(batch, attempt):
                 self.counting.count_only_held()
             if commit := (yield from self.counting.begin(self._revision, transaction)):
                 return (yield from commit.send(_send_commit(batch, attempt, self._timeout)))
@@ -154,7 +154,7 @@ class Save:
             self._known |= yield from memory.look_up(unread, new_snapshot, counting.counts)
         return Attempt(batch, self._known, counting, transaction)
 
-    def _is_overloaded_by_others(self, batch: Batch, attempt: Attempt) -> bool:
+    def _is_too_heavy_with_unheld(self, batch: Batch, attempt: Attempt) -> bool:
         """A declaration that this process does not hold must never make its commit too heavy."""
         may_be_heavy = len(attempt.shards) > 1 or (attempt.shards and len(batch.mutations) > 1)
         if not (may_be_heavy and self.counting.has_others_declarations()):

@@ -158,7 +158,7 @@ def _commit(call: Call[CommitRequest]) -> ndb.Future:
 
 
 def _pass_on_if_uncounted(call: Call[CommitRequest]) -> ndb.Future | None:
-    """Send a commit unchanged, if the leases are at hand and count none of its kinds."""
+    """Send a commit unchanged, if the leases are cached and fresh, and count none of its kinds."""
     batch = Batch.of(call.request)
     found = [lease for partition in batch.partitions if (lease := leases.at_hand(partition))]
     kinds = {kind_of(key_of(mutation)) for mutation in batch.mutations}
