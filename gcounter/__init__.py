@@ -47,7 +47,7 @@ from ._progress import Progress
 from ._read.branches import Child
 from ._read.children import Children
 from ._read.locations import Location
-from ._read.pages import Order, Page
+from ._read.pages import Page
 from ._read.searches import Matches
 from ._rules.dates import DateRange
 from ._rules.definitions import Definition
@@ -70,7 +70,7 @@ __all__ = [  # noqa: RUF022
     # Reading and changing
     "aggregate", "aggregates", "Group", "GroupPage", "GroupItem", "Definition", "Level",
     "Dimension", "DateRange", "Matches",
-    "Counter", "Page", "Child", "Children", "Location", "Order", "Point", "parent_of", "lineage",
+    "Counter", "Page", "Child", "Children", "Location", "Point", "parent_of", "lineage",
     "record_multi", "record_multi_async", "record_actions", "time_limit",
     # Upkeep
     "fold", "backlog", "Backlog", "count_shards", "on_shard", "Partition", "REUSE_SECONDS",

@@ -22,6 +22,8 @@ from .timelines import CARD_BARS, PAGE_BARS
 
 COLUMNS = "name", "count", "has_children"
 
+Order = Literal["count", "name"]
+
 
 def figure_of(top: gcounter.Page) -> Figure:
     """A name's main number, from the first page of its children by count.
@@ -174,8 +176,8 @@ class CounterNode(Node):
         return are_dates(self.top.items)
 
     @property
-    def order(self) -> gcounter.Order:
-        return cast(gcounter.Order, self.view.order or ("name" if self._lists_dates else "count"))
+    def order(self) -> Order:
+        return cast(Order, self.view.order or ("name" if self._lists_dates else "count"))
 
     @property
     def whole(self) -> Figure:

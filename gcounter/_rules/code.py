@@ -69,12 +69,23 @@ def _functions(cls: Any) -> dict[str, Any]:
 
 @functools.lru_cache(maxsize=1000)
 def version_of(cls: Any, needs: tuple[str, ...]) -> str:
-    """A digest of the source of these functions. It does not cover other functions that they call.
+    """A digest of the source of these functions, and of the functions that they call by name.
 
-    Comments, layout and the functions' own names make no difference.
+    Comments and layout make no difference. Nor do data, or methods and functions reached by a dot.
     """
-    sources = [_source(function) for need, function in _functions(cls).items() if need in needs]
-    return hashlib.blake2b(repr(sources).encode(), digest_size=4).hexdigest()
+    functions = [function for need, function in _functions(cls).items() if need in needs]
+    for function in functions:  # The list grows until it has every helper.
+        functions += [helper for helper in _helpers(function) if helper not in functions]
+    return hashlib.blake2b(repr(list(map(_source, functions))).encode(), digest_size=4).hexdigest()
+
+
+def _helpers(function: Any) -> list[Any]:
+    try:
+        used = inspect.getclosurevars(function)
+    except (TypeError, ValueError):  # It is built in, or uses a variable that has no value yet.
+        return []
+    named = sorted({**used.globals, **used.nonlocals}.items())
+    return [value for _, value in named if inspect.isroutine(value)]
 
 
 def _source(function: Any) -> str:

@@ -175,7 +175,7 @@ def test_checks_come_at_doubling_intervals_until_one_finds_nothing(with_upkeep, 
         assert minutes_with_a_job(clock, 300) == [55]
         assert (status_of("plan:%s").corrected, status_of("plan:%s").drift) == (0, 0)
     warnings = [record.getMessage() for record in caplog.records if record.levelno > logging.INFO]
-    assert len(warnings) == 2 and "plan:pro from 3 to 8" in warnings[1]
+    assert len(warnings) == 2 and "'plan:pro' from 3 to 8" in warnings[1]
 
 
 def test_the_interval_between_checks_is_a_day_at_most(with_upkeep, clock):

@@ -168,13 +168,9 @@ SLUGS = {
 }
 
 
+@pytest.mark.parametrize("change", SLUGS)
 @pytest.mark.parametrize(
-    ("change", "history"),
-    [
-        *((change, history) for change in SLUGS for history in ("built", "never built")),
-        ("in the function", "missed by a writer"),
-        ("in the function", "built by the new version"),
-    ],
+    "history", ["built", "never built", "missed by a writer", "built by the new version"]
 )
 def test_a_task_that_wakes_a_retired_version_undoes_no_recount(deployment, change, history):
     store_old(20)

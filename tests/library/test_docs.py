@@ -6,6 +6,7 @@ import re
 import pytest
 from google.cloud import ndb
 
+import gcounter
 from benchmarks import report, summary
 from tests.support.docs import ROOT, examples, promised_output
 
@@ -41,6 +42,12 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_manual_shows_every_public_name():
+    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    code = " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.DOTALL))
+    assert set(gcounter.__all__) - set(re.findall(r"\w+", code)) == set()
 
 
 def test_the_table_of_figures_is_that_of_the_saved_results():
