@@ -21,7 +21,7 @@ from google.cloud import ndb
 from .._errors import Contention, ModelTrackingError, StoreUnavailable
 from .._maintenance import scheduler
 from .._names import Actions
-from .._ndb import blocks, contexts, ordering, retries, tasklets
+from .._ndb import blocks, contexts, ordering, retries, rpc, tasklets
 from .._ndb.snapshots import Snapshot
 from .._ndb.tasklets import T, Task
 from .._ndb.wire import Entity, Partition
@@ -452,17 +452,21 @@ def update(
         yield from permanent.admit_empty_kinds(
             Snapshot(partition), edit.catalog, lease.stored.catalog
         )
-        if edit.catalog.changed():
-            yield from _set_waits(edit)
-        for entry in edit.catalog.final().values():
-            entry.since = entry.since or lease.now + entry.wait
-        age = Stopwatch()
         try:
+            if edit.catalog.changed():
+                yield from _set_waits(edit)
+            for entry in edit.catalog.final().values():
+                entry.since = entry.since or lease.now + entry.wait
+            age = Stopwatch()
             saved = yield from rows.save(edit, beside)
-        except Overtaken as overtaken:
-            if overtaken.record in beside:
-                raise
-            raise api.Aborted("Another process has changed the catalog.") from None
+        except Exception as error:
+            if edit.transaction:
+                yield from rpc.roll_back(partition, edit.transaction)
+                if isinstance(error, retries.RETRIABLE):  # No read in a transaction is retried.
+                    raise api.Aborted(str(error)) from error
+            if isinstance(error, Overtaken) and error.record not in beside:
+                raise api.Aborted("Another process has changed the catalog.") from None
+            raise
         return _state_of(partition).install(saved, age)
 
     return retries.retry("update the catalog", attempt, on=(api.Aborted,))
@@ -472,7 +476,9 @@ def _set_waits(edit: Edit) -> Task[None]:
     """Say how long the changed entries must wait until every commit is counted by them."""
     is_alone = not edit.catalog.other_writers(edit.now)
     is_quiet = is_alone and (yield from _revoke(edit.stored))
-    if is_quiet:
+    if is_quiet and registration.new_and_unbuilt(edit):
+        if edit.stored.exists:  # A writer that has failed to note itself may fill an empty kind.
+            edit.transaction = yield from rpc.begin(edit.stored.partition)
         yield from registration.skip_needless_builds(edit)
     registration.invalidate_sharers(edit)
     for entry in edit.catalog.changed():

@@ -203,11 +203,11 @@ def _update_zones(catalog: Catalog, now: float) -> None:
 def skip_needless_builds(edit: Edit) -> Task[None]:
     """Make the new entries of empty kinds ready. Call it only when no other process is writing."""
     before, catalog = edit.stored.catalog, edit.catalog
-    if not (new := _new_and_unbuilt(edit)):
+    if not (new := new_and_unbuilt(edit)):
         return
     needing = {e.family for e in catalog.changed() if e.state is State.UNDECLARED}
     needing |= {e.family for e in catalog.entries.values() if _is_unbuilt(e) and e not in new}
-    snapshot = Snapshot(edit.stored.partition)
+    snapshot = Snapshot(edit.stored.partition, transaction=edit.transaction)
     if edit.stored.exists or (yield from snapshot.exists(queries.of_kind(None))):
         needing |= yield from _families_to_build(snapshot, new, before)
     for entry in new:
@@ -217,11 +217,11 @@ def skip_needless_builds(edit: Edit) -> Task[None]:
 
 def invalidate_sharers(edit: Edit) -> None:
     """A reader with an old catalog knows only the earlier entries, so those get a miss too."""
-    for sharer in edit.catalog.feeding(e.family for e in _new_and_unbuilt(edit)).values():
+    for sharer in edit.catalog.feeding(e.family for e in new_and_unbuilt(edit)).values():
         sharer.invalidate()
 
 
-def _new_and_unbuilt(edit: Edit) -> list[Entry]:
+def new_and_unbuilt(edit: Edit) -> list[Entry]:
     earlier = edit.stored.catalog.counted()
     return [e for name, e in edit.catalog.entries.items() if name not in earlier and _is_unbuilt(e)]
 

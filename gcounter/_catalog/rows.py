@@ -58,6 +58,8 @@ class Edit:
     stored: Stored
     catalog: Catalog = field(init=False)
     writes: list[Mutation] = field(default_factory=list)
+    transaction: bytes = b""
+    """The one to commit in, if the change depends on other rows than the catalog's."""
 
     def __post_init__(self) -> None:
         self.catalog = self.stored.catalog.copy()
@@ -142,7 +144,7 @@ def save(edit: Edit, beside: Sequence[Record[Any]] = ()) -> Task[Stored]:
         yield from _zone_writes(stored.partition, stored.catalog, catalog)
         yield from (draft.mutation(stored.partition) for draft in drafts.split(misses))
 
-    yield from records.save([record, *beside], other_writes)
+    yield from records.save([record, *beside], other_writes, edit.transaction)
     saved = _stamp_changes(record)
     return replace(
         stored, catalog=saved, now=record.updated, version=record.version, needs_repair=False

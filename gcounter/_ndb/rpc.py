@@ -146,9 +146,14 @@ def guard(mutation: Mutation, version: int) -> Mutation:
     return mutation
 
 
-def commit(where: Partition, mutations: Iterable[Mutation]) -> Task[CommitResponse]:
+def commit(
+    where: Partition, mutations: Iterable[Mutation], transaction: bytes = b""
+) -> Task[CommitResponse]:
     """Commit all of the mutations or none, with no retries. A failed guard raises `Aborted`."""
-    return send_commit(new_request(CommitRequest, where, mutations=mutations), rpc_timeout(None))
+    request = new_request(
+        CommitRequest, where, mutations=mutations, transaction=transaction or None
+    )
+    return send_commit(request, rpc_timeout(None))
 
 
 def send_commit(request: CommitRequest, timeout: float) -> Task[CommitResponse]:

@@ -83,17 +83,25 @@ def read(snapshot: Snapshot, keys: Sequence[Key], struct: type[T]) -> Task[list[
     return [found[name] for name in map(identity, keys) if name in found]
 
 
-def save(records: Sequence[Record[Any]], others: Mutations = tuple) -> Task[None]:
-    """Commit records and other writes, at most once. Raises `Overtaken` if a record is stale."""
+def save(
+    records: Sequence[Record[Any]], others: Mutations = tuple, transaction: bytes = b""
+) -> Task[None]:
+    """Commit records and other writes, at most once. Raises `Overtaken` if a record is stale.
+
+    It also does if a `transaction` fails, since what was read in that has to be read again.
+    """
     stamp = secrets.token_hex(12)
 
     def attempt(_: object) -> Task[None]:
         try:
             writes = [*(record.write(stamp) for record in records), *others()]
-            reply = yield from rpc.commit(records[0].partition, writes)
+            reply = yield from rpc.commit(records[0].partition, writes, transaction)
         except RETRIABLE:
-            if not (yield from _has_landed(records, stamp)):
-                raise
+            if (yield from _has_landed(records, stamp)):
+                return
+            if transaction:
+                raise Overtaken(records[0]) from None
+            raise
         else:
             for record, result in zip(records, reply.mutation_results, strict=False):
                 record._mark_saved(result.version, reply.commit_time.ToMicroseconds())

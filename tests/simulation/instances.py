@@ -19,7 +19,7 @@ _REGISTRIES = ndb.Model._kind_map, ndb.PolyModel._class_map
 class ManualScheduler(scheduler._Scheduler):
     """The library's scheduler with no threads: the simulation says when a request runs."""
 
-    def _staff(self, lane):
+    def _ensure_thread(self, lane):
         pass
 
     @property

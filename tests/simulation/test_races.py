@@ -114,3 +114,17 @@ def test_a_worker_outlives_another_that_takes_its_partial_sums(world):
     call(world, slow, gcounter.build)
     assert world.network.meddle == deliver
     assert read(world, slow) == {"stored"}
+
+
+def test_a_writer_that_could_not_note_itself_is_seen_by_one_that_finds_the_kind_empty(world):
+    unlucky, new = start(world, Member="plan:%s"), start(world, Member="revenue")
+    read(world, unlucky)
+
+    def overtaken_by_a_save(request):
+        meet_next(world, "GCounterCatalog", *[lost] * 4)
+        assert put(world, unlucky)
+        return world.network.send("commit", request)
+
+    meet_next(world, "GCounterCatalog", overtaken_by_a_save)
+    read(world, new)
+    read(world, new)
