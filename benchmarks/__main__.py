@@ -22,6 +22,7 @@ ON_EMULATOR = [
     "bulk",
     "budgets",
     "events",
+    "overview",
 ]
 ON_LOCAL_STORE = [
     "recount",
@@ -41,10 +42,10 @@ SECTIONS = [*ON_EMULATOR, *ON_LOCAL_STORE]
 @click.option("--quick", is_flag=True, help="Small sizes and few rounds: shows only that it runs.")
 @click.option("--write", is_flag=True, help="Update benchmarks/results.json and the docs' figures.")
 def main(sections: tuple[str, ...], quick: bool, write: bool) -> None:
-    """Measure gcounter against its targets. With no sections, run all but `features`."""
+    """Measure gcounter against its targets. With no sections, run them all."""
     if quick and write:
         raise click.UsageError("The figures of --quick are too rough to keep. Drop one option.")
-    chosen = set(sections) or set(SECTIONS) - {"features"}
+    chosen = set(sections or SECTIONS)
     scale = QUICK if quick else FULL
 
     click.echo(report.HEADER)

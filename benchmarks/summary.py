@@ -71,6 +71,7 @@ LINES = [
     Line("First read of a new declaration", "builds", "^First read, (.*)", r"[\d.]+ s"),
     Line("CPU to construct or load an entity", "cpu", "^(.*), cities"),
     Line("Dashboard with the cities, over HTTP", "dashboard", "saves: (.*)", r"[\d.]+ ms(?=;)"),
+    Line("The overview with the sample data, on the emulator", "overview", "", ".+"),
     Line("Counters of all the cities, against an independent count", "cities", "^Their", ".+"),
     Line("Aggregates of all the flights, against SQLite", "flights", "SQLite, (.*)", r"^\d+"),
     Line(
