@@ -70,7 +70,7 @@ class Batch:
         """The rows whose stored state decides the actions: tracked entities, and receipts."""
         self.tracked: dict[int, bytes | None] = {}
         """The position of each tracked entity's last mutation, and its row if it has an id yet."""
-        self.superseded: set[int] = set()
+        self.superseded: dict[int, bytes] = {}
         """The positions of its earlier mutations. Those are not sent, since a row has one guard."""
         self.presumed_new: set[bytes] = set()
         """The rows that a transaction takes to be absent without having read them."""
@@ -83,6 +83,8 @@ class Batch:
         """Whether an attempt has tried to insert a row that exists."""
 
         self._revision: int | None = None
+        self._puts_and_deletes_a_kept_row = False
+        """Whether each run of it would add to a `keep_deleted` aggregate again."""
         for mutation in self.mutations:
             self._inspect(mutation)
         for change in changes:
@@ -114,7 +116,7 @@ class Batch:
         """Find the entities whose kinds the catalog counts."""
         if self._revision == counting.revision:
             return
-        self._revision, self.tracked, self.superseded = counting.revision, {}, set()
+        self._revision, self.tracked, self.superseded = counting.revision, {}, {}
         self.keys = dict(self.receipts)
         for index in reversed(range(len(self.mutations))):
             key = key_of(self.mutations[index])
@@ -123,7 +125,7 @@ class Batch:
             if not is_complete(key):
                 self.tracked[index] = None
             elif (row := identity(key)) in self.keys:
-                self.superseded.add(index)
+                self.superseded[index] = row
             else:
                 self.tracked[index], self.keys[row] = row, key
 
@@ -145,21 +147,16 @@ class Batch:
     @property
     def can_be_resent(self) -> bool:
         """Whether it counts correctly if it is sent again after it has landed."""
-        return not any(self.unconditional.values()) and all(row for _, row in self.events)
+        if any(self.unconditional.values()) or self._puts_and_deletes_a_kept_row:
+            return False
+        return all(row for _, row in self.events)
 
     def actions(
         self, stored: Mapping[bytes, Stored], counting: Counting
     ) -> dict[Partition, Actions]:
         """How the batch changes the counters, if the rows are as `stored` says."""
         actions = {where: dict(actions) for where, actions in self.unconditional.items()}
-        for index, row in self.tracked.items():
-            mutation = self.mutations[index]
-            into = actions.setdefault(Partition.of(key_of(mutation)), {})
-            add(into, counting.counts(written(mutation)))
-            if row and mutation.HasField("delete"):
-                add(into, counting.undone_by_delete(mutation.delete, stored[row].counts), -1)
-            elif row:
-                add(into, stored[row].counts, -1)
+        self._add_actions_of_entities(actions, stored, counting)
         events = [event for event, row in self.events if not (row and stored[row].version)]
         for event in events:
             into = actions.setdefault(Partition.of(event.key), {})
@@ -177,6 +174,26 @@ class Batch:
         for partition, misses in counting.misses(writes).items():
             add(actions.setdefault(partition, {}), misses)
         return actions
+
+    def _add_actions_of_entities(
+        self, actions: dict[Partition, Actions], stored: Mapping[bytes, Stored], counting: Counting
+    ) -> None:
+        """Superseded mutations count too, since a delete keeps the share of the put before it."""
+        mutations = sorted((self.tracked | self.superseded).items())
+        deleted = {row for index, row in mutations if self.mutations[index].HasField("delete")}
+        latest = {row: stored[row].counts for _, row in mutations if row}
+        for index, row in mutations:
+            mutation = self.mutations[index]
+            key, counts = key_of(mutation), counting.counts(written(mutation))
+            add(into := actions.setdefault(Partition.of(key), {}), counts)
+            if not row:
+                continue
+            replaced, latest[row] = latest[row], counts
+            if mutation.HasField("delete"):
+                replaced = counting.undone_by_delete(key, replaced)
+            elif row in deleted and counting.undone_by_delete(key, counts) != counts:
+                self._puts_and_deletes_a_kept_row = True
+            add(into, replaced, -1)
 
     def manual_names(self, stored: Mapping[bytes, Stored], partition: Partition) -> set[str]:
         """The counters that the batch's calls of `Counter.apply` change."""

@@ -2,13 +2,15 @@
 
 import pytest
 from google.cloud import ndb
+from google.cloud.ndb.exceptions import NestedRetryException
 
 import gcounter
-from gcounter import NotReady
+from gcounter import NotReady, OutcomeUnknown
 from gcounter._jobs.runner import Outcome
 from gcounter._maintenance import scheduler
 from tests.building.helpers import run_due_jobs, start_due_jobs, states, status_of, store_old
 from tests.events.helpers import delete_all, member
+from tests.support import faults
 
 
 def test_a_delete_leaves_the_share_and_an_edit_moves_it(release):
@@ -120,3 +122,42 @@ def test_a_model_can_inherit_it_later_only_if_it_has_no_entities_yet(release):
             model.revenue.get()
     with release(member()) as model:
         assert model.revenue.get() == 11
+
+
+def in_one_transaction(*writes):
+    ndb.transaction(lambda: [write().result() for write in writes])
+
+
+def in_one_batch(*writes):
+    for future in [write() for write in writes]:
+        future.check_success()
+
+
+@pytest.mark.parametrize("together", [in_one_transaction, in_one_batch])
+@pytest.mark.parametrize(
+    ("steps", "revenue", "members"),
+    [
+        ([0, "delete"], 0, 0),
+        (["delete", 5], 35, 1),
+        (["delete", 5, 7, "delete", "delete", 100], 137, 1),
+    ],
+)
+def test_writes_that_share_a_commit_count_as_they_do_apart(
+    release, together, steps, revenue, members
+):
+    with release(member()) as model:
+        key = model(id=1, paid=30).put()
+        together(
+            *(key.delete_async if s == "delete" else model(id=1, paid=s).put_async for s in steps)
+        )
+        assert (model.revenue.get(), model.members.get()) == (revenue, members)
+
+
+@pytest.mark.parametrize("together", [in_one_transaction, in_one_batch])
+def test_a_commit_that_deletes_and_puts_one_entity_is_not_sent_again(release, tap, together):
+    with release(member()) as model:
+        key = model(id=1, paid=30).put()
+        tap.intercept = faults.on("commit", faults.lose_reply)
+        with pytest.raises((OutcomeUnknown, NestedRetryException), match="may or may not"):
+            together(key.delete_async, model(id=1, paid=5).put_async)
+        assert model.revenue.get() == 35
