@@ -1,5 +1,6 @@
 """All of a page's state, which is kept in its address."""
 
+import contextlib
 import dataclasses
 import re
 from collections.abc import Mapping
@@ -23,6 +24,8 @@ Option = TypeVar("Option", bound=str)
 # Browsers and servers rewrite a path that has "/", "." or a control character as a part of a name,
 # so such names travel in the query string.
 _UNFIT_FOR_PATH = re.compile(r"[/\x00-\x1f\x7f]|^\.{1,2}$")
+# The year has four digits, so that 9.3.26 is not taken for a day in the year 9.
+_DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
 
 
 def choice(parameter: str, options: tuple[Option, ...]) -> Option | None:
@@ -56,13 +59,12 @@ def url_with_name(endpoint: str, name: str, **query: Any) -> str:
 
 def calendar_date(parameter: str) -> date | None:
     given = request.args.get(parameter, "").strip()
-    try:
-        year, month, day = map(int, re.split("[-/.]", given))
-        return date(year, month, day)
-    except (OverflowError, ValueError):
-        if given:
-            abort(400, f"{parameter} must be a date, such as 2026-03-09, not {given!r}.")
+    if not given:
         return None
+    if numbers := _DATE.fullmatch(given):
+        with contextlib.suppress(ValueError):
+            return date(*map(int, numbers.groups()))
+    abort(400, f"{parameter} must be a date, such as 2026-03-09, not {given!r}.")
 
 
 def _requested_dates() -> DateChoice:

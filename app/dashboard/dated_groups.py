@@ -66,6 +66,19 @@ class DatedGroups(Dated):
             return [f"{name} <= {dates.last}"]
         return [f"{name} = {dates.first}..{dates.last}"]
 
+    @property
+    def words(self) -> str:
+        """A filter such as `paid != 2026-03` leaves out dates too, so the label says so."""
+        name = self.dimension.name
+        is_filtered = any(
+            each.startswith(f"{name} ") and not each.startswith(f"{name} = ")
+            for each in self.group.conditions
+        )
+        if not (is_filtered and self.dates):
+            return super().words
+        within = "" if self.dates == ALL_TIME else f"{super().words}: "
+        return f"{within}Only the dates that pass the filter"
+
     def read_extent(self) -> DateRange | None:
         name = self.dimension.name
         reads = self.group.min_async(name), self.group.max_async(name)
@@ -80,9 +93,12 @@ class DatedGroups(Dated):
 
 
 def _own_period(group: Group, dimension: gcounter.Dimension) -> DateRange | None:
-    """The dates that a group's path, and a filter on one period, leave of a dimension."""
+    """The dates that a group's path, and its filters on one period, leave of a dimension."""
     steps, equals = group.steps, f"{dimension.name} = "
-    if passed := [index for index, (level, _) in enumerate(steps) if level in dimension.levels]:
-        return period_of(steps[: passed[-1] + 1])
-    texts = (each.removeprefix(equals) for each in group.conditions if each.startswith(equals))
-    return next(map(dimension.parse, texts), ALL_TIME)
+    passed = [index for index, (level, _) in enumerate(steps) if level in dimension.levels]
+    dates = period_of(steps[: passed[-1] + 1]) if passed else ALL_TIME
+    for condition in group.conditions:
+        if condition.startswith(equals):
+            period = dimension.parse(condition.removeprefix(equals))
+            dates = dates and period and dates & period
+    return dates

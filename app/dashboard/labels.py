@@ -68,7 +68,12 @@ def period_of(steps: Steps) -> DateRange | None:
     if not isinstance(value, date):
         depth = _CALENDAR.index(level.role) + 1
         numbers = [number for _, number in steps[-depth:]] + [1] * (3 - depth)
-        value = datetime(*numbers) if level.role == "hour" else date(*numbers)
+        try:
+            value = datetime(*numbers) if level.role == "hour" else date(*numbers)
+        except ValueError:  # An address can name 30 February.
+            year, month, day = numbers[:3]
+            message = f"{calendar.month_name[month]} {year} has no day {day}."
+            raise gcounter.InvalidArgument(message) from None
     return DateRange.around(value, _step(level), level.week_starts)
 
 

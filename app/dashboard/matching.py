@@ -8,6 +8,8 @@ import gcounter
 # Slugs keep the accents of Greek and Cyrillic, which people leave out when they search.
 _ACCENT = re.compile("[\u0300-\u036f]")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+# Slugs keep symbols too, so "Florence+Machine" is one word of a slug, and two to a reader.
+_AFTER_SYMBOL = re.compile(r"(?<=\W)(?=[^\W\d])")
 _DATE = re.compile(r"([0-9]{4})[-/.:]0?([0-9]{1,2})(?:[-/.:]0?([0-9]{1,2}))?[-/.:]?")
 
 Words = tuple[str, ...]
@@ -85,4 +87,5 @@ def _is_among(typed: str, words: Words) -> bool:
         return False
     if not typed.isascii() and typed.upper() == typed:  # Many scripts without case lack spaces too.
         return True
-    return any("".join(words[start:]).startswith(typed) for start in range(len(words)))
+    parts = [part for word in words for part in _AFTER_SYMBOL.split(word)]
+    return any("".join(parts[start:]).startswith(typed) for start in range(len(parts)))

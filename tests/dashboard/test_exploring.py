@@ -103,6 +103,32 @@ def test_a_range_outside_the_page_has_none_of_its_figure(web, tickets, at):
     assert note(page).startswith("You chose 15 Jan 2026 to 31 Mar 2026, ")
 
 
+@pytest.mark.parametrize(
+    ("query", "figure"),
+    [
+        ("at=2026&filter=sold = 2026-03-09", "3 9 Mar 2026"),
+        ("filter=sold = 2026&filter=sold = 2026-01", "2 Jan 2026"),
+        ("filter=sold >= 2026-03-01", "3 Only the dates that pass the filter"),
+        ("at=2026&filter=sold != 2026-03", "2 2026: Only the dates that pass the filter"),
+    ],
+)
+def test_the_dates_beside_a_figure_follow_a_filter_on_the_date(web, tickets, query, figure):
+    assert stats(web.get(f"/aggregates/sales?{query}"))[0] == f"Count {figure}"
+
+
+@pytest.mark.parametrize(
+    ("address", "reason"),
+    [
+        ("sales?at=2026&at=2&at=30", "February 2026 has no day 30."),
+        ("per_hour?at=2026&at=4&at=31&at=9", "April 2026 has no day 31."),
+        ("sales?first=9.3.26", "first must be a date"),
+        ("sales?last=2026-02-30", "last must be a date"),
+    ],
+)
+def test_what_is_no_date_is_refused(web, tickets, address, reason):
+    assert reason in web.get(f"/aggregates/{address}", status=400)
+
+
 def test_an_unset_date_has_the_next_dimension_below_it(web, tickets):
     page = web.get("/aggregates/sales").click(r"\(not set\)")
     assert stats(page)[0] == "Count 1 No date"
