@@ -115,7 +115,8 @@ class Dimension:
         [operand] = operands
         if operand is None:
             raise InvalidArgument(
-                f"Nothing is {test} None or a blank. Write '{self.name} !=' to ask for a set value."
+                f"Nothing is {test} None or a blank. "
+                f"To ask for a set value, write {{'{self.name} !=': None}}."
             )
         bound = self._start(operand, home) if test in ("<", ">=") else self._end(operand, home)
         least, past = self._comparable_with(bound)

@@ -128,6 +128,10 @@ class GroupPath:
 
     def find(self, name: object) -> Dimension:
         """The dimension below that a reader means by a name."""
+        if not isinstance(name, str):
+            raise InvalidArgument(
+                f"A dimension is named by one str, such as 'shop', not by {quote(name)}."
+            )
         found = [dimension for dimension in self.dimensions_below if dimension.name == name]
         if len(found) == 1:
             return found[0]
@@ -141,7 +145,7 @@ class GroupPath:
         advice = f"Write {names}" if names else "It has none"
         if any(dimension.name == name for dimension in self.dimensions):
             advice += ", or start from a group further up"
-        elif isinstance(name, str):
+        else:
             advice += f", or declare {self.declaration([*self.dimensions, name])}"
         raise InvalidArgument(f"{quote(name)} is no dimension below {self}. {advice}.")
 
@@ -202,7 +206,7 @@ class GroupPath:
             dimension = self.find(name)
             is_list = isinstance(given, Collection) and not isinstance(given, str | bytes | Mapping)
             if test.endswith("in") and not is_list:
-                raise InvalidArgument(f"{key!r} takes a list of values, such as [{given!r}].")
+                raise InvalidArgument(f"{key!r} takes a list of values, not {quote(given)}.")
             if isinstance(given, list | tuple | set | frozenset) and not test.endswith("in"):
                 raise InvalidArgument(f"{key!r} takes one value. For several, write 'in'.")
             values: Any = given if test.endswith("in") else [given]

@@ -105,7 +105,8 @@ def validated(prop: Any, value: Any) -> Any:
 
 def converts(prop: Any) -> bool:
     """Whether a property stores something other than the values that it is given."""
-    return hasattr(prop, "_from_base_type")
+    only_decompresses = ndb.GenericProperty._from_base_type
+    return getattr(type(prop), "_from_base_type", None) not in (None, only_decompresses)
 
 
 def function_of(computed: Any) -> Any:

@@ -225,8 +225,9 @@ def test_what_a_repeated_dimension_can_answer(sales):
         (lambda S: S.units.filter({"product in": "cap"}), "takes a list"),
         (lambda S: S.units.filter({"product": ["cap"]}), "takes one value"),
         (lambda S: S.units.filter({"product =>": "cap"}), "not a condition"),
-        (lambda S: S.units.filter({"product >": None}), "Nothing is > None"),
+        (lambda S: S.units.filter({"product >": None}), "Nothing is > None.*{'product !=': None}"),
         (lambda S: S.units.filter("product"), "takes a dict"),
+        (lambda S: S.units.groups(by=S.product), "named by one str"),
         (lambda S: S.units.groups(min_count=2), "for an Average"),
         (lambda S: S.basket.groups(min_count="2"), "min_count must be"),
         (lambda S: S.sizes.percentile([50, "x"], by="qty"), "from 0 to 100"),
@@ -287,6 +288,18 @@ def test_equal_numbers_are_one_group(new_property, value, settle):
     assert Review.n[4].get() == Review.n[4.0].get() == Review.n.at("4.0").get() == 4
     [item] = Review.n.groups().items
     assert (item.value, type(item.value)) == (4, type(value))
+
+
+def test_a_computed_number_compares_with_any_number():
+    class Order(gcounter.CountedModel):
+        qty = ndb.IntegerProperty()
+        total = ndb.ComputedProperty(lambda order: order.qty * 2.5)
+
+        totals = Count("totals", by="total", where={"total >": Decimal("2.5")})
+
+    ndb.put_multi([Order(qty=qty) for qty in (1, 2, 3, 3)])
+    assert Order.totals[Decimal("7.50")].get() == 2
+    assert Order.totals.filter({"total >=": Decimal(5), "total <": 10**30}).get() == 3
 
 
 def test_groups_are_equal_if_they_mean_the_same_entities(Sale):
