@@ -61,6 +61,7 @@ def show() -> ResponseReturnValue:
             "check": check,
             "report": Report(check, aggregates) if check and check.state == "done" else None,
             "kinds": _kinds(statuses),
+            "kinds_to_read": _kinds([each for each in statuses if not each.is_permanent]),
             "states": States.of(statuses),
         }
 

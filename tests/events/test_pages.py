@@ -30,6 +30,13 @@ def test_it_shows_from_when_it_is_complete_and_what_it_has_lost(web, release, co
 
 
 @pytest.mark.usefixtures("recorded")
+def test_the_check_does_not_offer_to_read_events(web, release):
+    with release():
+        offer = words(web.get("/check").html.select_one("#check"))
+        assert "This reads" in offer and status_of("calls").kind not in offer
+
+
+@pytest.mark.usefixtures("recorded")
 def test_a_changed_version_gives_advice_and_a_purge_asks_first(web, release, clock):
     clock.advance(minutes=16)
     with release(call("region")) as model:
