@@ -41,13 +41,13 @@ class Bound(NamedTuple):
 
     declaration: Declaration
     definition: Definition
-    """With the class's own properties, which convert a reader's values."""
+    """Its levels refer to the class's own properties, which convert the values readers pass."""
 
 
 class Aggregate(Group[Result], ndb.ModelAttribute):
-    """A `GROUP BY` that is kept up to date. It is its own top group.
+    """A `GROUP BY` that is kept up to date. The object is also the aggregate's top `Group`.
 
-    With `keep_deleted=True`, deleting an entity leaves its share in place.
+    With `keep_deleted=True`, an entity stays counted after it is deleted.
     """
 
     _function: ClassVar[FunctionName]
@@ -78,7 +78,7 @@ class Aggregate(Group[Result], ndb.ModelAttribute):
         return f"{type(self).__name__}({self._name!r})"
 
     def _source(self, model: type) -> str:
-        """The line of Python that declares it in a model's class."""
+        """The line of Python that would declare this aggregate in a model's class."""
         options = {
             "of": self._of,
             "places": self._places,
@@ -97,7 +97,10 @@ class Aggregate(Group[Result], ndb.ModelAttribute):
             )
 
     def _declare(self, model: type, label: str, paths: Paths) -> Bound:
-        """Bind it to a class that has it. A subclass's entities count in what it inherits."""
+        """Bind this aggregate to a model class that declares or inherits it.
+
+        The entities of a subclass count in the aggregates that the subclass inherits.
+        """
         try:
             owner = next(c for c in model.__mro__[::-1] if any(v is self for v in vars(c).values()))
             declaration, definition = self._bind(model, owner, paths)
@@ -185,7 +188,7 @@ class Aggregate(Group[Result], ndb.ModelAttribute):
 
 
 def aggregates_of(model: type) -> dict[str, Aggregate[Any]]:
-    """By attribute, inherited ones included."""
+    """A model's aggregates by attribute name, including the inherited ones."""
     members = inspect.getmembers_static(model, lambda member: isinstance(member, Aggregate))
     return dict(members)
 
@@ -193,8 +196,20 @@ def aggregates_of(model: type) -> dict[str, Aggregate[Any]]:
 def declare(model: Any, others: Iterable[type]) -> list[Bound]:
     """Check a new model class's aggregates, also against those of other models."""
     aggregates = {each: attribute for attribute, each in aggregates_of(model).items()}
+    if aggregates:
+        _refuse_duplicate_names(model, others)
+    paths = Paths(model)
+    model._counter_zones = paths.custom_zones
+    return [
+        aggregate._declare(model, f"{model.__name__}.{attribute}", paths)
+        for aggregate, attribute in aggregates.items()
+    ]
+
+
+def _refuse_duplicate_names(model: type, others: Iterable[type]) -> None:
+    """Raise if one of the model's aggregates has the name of a different aggregate."""
     taken: dict[str, tuple[Aggregate[Any], str]] = {}
-    for other in [*others, model] if aggregates else []:
+    for other in [*others, model]:
         for attribute, aggregate in aggregates_of(other).items():
             label = f"{other.__name__}.{attribute}"
             first, its_label = taken.setdefault(aggregate._name, (aggregate, label))
@@ -202,12 +217,6 @@ def declare(model: Any, others: Iterable[type]) -> list[Bound]:
                 raise ModelTrackingError(
                     f"{label}: {its_label} already has the name {first._name!r}. Choose another."
                 )
-    paths = Paths(model)
-    model._counter_zones = paths.custom_zones
-    return [
-        aggregate._declare(model, f"{model.__name__}.{attribute}", paths)
-        for aggregate, attribute in aggregates.items()
-    ]
 
 
 def define(model: type, aggregate: Aggregate[Result]) -> Group[Result]:
@@ -222,9 +231,9 @@ def define(model: type, aggregate: Aggregate[Result]) -> Group[Result]:
 
 
 def bind(model: type, aggregate: Aggregate[Result]) -> tuple[Declaration, Group[Result]]:
-    """Declare an aggregate on any NDB model, as if it were in the class, but do not hold it.
+    """Check an aggregate against any NDB model, as if it were declared in the class.
 
-    Gives its declaration and its top group.
+    Returns the aggregate's declaration and top group. Nothing is registered or stored.
     """
     if not (isinstance(model, type) and issubclass(model, ndb.Model)):
         raise InvalidArgument(f"An aggregate is defined on an NDB model class, not {quote(model)}.")

@@ -1,7 +1,8 @@
 """Running a counted model's computed properties on the entity as it will be stored.
 
-NDB runs them in order of name, so one can miss an `auto_now` value, and before a new entity has
-its id. The wrong result would be stored and counted, and no recount could tell.
+NDB prepares properties in order of name, so a computed property can run before an `auto_now` value
+is set. It also runs before a new entity has its id. The wrong result would be stored and counted,
+and no recount could detect that.
 """
 
 from collections.abc import Callable
@@ -17,12 +18,12 @@ from . import expandos
 
 _NEEDS_NO_ID = ["kind", "parent", "namespace", "project", "app", "database"]
 _IDS_PER_CALL = [1, 32, 500]
-"""A request that keeps needing ids, as a `put_multi` does, asks for more each time."""
+"""The sizes of a request's successive id allocations. They grow, to suit a `put_multi`."""
 _MOST_STOCKS = 100
 
 
 def compute_last(instance: Any, *, may_need_id: bool) -> None:
-    """Call this once NDB has prepared all the other properties."""
+    """Run an instance's computed properties. Call it after NDB has prepared all the others."""
     if computed := _settle(instance):
         if not may_need_id or instance.has_complete_key():
             _compute(instance, computed)
@@ -31,7 +32,11 @@ def compute_last(instance: Any, *, may_need_id: bool) -> None:
 
 
 def _settle(instance: ndb.Model) -> list[Any]:
-    """Bring the values that functions read to their stored state. Gives the computed properties."""
+    """Convert an instance's values to the form that they will have once stored and loaded.
+
+    Computed properties then see those values. Returns the instance's computed properties, which the
+    caller still has to run.
+    """
     computed = []
     for prop in models.properties_of(instance):
         if isinstance(prop, ndb.ComputedProperty):
@@ -64,7 +69,7 @@ def _compute_with_key_to_come(instance: Any, computed: list[Any]) -> None:
 
 
 class _KeyToCome(ndb.Key):
-    """The key of a new entity, which gets its id only if a function asks for that."""
+    """A lazy key for a new entity. Its id is allocated only if a computed property needs it."""
 
     allocated: ndb.Key | None = None
     incomplete: Callable[[], ndb.Key]
@@ -81,7 +86,7 @@ class _KeyToCome(ndb.Key):
         return super().__getattribute__(name)
 
     def __getattr__(self, name: str) -> Any:
-        """A key's other methods read attributes that this one lacks, so allocate the id now."""
+        """Allocate the id on first use of a key's internal state, which this object lacks."""
         if self.allocated is None and name in models.KEY_ATTRIBUTES:
             self.allocated = contexts.per_request(_Ids).complete(self.incomplete())
         return getattr(self.allocated, name)

@@ -55,7 +55,7 @@ def _clause(key: str, given: Any, paths: Paths) -> Clause:
 
 
 def _shown(given: object, stored: object) -> str:
-    """As a person would write it, and the same in every process."""
+    """A condition's value as readable text, which is the same in every process."""
     if isinstance(given, date | time):
         return given.isoformat()
     return f"Key{given.flat()!r}" if isinstance(given, ndb.Key) else repr(stored)

@@ -57,7 +57,8 @@ class Bands:
 
     def _checked_edges(self) -> tuple[float, ...]:
         given = list(self.edges) if isinstance(self.edges, Iterable) else []
-        object.__setattr__(self, "edges", given)  # A generator must serve a subclass too.
+        # Keep the list: a generator would be empty when a subclass binds this dimension again.
+        object.__setattr__(self, "edges", given)
         edges = tuple(plain_number(edge) for edge in given if is_number(edge))
         rising = all(low < high for low, high in pairwise([-math.inf, *edges, math.inf]))
         if not (edges and rising and len(edges) == len(given)):

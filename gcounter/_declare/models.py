@@ -20,11 +20,11 @@ _RACE_RETRIES = 8
 
 
 class _Declaring(ndb.Model):
-    """What the base classes share: a subclass's declarations are checked and held."""
+    """The base of `Model` and `Event`. It checks and registers each subclass's declarations."""
 
     _counter_check: ClassVar[saves.PutCheck]
     _counter_attributes: ClassVar[Set[str]]
-    """The names that gcounter has taken in the class."""
+    """The names of the attributes that gcounter adds to the class, including aggregates."""
     _stores_its_actions: ClassVar[bool] = False
 
     if TYPE_CHECKING:
@@ -50,7 +50,9 @@ class _Declaring(ndb.Model):
     def _fix_up_properties(cls) -> None:
         """NDB's last step in defining a class."""
         if cls.__module__ == __name__:
-            cls._properties = {}  # Leave their names, such as the kind "Event", to the user.
+            # Do not register gcounter's base classes, so that a user can have a kind such as
+            # "Event".
+            cls._properties = {}
             return
         with models.registering(cls):
             super()._fix_up_properties()  # type: ignore[no-untyped-call]
@@ -70,7 +72,7 @@ class Model(_Declaring):
     _counter_saved: Values | None = None
     """The values as they were loaded or last put."""
     _counter_replaced: Values | None = None
-    """The values before the last put. Until there is one, these are the saved values."""
+    """The values before the last put. Until the first put, they are the values as loaded."""
 
     @property
     def is_new(self) -> bool:
@@ -107,7 +109,7 @@ class Model(_Declaring):
 
     @classmethod
     def _get_or_insert_async(_cls, _name: str, /, **arguments: Any) -> Any:
-        """Unlike NDB's, this reads again inside the transaction that inserts."""
+        """Like NDB's `get_or_insert_async`, but it reads again in the transaction that inserts."""
         insert = super()._get_or_insert_async
         if ndb.in_transaction() or not (_name and isinstance(_name, str)):
             return insert(_name, **arguments)
@@ -149,7 +151,7 @@ class Event(_Declaring):
         return record_multi_async([self])
 
     def _to_counted(self) -> Entity:
-        """Validate it, and take the values that a put would store."""
+        """Validate the event, and return the entity that a put would store."""
         self._pre_put_hook()  # type: ignore[no-untyped-call]
         super()._prepare_for_put()
         values = models.to_values(self)
@@ -189,7 +191,8 @@ def _declare(cls: type[_Declaring]) -> held.Declared:
     bases = _bases_in_its_kind(cls)
     inherited = [each for base in bases for each in held.declared_by(base).own]
     templates = properties.declare(cls, others, bases)
-    for template in templates if issubclass(cls, Event) else ():
+    if templates and issubclass(cls, Event):
+        template = templates[0]
         raise ModelTrackingError(
             f"{cls.__name__} is an Event, so it cannot have the counter_name {template.name!r}, "
             "or a slug function. Use NDB's property, and declare a Count or a Sum by it."

@@ -15,7 +15,7 @@ _EXPRESSION = re.compile(r"[-+*/%(\[]")
 
 
 class Unworkable(ModelTrackingError):
-    """What is wrong with a declaration. Whoever catches it adds which declaration that is."""
+    """A declaration is invalid. The code that catches this adds the declaration's name."""
 
 
 class Paths:
@@ -24,7 +24,7 @@ class Paths:
     def __init__(self, model: type) -> None:
         self._model = model
         self.has_no_code = False
-        """Whether the aggregate that is being bound has to do without the model's functions."""
+        """True while binding an aggregate that cannot be rebuilt, and so may call no user code."""
         self.custom_zones: dict[Zone, tzinfo] = {}
         """The custom `tzinfo` objects that the model's aggregates were given as `tz`."""
 
@@ -79,6 +79,7 @@ class Paths:
                 f"{holder.label if holder else self._model.__name__} has no property "
                 f"{attribute!r}. Write {' or '.join(map(repr, close or known)) or 'one first'}"
             )
-        # As an ordinary property, a computed one counts as unset where it is not stored.
+        # With `has_no_code`, a computed property is treated as an ordinary one: if its value is not
+        # stored, it counts as unset.
         known[attribute].is_computed &= not self.has_no_code
         return known[attribute]

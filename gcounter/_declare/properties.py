@@ -147,7 +147,8 @@ class ComputedProperty(TrackedProperty, ndb.ComputedProperty):
         needed = self._behaviour.computes
         if self._template is None or VALUE in self._template.codes or isinstance(value, needed):
             return
-        if value or self._behaviour is behaviours.STRING:  # Only that would count a False or a 0.
+        # Only a StringProperty would count a False or a 0, so the others may return one.
+        if value or self._behaviour is behaviours.STRING:
             raise InvalidArgument(
                 f"{models.shape_of(self).attribute} behaves as a {self._behaviour.name}, so its "
                 f"values must be of type {needed[0].__name__}, not {value!r}. "
@@ -163,7 +164,8 @@ class ComputedProperty(TrackedProperty, ndb.ComputedProperty):
 def declare(model: Any, others: Iterable[type], bases: Iterable[type]) -> list[Declaration]:
     """Check a new class's tracked properties, also against those of other models.
 
-    Gives their declarations, apart from those that it merely inherits from its `PolyModel` bases.
+    Returns the properties' declarations, except those that the class inherits unchanged from its
+    `PolyModel` bases.
     """
     model._counter_templates = ours = _bind_templates(model)
     for bound in ours:

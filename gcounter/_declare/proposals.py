@@ -86,11 +86,11 @@ class Proposal:
 
     @property
     def counts_events(self) -> bool:
-        """Whether its model is an `Event`, so that it has no build and counts only from now on."""
+        """Whether the model is an `Event`. The aggregate then has no build, and starts from now."""
         return bool(getattr(self.model, "_is_event", False))
 
     def is_version(self, status: Status) -> bool:
-        """Whether a status is of this very aggregate."""
+        """Whether a status describes this aggregate: the same name and the same fingerprint."""
         ours = self._declaration.name, self._declaration.fingerprint
         return (status.name, status.fingerprint) == ours
 
@@ -100,7 +100,7 @@ class Proposal:
         commands.refuse_namesake(catalog, self._declaration)
 
     def count_entities(self) -> tuple[int, bool]:
-        """How many entities its build would read, and whether that is all or only a lower bound.
+        """How many entities a build would read, and True if that is exact or False if a minimum.
 
         Counting stops at 5,000,000, or at 100,000 if more would take half of the time limit.
         """

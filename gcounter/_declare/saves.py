@@ -23,7 +23,7 @@ from . import expandos
 
 
 class PutCheck:
-    """Refuses a new value that cannot be counted. One that is already stored may stay."""
+    """Refuses a put of a value that cannot be counted, unless that value is already stored."""
 
     def __init__(self, declarations: Sequence[Declaration]) -> None:
         self._declarations = declarations

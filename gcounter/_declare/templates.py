@@ -58,16 +58,21 @@ class BoundTemplate:
         """Its declaration, still without the fingerprint, which depends on other templates too."""
 
     def reads_the_same_as(self, other: "BoundTemplate") -> bool:
-        """Whether both are of one property object, and each `<name>` means the same one."""
+        """Whether both templates read the same property objects, also for each `<name>`."""
         return self._identities() == other._identities()
 
     def _identities(self) -> list[int]:
         return [id(each.prop) for each in (self.own, *self.references.values())]
 
     def name(self, values: tuple[object, ...], arguments: dict[str, object]) -> str:
-        """The counter for this property's value, if its name holds one, and the others' values."""
+        """The counter name for some values.
+
+        `values` has the property's own value, if the template has a `%` code. `arguments` has a
+        value for each `<name>`, and for a date, optionally the `period`.
+        """
         period = None if "period" in self.references else arguments.pop("period", None)
-        if len(values) != bool(self.template.codes) or arguments.keys() != self.references.keys():
+        values_wanted = 1 if self.template.codes else 0
+        if len(values) != values_wanted or arguments.keys() != self.references.keys():
             raise InvalidArgument(self._misuse(values, arguments))
         groups: list[Segments] = [
             tuple(self._spell(other, arguments[name])[:1]) or ("",)
@@ -77,7 +82,7 @@ class BoundTemplate:
         return self.template.names(groups)[-1 if period is None else self._level(period)]
 
     def check_apart_from(self, other: "BoundTemplate") -> None:
-        """Refuse a sum and a count that users' values could bring into one counter."""
+        """Raise if one template sums, the other counts, and both can give the same name."""
         if (
             (self.behaviour.amount is None) != (other.behaviour.amount is None)
             and self.template.text != other.template.text
@@ -104,7 +109,11 @@ class BoundTemplate:
 
     @functools.cached_property
     def _spellers(self) -> dict[ModelProperty, tuple[Field, Speller]]:
-        """They call this class's own slug functions, even if it has lost its place in NDB."""
+        """The field and the `Speller` of each property that the template reads.
+
+        The spellers call this class's own slug functions, even if a later class has replaced it in
+        NDB's registry.
+        """
         rules = zones.unpack(zones.pack(self.unsealed))
         placeholders = (self.unsealed.own, *self.unsealed.references)
         spellers = {}
@@ -114,7 +123,10 @@ class BoundTemplate:
         return spellers
 
     def _spell(self, read: ModelProperty, value: object, *, as_date: bool = False) -> list[Any]:
-        """What a save would make of a value that a reader asks about. A plain date is that day."""
+        """The name segments that a save would give to a value that a reader has passed.
+
+        A plain `date` means that day, with no conversion between time zones.
+        """
         accepted = [value] if type(value) is date and read.may_hold_dates else read.accept(value)
         field, speller = self._spellers[read]
         convert = speller.date_segments if as_date else speller.segment
@@ -145,7 +157,9 @@ class BoundTemplate:
         return levels[period]
 
     def _misuse(self, values: tuple[object, ...], arguments: dict[str, object]) -> str:
-        wanted = ["value"] * bool(self.template.codes) + [f"{n}=..." for n in self.references]
+        wanted = [f"{name}=..." for name in self.references]
+        if self.template.codes:
+            wanted.insert(0, "value")
         given = ["value"] * len(values) + [f"{name}=..." for name in arguments]
         return (
             f"{self.label} counts {self.template.text!r}, "

@@ -1,7 +1,9 @@
 """A plain `Model`'s bookkeeping: the actions that its caller has yet to read and apply.
 
-A put tells its commit to withhold those actions, and the commit stores any others. So the two
-always add up to what has changed, even if the instance was stale. A `CountedModel` has none.
+With a plain `Model`, the caller reads a put's actions with `get_counter_actions` and applies them
+itself. So the put tells its commit to *withhold* those actions, and the commit stores only the
+remainder. The withheld and the stored actions always add up to the true change, even if the
+instance was stale. A `CountedModel` withholds nothing.
 """
 
 import copy
@@ -33,7 +35,11 @@ def take(instance: object) -> Actions:
 
 
 def state_for_copy(attributes: dict[str, Any]) -> dict[str, Any]:
-    """A copy may read the actions, but if it is put first, it leaves them to its original."""
+    """The state to pickle or copy, with any unread actions marked as belonging to a copy.
+
+    The copy can still read those actions. But if the copy is put before it reads them, they are
+    left for the original instance to apply.
+    """
     actions = _of(attributes).actions
     return attributes | {_ATTRIBUTE: (actions, True)} if actions else attributes
 
@@ -46,9 +52,10 @@ class Handover:
         self._withheld: Actions = {}
 
     def withhold(self, before: Values | None, after: Values) -> Values:
-        """The values to send: with a note of the actions that the commit must leave out.
+        """Return the values to send, with a note of the actions that the commit must leave out.
 
-        Unread actions of an earlier put are about to be replaced, so this commit stores those.
+        If the caller never read the actions of an earlier put, this put replaces them, so this
+        commit stores them instead.
         """
         if (after.key.namespace or "") != contexts.current_partition().namespace:
             return after  # The caller's loop would apply them in the wrong namespace.
