@@ -1,7 +1,8 @@
-"""What a declaration needs that cannot be data: a function or a custom `tzinfo` of the user's.
+"""Finding the user's code that a declaration needs: a function, or a custom `tzinfo`.
 
-It is looked up in NDB's registry of model classes each time that it is needed, by kind, class and
-stored path. Any class that has the code will do, whether or not it has the declaration.
+A declaration is stored as data, so it can only name such code. Each such name is called a *need*.
+The code is looked up in NDB's registry of model classes on every use, by kind, class and stored
+path. The class must have the code, but it does not have to have the declaration.
 """
 
 import ast
@@ -71,7 +72,8 @@ def _functions(cls: Any) -> dict[str, Any]:
 def version_of(cls: Any, needs: tuple[str, ...]) -> str:
     """A digest of the source of these functions, and of the functions that they call by name.
 
-    Comments and layout make no difference. Nor do data, or methods and functions reached by a dot.
+    The digest ignores comments and layout. It also ignores the data that the functions use, and any
+    method or function that they reach through an attribute, such as `module.helper`.
     """
     functions = [function for need, function in _functions(cls).items() if need in needs]
     for function in functions:  # The list grows until it has every helper.
@@ -100,7 +102,8 @@ def _source(function: Any) -> str:
         return source
     if nodes[1:] and isinstance(definition := nodes[1], ast.FunctionDef):
         has_docstring = ast.get_docstring(definition) is not None
-        nodes = [definition.args, *definition.body[has_docstring:]]
+        body = definition.body[1:] if has_docstring else definition.body
+        nodes = [definition.args, *body]
     else:
         nodes = [node for node in nodes if isinstance(node, ast.Lambda)] or nodes[:1]
     return repr(list(map(ast.unparse, nodes)))
@@ -128,7 +131,7 @@ def computed_property(entity: Entity, field: Field) -> ModelProperty:
 
 
 class Environment(NamedTuple):
-    """Where the rules of one declaration find what its data only names."""
+    """Resolves the slug functions and time zones that one declaration refers to by name."""
 
     kind: str
     model: str
@@ -178,5 +181,5 @@ def _zones_of_properties(cls: type) -> dict[Zone, tzinfo]:
 
 
 def _custom_zones(cls: type) -> dict[Zone, tzinfo]:
-    """Those of a class's properties, and those that its aggregates were given as `tz`."""
+    """The custom time zones of a class's properties, and of its aggregates' `tz` arguments."""
     return _zones_of_properties(cls) | getattr(cls, "_counter_zones", {})

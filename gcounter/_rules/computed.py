@@ -24,7 +24,7 @@ def stale_computed(
 
 
 def with_fresh_computed(declarations: Sequence[Declaration], entity: Entity) -> Entity | None:
-    """A copy of an entity with its stale and missing computed values rewritten. None if none is."""
+    """A copy of an entity with its stale or missing computed values rewritten, else None."""
     changed, instance = _recompute(declarations, entity, [])
     if not changed:
         return None

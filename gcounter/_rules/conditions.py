@@ -12,7 +12,7 @@ from .views import View
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 NOWHERE = Partition("", "", "")
-"""A home for `segments.spell` that no key is in."""
+"""A placeholder partition that no key is in, for when `segments.spell` needs no real `home`."""
 
 
 def sort_key(stored: Any) -> str:
@@ -26,7 +26,7 @@ class Condition(Data, frozen=True):
     field: Field
     operator: Literal["in", "not in", "<", "<=", ">", ">="]
     values: tuple[str, ...]
-    """Their sort keys, in order. An ordering has one."""
+    """The sort keys of the values to compare with, in order. `<`, `<=`, `>` and `>=` have one."""
 
     def compile(self) -> Test:
         return self._ordering() if self.operator in ORDERINGS else self._membership()

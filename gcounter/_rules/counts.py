@@ -1,4 +1,4 @@
-"""The one function that saves, deletes and scans share: the counters that an entity is in."""
+"""Computing which counters an entity is in. Saves, deletes and scans all use `Rules`."""
 
 import functools
 import logging
@@ -19,7 +19,7 @@ from .zones import unpack
 log = logging.getLogger("gcounter.count")
 
 _MEMO_BYTES = 2**20
-"""Roughly, for each group of declarations in a scan."""
+"""The approximate size limit of each `_Memo`. A scan has one for each group of declarations."""
 _MEMO_ENTRY_BYTES = 50
 
 
@@ -28,7 +28,7 @@ class Compiled(NamedTuple):
 
     declaration: Declaration
     rules: Sequence[Rule] | None
-    """None if its zone rules are absent."""
+    """None if the time zone data that the declaration needs is missing."""
 
 
 @functools.lru_cache(maxsize=4096)
@@ -41,7 +41,7 @@ def compiled(declaration: Declaration, packed_zones: bytes) -> Compiled:
 
 
 def applying_to(declarations: Sequence[Declaration], classes: Sequence[str]) -> list[Declaration]:
-    """Those of one kind's declarations that count an entity with these `PolyModel` classes.
+    """Filter one kind's declarations to those that count an entity of these `PolyModel` classes.
 
     If a subclass declares its base's template again on the same property, only its version counts.
     """
@@ -122,7 +122,9 @@ def _weigh(
         try:
             if rules is None:
                 raise MissingCode
-            for rule in rules:  # They read the same values, so only the first can lack code.
+            # A declaration's rules all read the same values, so if code is missing, the first rule
+            # raises, before any share is added.
+            for rule in rules:
                 shares |= rule.shares(view)
         except MissingCode:
             missed.add(declaration.id)
@@ -152,7 +154,10 @@ class Scanner:
 
 
 def _group_by_overlap(declarations: Sequence[Compiled]) -> list[list[Compiled]]:
-    """Declarations that can name one counter go together, since an entity is in it only once."""
+    """Group the declarations that can produce the same counter name.
+
+    They have to be evaluated together, because an entity counts only once in each counter.
+    """
     groups: list[list[Compiled]] = []
     for new in declarations:
         text = new.declaration.family.text
@@ -163,7 +168,7 @@ def _group_by_overlap(declarations: Sequence[Compiled]) -> list[list[Compiled]]:
 
 
 class _Memo:
-    """The weights that some declarations have given, by the stored values that they read."""
+    """A cache of the counter weights that some declarations give, keyed by the values they read."""
 
     def __init__(self, declarations: Sequence[Compiled]) -> None:
         self._declarations = declarations

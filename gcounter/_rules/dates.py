@@ -68,7 +68,10 @@ class DateRange:
     def split(
         self, period: Period, week_starts: WeekStart = "monday", *, reverse: bool = False
     ) -> Iterator["DateRange"]:
-        """Its periods in order, or latest first. Those at its two ends are cut to it."""
+        """Split the range into periods, earliest first, or with `reverse`, latest first.
+
+        The first and last periods are clipped to the range.
+        """
         rest, step = self, timedelta(days=1)
         if period == "hour" or self._has_hours:
             rest, step = self.widened("hour"), timedelta(hours=1)

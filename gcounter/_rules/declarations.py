@@ -1,7 +1,7 @@
 """A declaration: one tracked property or aggregate of one model class, as plain data.
 
-It holds all that decides a count, so any process can count by it, with or without the model. What
-cannot be data is listed in its `needs`.
+A declaration holds everything that decides a count, so any process can count by it, with or without
+the model. Functions and custom time zones cannot be stored as data, so `needs` lists them by name.
 """
 
 import dataclasses
@@ -50,9 +50,9 @@ class Declaration(Data, frozen=True, kw_only=True, tag_field="is"):
     name: str
     """The template's text, or the aggregate's name."""
     fingerprint: str = ""
-    """A hash of all that decides its values. `sealed` fills it in."""
+    """A hash of everything that decides the declaration's counts. `sealed` fills it in."""
     counts: Counted = "stored"
-    """Which entities it counts. Only an aggregate may count others than those that are stored."""
+    """Which entities it counts. Only an aggregate can count deleted entities or events."""
 
     def encode(self) -> bytes:
         """JSON, for `decode`."""
@@ -80,7 +80,7 @@ class Declaration(Data, frozen=True, kw_only=True, tag_field="is"):
 
     @property
     def rows(self) -> str:
-        """An aggregate's counters lie under `name@rows`."""
+        """The version suffix in an aggregate's counter names, which all start with `name@rows`."""
         return self.fingerprint
 
     def at(self, rows: str) -> Self:
@@ -148,9 +148,11 @@ class TemplateDeclaration(Declaration, frozen=True, kw_only=True, tag="template"
     """One for each `<name>`, in the template's order."""
 
     def sealed(self, overlapping: Sequence["TemplateDeclaration"] = ()) -> Self:
-        """With its fingerprint, which covers the class's other templates that share its names.
+        """Return a copy with the fingerprint filled in.
 
-        An entity is in a counter once, so those templates decide this one's values too.
+        The fingerprint also covers the `overlapping` templates: the class's others that can produce
+        the same counter names. An entity counts only once in each counter, so they affect this
+        template's counts too.
         """
         others = sorted(hash_of(other.name, other._facts()) for other in overlapping)
         return msgspec.structs.replace(self, fingerprint=hash_of(self._facts(), others))
@@ -211,7 +213,7 @@ class AggregateDeclaration(Declaration, frozen=True, kw_only=True, tag="aggregat
     is_aggregate = True
 
     owner: tuple[str, str]
-    """The kind and name of the class that declares it. All that inherit it share its counters."""
+    """The kind and name of the class that declares the aggregate. Subclasses share its counters."""
     function: FunctionName
     of: Field | None = None
     places: int | None = None
@@ -220,12 +222,12 @@ class AggregateDeclaration(Declaration, frozen=True, kw_only=True, tag="aggregat
     """The conditions as a person would write them."""
     dimensions: tuple[AnyDimension, ...] = ()
     other_rows: str = ""
-    """What `at` was given."""
+    """The value of `rows` if that is not the fingerprint, as after an upgrade. `at` sets it."""
     has_zero_marks: bool = True
     """False while it shares its rows with a running 2.0.0, which does not know `ZERO_MARK`."""
 
     def sealed(self) -> Self:
-        """With its fingerprint."""
+        """Return a copy with the fingerprint filled in."""
         conditions = sorted(hash_of(_deciding(each)) for each in self.conditions)
         facts = [self.owner, self.function, self.of, self.places, conditions, self.dimensions]
         counts = [self.counts] if self.is_permanent else []
@@ -297,7 +299,12 @@ class AggregateDeclaration(Declaration, frozen=True, kw_only=True, tag="aggregat
         return [zone for dimension in self.dimensions for zone in dimension.zones]
 
     def _overlaps(self, dimension: AnyDimension) -> bool:
-        """A line item's own amount is in only one group of that item's values."""
+        """Whether one amount can be counted in several groups of a dimension.
+
+        That happens if the dimension reads a repeated property, other than the list that holds the
+        amount. For example, a sum of `lines.price` by `lines.sku` puts each price in just one
+        group.
+        """
         own_lists = {each.path for each in self.of.lists} if self.of else set()
         steps = (step for field in dimension.fields for step in field.steps)
         return any(step.repeated and step.path not in own_lists for step in steps)
@@ -332,7 +339,7 @@ def hash_of(*facts: object) -> str:
 
 
 def _deciding(data: Any) -> Any:
-    """Parts of a declaration as JSON data, without what decides no count."""
+    """Parts of a declaration as JSON data, without `label` and `type`, which affect no count."""
     data = msgspec.to_builtins(data)
     if isinstance(data, dict):
         return {key: _deciding(each) for key, each in data.items() if key not in ("label", "type")}

@@ -34,7 +34,7 @@ class Definition:
     fingerprint: str
     """Differs between two declarations whenever their results could."""
     rows: str
-    """Which version's rows hold its counters. It is the fingerprint, except after an upgrade."""
+    """The version suffix in its counter names. It is the fingerprint, except after an upgrade."""
 
     def at(self, rows: str) -> Self:
         """The same aggregate, with its counters under `name@rows`."""

@@ -23,11 +23,11 @@ class Dimension(Data, frozen=True, tag_field="by"):
     """One entry of an aggregate's `by`. A new subclass must be added to `AnyDimension`."""
 
     name_bytes: ClassVar[int] = 0
-    """The most that it adds to a counter's name. 0 if its values can have any length."""
+    """The most bytes that the dimension adds to a counter name. 0 if there is no fixed limit."""
 
     @property
     def fields(self) -> Sequence[Field]:
-        """Those that it reads."""
+        """The fields that the dimension reads."""
         return []
 
     @property
@@ -121,7 +121,7 @@ class ByPeriod(_ByField, frozen=True):
     """The base of the time dimensions, which group a time by its period in some zone."""
 
     roles: ClassVar[Sequence[Role]]
-    """Its levels, each named as the attribute of a `datetime` that it holds."""
+    """The dimension's levels. Each is named after the `datetime` attribute that it groups by."""
 
     zone: Zone = UTC_ZONE
     zone_field: Field | None = None

@@ -27,7 +27,7 @@ class Function:
     """An aggregate function. It keeps one tree of counters for each of its `parts`."""
 
     parts: Sequence[str] = [""]
-    """The names of its trees. An only tree needs none."""
+    """The names of the function's trees of counters. A single tree has the name `""`."""
     marks_zeros = False
     """Whether a group that has entities could have all its counters at 0."""
 

@@ -1,4 +1,8 @@
-"""What this process's own models declare, and the code that they have."""
+"""The registry of what this process's imported models declare, and of the code they have.
+
+A process *holds* a declaration if one of its own models declares it. It may also count by
+declarations that it does not hold, which it reads from the catalog.
+"""
 
 import functools
 from collections.abc import Sequence
@@ -17,7 +21,7 @@ class Declared(NamedTuple):
 
     own: Sequence[Declaration] = ()
     inherited: Sequence[Declaration] = ()
-    """Those of its `PolyModel` bases, which count its entities too."""
+    """The declarations of the class's `PolyModel` bases, which count its entities too."""
     definitions: Sequence[Definition] = ()
     """Its aggregates, with the properties that convert a reader's values."""
     is_plain: bool = False
@@ -124,7 +128,7 @@ def missing_code(declaration: Declaration) -> list[str]:
 
 
 def code_version(declaration: Declaration | None) -> str:
-    """Tells this process's version of the code that a declaration needs. Empty if it has none."""
+    """A digest of this process's version of the code that a declaration needs, or else `""`."""
     if declaration is None or not declaration.needs:
         return ""
     cls = code.find_class(declaration.kind, declaration.model)
@@ -132,9 +136,11 @@ def code_version(declaration: Declaration | None) -> str:
 
 
 def has_other_slug(declaration: Declaration, versions: Sequence[str]) -> bool:
-    """Whether an unheld declaration's slug function has changed here, from each of `versions`.
+    """Whether this process's slug function for a declaration matches none of `versions`.
 
-    That happens when a release gives a property both a new template and a new function.
+    It is False for a declaration that this process holds. It can be True when a release gives a
+    property both a new template and a new slug function, so that the old template would be counted
+    with the new function.
     """
     if declaration.id in held() or not any(map(code.is_slug_need, declaration.needs)):
         return False

@@ -15,7 +15,10 @@ from .zones import Zone
 
 
 def fingerprint_in_2_0(declaration: Declaration) -> str:
-    """What 2.0.0 computed for the same code. A declaration that it could not make matches none."""
+    """The fingerprint that 2.0.0 computed for the same model code.
+
+    For a declaration that 2.0.0 did not support, the result matches no stored fingerprint.
+    """
     if isinstance(declaration, TemplateDeclaration):
         read = [declaration.own, *declaration.references]
         zones, slugs = [each.zone for each in read], [each.slug for each in read]

@@ -1,4 +1,4 @@
-"""A level of an aggregate's groups, and the way between a reader's values and its segments."""
+"""A level of an aggregate's groups, and converting between values and name segments."""
 
 import bisect
 import dataclasses
@@ -37,7 +37,7 @@ def is_number(value: object) -> bool:
 
 
 def plain_number(number: Any) -> float:
-    """An `int` or a `float` itself, also of a `Decimal`, an `IntEnum` or NumPy's float."""
+    """Convert a number, such as a `Decimal` or an `IntEnum`, to a built-in `int` or `float`."""
     if not isinstance(number, int):
         return math.nan if isinstance(number, Decimal) and number.is_nan() else float(number)
     if abs(number) > sys.float_info.max:
@@ -81,9 +81,10 @@ def compares_as_number(field: ModelProperty, value: object) -> bool:
 
 
 class Incomplete(str):
-    """Text from which its group cannot be worked out again, so it carries the group's segment.
+    """A group's value as text that is not enough to identify the group, as when truncated.
 
-    Two that were cut to the same text still differ, so that each has its own entry in a dict.
+    It carries the group's name segment, and compares by that. So two long values that were
+    truncated to the same text still differ, and each has its own entry in a dict.
     """
 
     level: "Level"
@@ -102,7 +103,7 @@ class Incomplete(str):
 
 @dataclass(frozen=True)
 class Level:
-    """What sorts one group into the groups below it. A `Day` is three levels."""
+    """One level of an aggregate's tree of groups. A `Day` has three: year, month and day."""
 
     name: str
     """The property, or for an `Ancestor`, the kind."""

@@ -88,7 +88,10 @@ class ModelProperty:
 
 
 def _to_stored(steps: list[ModelProperty], value: Any) -> Value:
-    """The first step's value as a stored list. A structured value keeps only the later steps."""
+    """Convert `value`, which belongs to the property `steps[0]`, to a stored list.
+
+    Of a structured value, only the inner property that the remaining steps lead to is kept.
+    """
     step, *inner = steps
     stored = Value()
     for item in value if step.shape.repeated and isinstance(value, list | tuple) else [value]:

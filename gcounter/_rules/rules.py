@@ -41,7 +41,7 @@ class Family(Protocol):
 
     @property
     def text(self) -> str:
-        """Tells this family from any other."""
+        """A text that uniquely identifies the family."""
 
     @property
     def prefix(self) -> str:
@@ -78,7 +78,7 @@ class Grouping:
     """Sorts entities into the groups of one dimension or placeholder."""
 
     fields: Sequence[Field]
-    """Those that it reads. With none, it reads the entity's key."""
+    """The fields that the grouping reads. If there are none, it reads the entity's key."""
     groups: Callable[[View], Sequence[Segments]]
     """An entity's groups. With none, the entity is not counted."""
     can_fail: bool = False
@@ -87,7 +87,7 @@ class Grouping:
 
 @dataclass(frozen=True, slots=True)
 class Measure:
-    """Adds up what `amount` makes of a field's values. An entity that has none is not counted."""
+    """Sums a field's values, each converted by `amount`. An entity with no value is not counted."""
 
     field: Field
     amount: Converter[int]
@@ -95,13 +95,13 @@ class Measure:
 
 
 class _Way(NamedTuple):
-    """How an entity, or an item of one of its lists, counts."""
+    """The groups and the amount that an entity's own fields, or one list item, contribute."""
 
     groups: dict[int, Sequence[Segments]]
-    """For each grouping that reads it, by the grouping's number."""
+    """The groups, by the index of each grouping that reads these fields."""
     source: Hashable
     amount: int | None
-    """None if the measure lies elsewhere, or there is none."""
+    """None if the rule has no measure, or if the measured field is not among these fields."""
 
 
 class Rule:
@@ -120,7 +120,7 @@ class Rule:
     ) -> None:
         """`names` gives the counters for one group of each grouping, the deepest last.
 
-        With `marks_zeros`, an amount of 0 or less also counts in that one's `ZERO_MARK`.
+        With `marks_zeros`, an amount of 0 or less also adds 1 to the deepest counter's `ZERO_MARK`.
         """
         self.marks_zeros = marks_zeros
         self.label, self.names, self.max_groups = label, names, max_groups
@@ -163,9 +163,11 @@ class Rule:
                 grouping.groups(view)
 
     def shares(self, entity: View) -> Shares:
-        """An entity that is in too many groups is noted as a problem, but still counts.
+        """What an entity adds to each counter.
 
-        Its several values then count as unset, from the last dimension up, until it fits.
+        An entity that is in more than `max_groups` groups is noted as a problem, but still counts.
+        Each dimension in which it has several values then counts as unset, starting from the last
+        dimension, until the entity is within the limit.
         """
         ways = self._ways(entity)
         for kept in range(len(self.groupings), -1, -1):
@@ -178,12 +180,14 @@ class Rule:
         return {}
 
     def _ways(self, entity: View) -> list[list[_Way]]:
-        """The different ways in which the entity itself counts, and each list's items do.
+        """The contributions of the entity's own fields, followed by those of each list's items.
 
-        Lists are independent of each other, so every combination of their ways counts.
+        Lists are independent of each other, so the entity counts in their cross product.
         """
         ways = [[way] if (way := self._way(entity, None)) else []]
-        for path, structured in self._lists.items() if ways[0] else ():
+        if not ways[0]:  # The entity's own fields rule it out, so its lists need not be read.
+            return ways
+        for path, structured in self._lists.items():
             alike: dict[Hashable, _Way] = {}
             for position in range(len(entity.items(structured)) or 1):  # No item reads as unset.
                 if way := self._way(entity.choose({path: position}), path):
@@ -192,7 +196,10 @@ class Rule:
         return ways
 
     def _way(self, view: View, path: ListPath) -> _Way | None:
-        """What the fields in one list, or in none, decide. None if they rule the view out."""
+        """The contribution of one item of the list at `path`, or for None, of the other fields.
+
+        Returns None if a test fails, or if the measured field has no value.
+        """
         tests, groupings, measure = self._parts[path]
         for test in tests:
             if not test.holds(view):
@@ -206,7 +213,11 @@ class Rule:
         return _Way({i: grouping.groups(view) for i, grouping in groupings}, source, amount)
 
     def _spread(self, ways: list[list[_Way]], kept: int) -> Shares | None:
-        """The shares, with repeated values only in the first `kept` groupings. None if too many."""
+        """Expand the cross product of `ways` into shares. None if that makes too many groups.
+
+        Only the first `kept` groupings may have several values. In the later ones, several values
+        count as unset.
+        """
         if kept < len(self.groupings):
             ways = [_without_repeats(each, kept) for each in ways]
         shares: Shares = {}

@@ -112,7 +112,7 @@ def start_of_cut(segment: str) -> str | None:
 
 
 def _escape(text: str) -> str:
-    """The semicolon is the character after the colon, so this keeps the order."""
+    """Escape colons. The semicolon follows the colon in Unicode, so the sort order is kept."""
     return text.replace(";", ";1").replace(":", ";0")
 
 
@@ -128,7 +128,7 @@ def number(value: float) -> str:
     """The sign, the exponent and the digits: 2026 is `n=5032026`. A float ends in a point."""
     if math.isnan(value):
         return NAN
-    point = "." * isinstance(value, float)
+    point = "." if isinstance(value, float) else ""
     if value in _SPECIAL_NUMBERS:
         return _SPECIAL_NUMBERS[value] + point
     # A large float's shortest spelling is rounded, which would misplace it among the integers.
@@ -146,7 +146,8 @@ def _read_number(segment: str) -> float:
     for value, spelled in _SPECIAL_NUMBERS.items():
         if segment.startswith(spelled):
             return convert(value)
-    sign, size = "-" * (segment[1] == "-"), segment[2:].rstrip("~.")
+    sign = "-" if segment[1] == "-" else ""
+    size = segment[2:].rstrip("~.")
     size = size.translate(_NINES_COMPLEMENT) if sign else size
     return convert(Decimal(f"{sign}0.{size[3:]}e{int(size[:3]) - _EXPONENT_BIAS + 1}"))
 
@@ -166,7 +167,11 @@ def _read_word(word: str) -> str:
 
 
 def _key(key: Key, home: Partition) -> str:
-    """It names its project only if that is not home's, so that a copied database reads the same."""
+    """The segment of a key.
+
+    It includes the key's project and database only if they differ from those of `home`, so that the
+    segment stays valid in a copy of the database.
+    """
     words: list[str] = []
     for step in key.path:
         words += _word(step.kind), ("s" + _word(step.name) if step.name else number(step.id))

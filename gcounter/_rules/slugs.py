@@ -38,7 +38,7 @@ def slugify(text: str) -> str:
 
 
 def escape(text: str) -> str:
-    """The text exactly, without the one character that a segment cannot hold."""
+    """Percent-encode `:`, which a name segment cannot hold, and `%`. The rest is unchanged."""
     return text.replace("%", "%25").replace(":", "%3A")
 
 

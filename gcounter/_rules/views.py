@@ -14,13 +14,13 @@ from .fields import Field
 T = TypeVar("T")
 
 Converter = Callable[[Field, Any, "View"], T]
-"""Makes something of one value, such as a segment of a name. It raises if it cannot."""
+"""Converts one value, for example to a name segment. It raises if the value is unusable."""
 
 Choice = dict[tuple[str, ...], int]
 """The position of one item in each of some lists, by the list's stored path."""
 
 NOT_ABOUT_THE_VALUE = (GoogleAPIError, Contention, MemoryError, code.MissingCode)
-"""Errors that say nothing against a value, as when a user's function fails to read Datastore."""
+"""Errors that are not the value's fault, as when a user's function fails to read Datastore."""
 
 
 class Problem(NamedTuple):
@@ -56,7 +56,7 @@ class View:
         return view
 
     def convert(self, field: Field, converter: Converter[T]) -> list[T]:
-        """What `converter` makes of each value of a field. Rules that ask alike share the work."""
+        """Apply `converter` to each value of a field. The result is cached for other rules."""
         converted = self._converted.get((field, converter))
         if converted is None:
             converted = []
@@ -75,10 +75,11 @@ class View:
             holding = self.holding(structured)
             try:
                 items = [] if holding is None else structured.read_structured(holding)
-            except Exception as error:  # Bytes that are no entity.
+            except Exception as error:  # The stored bytes are not a serialized entity.
                 self._note(structured, None, error)
                 items = []
-            if not structured.lists:  # Inside a list, they differ between views.
+            # Inside a list, the items depend on the view, so they cannot be cached.
+            if not structured.lists:
                 self._items[structured] = items
         return items
 

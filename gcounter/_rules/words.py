@@ -39,7 +39,7 @@ _EPOCH = date(1970, 1, 1)  # NDB stores a time of day on this date.
 
 
 def word_of(level: Level, stored: Any) -> str:
-    """The simplest word that leads back to a group."""
+    """The simplest text that `group_of` parses back to the group of this stored value."""
     home = contexts.current_partition()
     segment = level.segment(stored, home)
     for word in _candidates(level, stored):
@@ -60,7 +60,7 @@ def group_of(level: Level, word: str) -> Any:
 
 
 def read(level: Level, word: str) -> Any:
-    """The stored value that a word spells, whether or not that is a group's."""
+    """Parse a word to a stored value. Unlike `group_of`, it does not map that to its group."""
     kind, body = _type_and_body(level, word)
     if kind is None:
         return None
@@ -134,7 +134,8 @@ def _candidates(level: Level, stored: Any) -> Iterator[str]:
     if stored is None:
         yield UNSET
     elif isinstance(stored, str):
-        yield from [] if isinstance(stored, Incomplete) else [stored]
+        if not isinstance(stored, Incomplete):
+            yield stored
         yield from [quoted(stored), f"~text:{quoted(stored)}"]
     else:
         if isinstance(stored, datetime) and level.type in ("date", "time"):
@@ -165,7 +166,7 @@ def _key_part(part: str | int) -> str:
 
 
 def _is_plain(word: str) -> bool:
-    """Whether a person sees all of it, and a terminal obeys none of it."""
+    """Whether a word is not empty, is printable, and has no white space at either end."""
     return bool(word) and word == word.strip() and word.isprintable()
 
 

@@ -21,7 +21,7 @@ import tzdata  # type: ignore[import-untyped]
 from .fields import Data
 
 VERSION = tuple(int(part) for part in re.findall(r"\d+", tzdata.__version__))
-"""Of the rules that `pack` gives. Newer rules have a greater version."""
+"""The version of the time zone data that `pack` uses. Newer data has a greater version."""
 
 ALL = "*"
 """Stands for every zone, in a declaration that reads a zone's name from each entity."""
@@ -57,7 +57,11 @@ UTC_ZONE = Zone("UTC", 0)
 
 
 def _fixed_offset(zone: tzinfo) -> int | None:
-    """A fixed zone knows its offset without a date. So do some with summer time, hence samples."""
+    """A zone's offset from UTC in seconds, or None if the offset varies.
+
+    A fixed zone answers `utcoffset(None)`. So do some zones with daylight saving time, which is why
+    sample dates are checked too.
+    """
     with contextlib.suppress(AttributeError, TypeError):  # A custom class may not expect None.
         offset = zone.utcoffset(None)
         samples = (datetime(year, month, 1) for year in (1970, 2000, 2030) for month in (1, 7))
@@ -107,7 +111,8 @@ def pack(declaration: _HasZones) -> bytes:
 
 def installed(zone: Zone) -> tzinfo:
     """A zone that is not custom, by the rules of this process's `tzdata`."""
-    return unpack(_pack((zone.name,) * zone.needs_rules)).resolve(zone)
+    names = (zone.name,) if zone.needs_rules else ()
+    return unpack(_pack(names)).resolve(zone)
 
 
 @functools.lru_cache(maxsize=100)
@@ -122,7 +127,7 @@ def _pack(names: tuple[str, ...]) -> bytes:
 
 @functools.lru_cache(maxsize=32)
 def unpack(packed: bytes) -> ZoneRules:
-    """Damaged rules are as good as absent: they have no zone."""
+    """Decode what `pack` returned. Damaged data is treated as missing: the result has no zones."""
     try:
         return ZoneRules(msgspec.msgpack.decode(lzma.decompress(packed), type=dict[str, bytes]))
     except (lzma.LZMAError, msgspec.DecodeError):
