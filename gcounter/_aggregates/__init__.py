@@ -1,6 +1,6 @@
-"""Reading aggregates. All that it needs of one is its `Definition`, which is plain data.
+"""Reading aggregates. A read needs only the aggregate's `Definition`, which is plain data.
 
-`groups` is the public face. Each read in `queries` is a walk down the tree of groups (`walks`) and
-a small reduction. `group_paths` says which group is meant, and `dimensions` turn the conditions of
-a filter into `selections` of keys.
+`groups` is the public API. Each read in `queries` traverses the tree of groups (`walks`) and then
+reduces what it found. `group_paths` identifies a group and its filter. `dimensions` turns a
+filter's conditions into ranges of group keys (`selections`).
 """

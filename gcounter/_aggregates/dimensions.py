@@ -1,4 +1,4 @@
-"""An aggregate's dimensions as a reader meets them: which groups pass a condition.
+"""The read side of an aggregate's dimensions: working out which groups pass a condition.
 
 Within its dimension, a group is known by its *key*, which sorts as the group's value does. The key
 is the segment of the group's counter name. A `Day` has several levels, so there it is the segments
@@ -28,7 +28,7 @@ _DEPTHS: dict[Period, int] = {"hour": 4, "day": 3, "week": 3, "month": 2, "year"
 """How many levels of a calendar lead to the groups that make up each period."""
 _FIRST_NUMBERS = [numbers[0] for numbers in CALENDAR_NUMBERS.values()]
 _MAX_KNOWN_PERIODS = 60
-"""Past this many years or weeks, a scan finds the few that exist for less than naming them all."""
+"""Above this many years or weeks, scanning for those that exist beats looking each one up."""
 _DATE_TEXT = re.compile(r"\s*(\d{4})(?:[-/](\d\d?)(?:[-/](\d\d?)(?:[Tt ](\d\d.*?))?)?)?\s*")
 
 
@@ -40,16 +40,16 @@ class Children(NamedTuple):
     """The groups one level below a key that a selection reaches."""
 
     whole: list[str] | None
-    """Those that it holds entirely. None if only a scan can list them."""
+    """The keys of the groups that are entirely selected. None if only a scan can list them."""
     partial: list[str]
-    """Those that it holds a part of, such as a month in which a range of days starts."""
+    """The keys of the partly selected groups, such as a month in which a range of days starts."""
 
 
 class Dimension:
     """One entry of an aggregate's `by`. This class has one group for each value."""
 
     periods: Sequence[Period] = ()
-    """Those that `series` accepts, shortest first. Only a time dimension has any."""
+    """The periods that `series` accepts, shortest first. Only a time dimension has any."""
 
     def __init__(self, levels: Sequence[Level]) -> None:
         self.levels, self._level = levels, levels[0]
@@ -69,7 +69,7 @@ class Dimension:
     # Keys
 
     def depth(self, key: str) -> int:
-        """How many of the dimension's levels a key has passed."""
+        """How many of the dimension's levels a key specifies: 2 for a year and a month."""
         return len(self.levels) if key else 0
 
     def span(self, key: str) -> Range:
@@ -81,7 +81,7 @@ class Dimension:
         return key
 
     def stored_values(self, key: str, home: Partition) -> list[Any]:
-        """What leads to a group, for each level that its key has passed."""
+        """The stored value of each level that a key specifies."""
         return [self._level.read(key, home)]
 
     def value(self, key: str, home: Partition) -> Any:
@@ -108,7 +108,7 @@ class Dimension:
         return self._level.bound(value)
 
     def select(self, test: str, operands: Sequence[Any], home: Partition) -> Selection:
-        """The groups that pass a condition. It refuses one that passes only a part of a group."""
+        """The groups that pass a condition. Raises if the condition would split a group."""
         if test not in ORDERINGS:
             equal = Selection.of(*(self._equal_to(operand, home) for operand in operands))
             return ~equal if test in ("!=", "not in") else equal
@@ -135,11 +135,11 @@ class Dimension:
         return self.span(self._level.segment(operand, home))
 
     def _start(self, operand: Any, home: Partition) -> str:
-        """Where the keys start whose values are at least the operand."""
+        """The lower bound of the keys whose values are at least the operand."""
         return segments.span(self._whole_segment(operand, home))[0]
 
     def _end(self, operand: Any, home: Partition) -> str:
-        """Where the keys start whose values are greater than the operand."""
+        """The lower bound of the keys whose values are greater than the operand."""
         return segments.span(self._whole_segment(operand, home))[1] + "\0"
 
     def _comparable_with(self, bound: str) -> Range:
@@ -224,7 +224,7 @@ class BandDimension(RangeDimension):
         return self._band_from(math.nextafter(operand, math.inf), operand)
 
     def _band_from(self, least: float, operand: float) -> str:
-        """The key of the band whose least possible value this is."""
+        """The key of the band whose smallest possible value is `least`. Raises if there is none."""
 
         def reached(number: float) -> float:
             is_rounded = self._level.holds_integers and math.isfinite(number)
@@ -293,10 +293,10 @@ class TimeDimension(RangeDimension):
     def _local(self, value: object) -> date:
         by_hour = "hour" in self.periods
         if not isinstance(value, date) or (isinstance(value, datetime) and not by_hour):
-            raise InvalidArgument(
-                f"{self!r} takes dates, such as date(2026, 3, 9), not {quote(value)}."
-                + f" For times, declare Hour({self.name!r})." * isinstance(value, datetime)
-            )
+            message = f"{self!r} takes dates, such as date(2026, 3, 9), not {quote(value)}."
+            if isinstance(value, datetime):
+                message += f" For times, declare Hour({self.name!r})."
+            raise InvalidArgument(message)
         if not isinstance(value, datetime):
             return date(value.year, value.month, value.day)
         if value.utcoffset() is None:
@@ -362,9 +362,11 @@ class TimeDimension(RangeDimension):
             if clock:
                 first = datetime.combine(first, time.fromisoformat(clock.upper()))
         except (AttributeError, ValueError):
+            wanted = "a date, such as 2026-03-09"
+            if "hour" in self.periods:
+                wanted += ", or an hour, such as 2026-03-09T14"
             raise InvalidArgument(
-                f"{self.name} has no group for {quote(text)}: write a date, such as "
-                f"2026-03-09{', or an hour, such as 2026-03-09T14' * ('hour' in self.periods)}."
+                f"{self.name} has no group for {quote(text)}: write {wanted}."
             ) from None
         if day:
             return DateRange(first, first)
@@ -423,7 +425,7 @@ class CalendarDimension(TimeDimension):
         return " ".join(map(segments.number, numbers[: len(self.levels)]))
 
     def children(self, key: str, selection: Selection) -> Children:
-        # A child is held in part if one of the selection's bounds lies inside it.
+        # A child is partly selected if one of the selection's bounds lies inside it.
         depth, start = self.depth(key) + 1, child_key(key, "")
         inside = (b for b in selection.bounds if b.startswith(start) and len(b.split()) > depth)
         partial = sorted({self.shortened(bound, depth) for bound in inside})

@@ -25,7 +25,7 @@ def known_definitions() -> dict[str, Definition]:
 
 
 def _in_catalog() -> dict[str, Definition]:
-    """Of several versions of one name, the newest that is ready."""
+    """The catalog's aggregates by name. Among versions of a name, the newest ready one wins."""
     lease = tasklets.run(leases.for_reading(contexts.current_partition()))
     catalog = lease.view
     entries = sorted(

@@ -53,7 +53,7 @@ class GroupPath:
 
     definition: Definition
     dimensions: Sequence[Dimension]
-    """All of the aggregate's."""
+    """All of the aggregate's dimensions, including those that the path has already fixed."""
     steps: tuple[tuple[Dimension, Level, Any], ...] = ()
     conditions: tuple[Condition, ...] = ()
 
@@ -65,16 +65,21 @@ class GroupPath:
 
     @functools.cached_property
     def dimensions_below(self) -> Sequence[Dimension]:
-        """Below a year or a month, the first of them is the time dimension that it is part of."""
+        """The dimensions that the path has not yet fixed completely.
+
+        If the path ends at a year or a month with levels below it, that time dimension comes first.
+        """
         if not self.steps:
             return self.dimensions
         dimension, level, stored = self.steps[-1]
-        is_passed = stored is None or level is dimension.levels[-1]  # No date, so no month or day.
-        return self.dimensions[self.dimensions.index(dimension) + is_passed :]
+        first = self.dimensions.index(dimension)
+        if stored is None or level is dimension.levels[-1]:  # An unset date has no month or day.
+            first += 1
+        return self.dimensions[first:]
 
     @functools.cached_property
     def levels(self) -> Sequence[Level]:
-        """Those that lie below."""
+        """The levels below this group."""
         below = self.dimensions_below
         passed = sum(dimension in below for dimension, _, _ in self.steps)
         return [level for dimension in below for level in dimension.levels][passed:]
@@ -99,7 +104,7 @@ class GroupPath:
         return [(level, level.load(stored)) for _, level, stored in self.steps]
 
     def suffix(self, home: Partition) -> str:
-        """What follows the top of a tree in the name of this group's counter."""
+        """This group's counter name, without the name of the tree's top counter at its start."""
         return "".join(":" + level.segment(stored, home) for _, level, stored in self.steps)
 
     def key_in(self, dimension: Dimension, home: Partition) -> str:
@@ -108,7 +113,7 @@ class GroupPath:
         return " ".join(level.segment(stored, home) for _, level, stored in steps)
 
     def selections(self, home: Partition) -> dict[Dimension, Selection]:
-        """What the filter leaves of each dimension that it has a condition on."""
+        """The keys that pass the filter, for each dimension that the filter has a condition on."""
         found: dict[Dimension, Selection] = {}
         for each in self.conditions:
             found[each.dimension] = found.get(each.dimension, EVERYTHING) & each.select(home)
@@ -150,7 +155,7 @@ class GroupPath:
         raise InvalidArgument(f"{quote(name)} is no dimension below {self}. {advice}.")
 
     def declaration(self, by: Iterable[Dimension | str]) -> str:
-        """The source of an aggregate like this one with other dimensions, to advise one."""
+        """Source code for this aggregate with other dimensions, to suggest in an error message."""
         definition = self.definition
         of = f", of={definition.of!r}" if definition.of else ""
         return f"{definition.function.capitalize()}(...{of}, by={list(by)})"
@@ -162,7 +167,7 @@ class GroupPath:
         return dataclasses.replace(self, steps=self.steps[:-1])
 
     def below(self, value: object) -> "GroupPath":
-        """The path of a reader's value. A date or an hour is short for each level of it."""
+        """The path of the child group for a value. A date or datetime descends several levels."""
         dimension = self.next_dimension
         is_first_level = self.next_level is dimension.levels[0]
         if isinstance(dimension, TimeDimension) and is_first_level and isinstance(value, date):
@@ -183,7 +188,10 @@ class GroupPath:
         return GroupPath(self.definition, self.dimensions, (*self.steps, step), self.conditions)
 
     def at_key(self, dimension: Dimension, key: str, home: Partition) -> "GroupPath":
-        """The path of one group of a dimension below. One further down is reached by a filter."""
+        """The path of the group with this key in a dimension below.
+
+        If that is not the next dimension, the path stays where it is and gains a filter instead.
+        """
         if dimension is not self.next_dimension:
             tests = dimension.conditions_for(key, home)
             added = (Condition(dimension, test, [operand]) for test, operand in tests)
@@ -219,16 +227,17 @@ class GroupPath:
         return self._with(Condition(dimension, test, list(map(dimension.parse, operands))))
 
     def _with(self, condition: Condition) -> "GroupPath":
-        """Add a condition, unless the groups cannot say which entities pass it."""
+        """Add a condition. Raises if the groups of a repeated property cannot answer it exactly."""
         dimension, selection = condition.dimension, condition.select(NOWHERE)
         problem = None
         if dimension.repeated and condition.test in ("!=", "not in"):
             problem = "an entity in one of its other groups may have that value too"
-        for other in self.conditions if dimension.repeated else ():
-            if other.dimension is dimension and {other.test, condition.test} <= {"=", "in"}:
-                both = selection, other.select(NOWHERE)
-                if both[0] & both[1] not in both:
-                    problem = "its groups do not say which entities have two of its values"
+        if dimension.repeated:
+            for other in self.conditions:
+                if other.dimension is dimension and {other.test, condition.test} <= {"=", "in"}:
+                    both = selection, other.select(NOWHERE)
+                    if both[0] & both[1] not in both:  # Neither selection contains the other.
+                        problem = "its groups do not say which entities have two of its values"
         if problem:
             others = [each for each in self.dimensions if each is not dimension]
             raise InvalidArgument(

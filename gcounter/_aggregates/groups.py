@@ -40,7 +40,7 @@ class GroupItem(Generic[Result]):
     result: Result
     group: "Group[Result]" = field(compare=False)
     count: int | None = field(default=None, compare=False)
-    """How many values an `Average` is of, or the result of a `Count`. A `Sum` has None."""
+    """The number of values in an `Average`, or the result of a `Count`. None for a `Sum`."""
     text: str = field(default="", compare=False, repr=False)
     """The value as text, for a URL or a command."""
 
@@ -53,7 +53,7 @@ class GroupPage(Generic[Result]):
     cursor: str | None
     """Continues at the same snapshot, for up to an hour. None on the last page."""
     bookmark: str | None
-    """A cursor for the same position that never expires, and reads the results of its own time."""
+    """A cursor for the same position that never expires. It reads the results current when used."""
     total: int
     """How many groups there are on all pages."""
 
@@ -106,7 +106,7 @@ class Group(Generic[Result]):
 
     @property
     def steps(self) -> list[tuple[Level, Any]]:
-        """Each of its `values`, after the level that the value belongs to."""
+        """A `(level, value)` pair for each of the group's `values`."""
         return self._path.loaded_steps
 
     @property
@@ -126,7 +126,7 @@ class Group(Generic[Result]):
 
     @property
     def next_level(self) -> Level | None:
-        """What sorts it into the groups below. None if there are none."""
+        """The level that divides this group into subgroups. None if it has no levels below."""
         return next(iter(self.levels), None)
 
     @property
@@ -139,16 +139,16 @@ class Group(Generic[Result]):
 
     @property
     def path(self) -> list[str]:
-        """Its `values` as text. `at` is the way back."""
+        """The group's `values` as text. `at` takes these texts and returns the group."""
         return [words.word_of(level, stored) for _, level, stored in self._path.steps]
 
     @property
     def conditions(self) -> list[str]:
-        """Its filter as text, such as `["at >= 2026-03-02"]`. `filter_text` is the way back."""
+        """The filter as text, such as `["at >= 2026-03-02"]`, in the form `filter_text` takes."""
         return [condition.text for condition in self._path.conditions]
 
     def at(self, *path: str) -> "Group[Result]":
-        """The group below that these texts lead to. `2026-03-09` is short for three of them."""
+        """The group below at a path of texts. `2026-03-09` stands for a year, month and day."""
         return Group(functools.reduce(GroupPath.at_text, path, self._path))
 
     def filter_text(self, *conditions: str) -> "Group[Result]":
@@ -156,7 +156,7 @@ class Group(Generic[Result]):
         return Group(functools.reduce(GroupPath.filtered_by_text, conditions, self._path))
 
     def parse(self, text: str, dimension: Dimension | None = None) -> Any:
-        """The value that a text spells in one of its `dimensions`, by default at the next level."""
+        """Parse text as a value of one of the group's `dimensions`, by default the next level."""
         check_str(text, "The text of a value")
         if dimension is None:
             level, dimension = self._path.next_level, self._path.next_dimension
@@ -241,7 +241,7 @@ class Group(Generic[Result]):
     def locate(
         self, cursor: str | None, *, by: str | None = None, order: Order = "result", limit: int = 50
     ) -> Location:
-        """Where the page is that `groups` gives for these arguments, and the page before it."""
+        """The offset of the page that `groups` returns, and the previous page's bookmark."""
         return cast(Location, self.locate_async(cursor, by=by, order=order, limit=limit).result())
 
     def locate_async(
@@ -260,9 +260,11 @@ class Group(Generic[Result]):
         limit: int = 50,
         scan_limit: int = 100_000,
     ) -> Matches[GroupItem[Result]]:
-        """The largest of its `groups` whose `steps` pass a test. With `deep`, the first below it.
+        """The subgroups with the largest results among those whose `steps` pass `test`.
 
-        `order` sorts the matches that it has taken.
+        With `deep`, it searches every level below, and takes the first matches in order of value.
+        `order` sorts the matches after they have been chosen, so it does not change which are
+        returned.
         """
         found = self.search_async(
             test, by=by, deep=deep, order=order, limit=limit, scan_limit=scan_limit
@@ -370,7 +372,8 @@ class Group(Generic[Result]):
     def percentile(self, p: Percent | Iterable[Percent], by: str | None = None) -> Any:
         """The number at the nearest rank: 0 gives the least, 50 the median, 100 the greatest.
 
-        It is of the next dimension, or of `by`. A list for `p` gives a list, from one scan.
+        The percentile is taken over the next dimension, or over `by`. A list for `p` gives a list,
+        from one scan.
         """
         return self.percentile_async(p, by).result()
 

@@ -38,11 +38,11 @@ from .walks import ExtremeWalk, GroupBy, Selections, Table, Walk, WholeBranchWal
 
 MAX_POINTS = 10_000
 _RATIO_SCALE = 10**30
-"""Scaled by this and cut to integers, two different averages still differ."""
+"""Averages are multiplied by this and floored, to sort as integers and still stay distinct."""
 
 
 class Source(NamedTuple):
-    """Where one question finds an aggregate's counters."""
+    """An aggregate's definition, and the snapshot at which one read sees its counters."""
 
     definition: Definition
     snapshot: Snapshot
@@ -80,7 +80,7 @@ def _ask(
     exact: bool = True,
     time: int | None = None,
 ) -> Task[T]:
-    """The way in for every read. The catalog says where the rows lie, and if they are ready."""
+    """Run a read through `readiness`, which finds the counters and checks that they are ready."""
     return readiness.read_aggregate(
         definition, lambda at, located: question(Source(located, at)), exact=exact, time=time
     )
@@ -99,8 +99,9 @@ def results(parent: GroupPath, paths: Sequence[GroupPath], *, exact: bool) -> Ta
 
     def question(source: Source) -> Task[list[Any]]:
         walk = Walk(source.snapshot, source.definition.trees, parent, {})
-        for path in paths if parent.conditions else ():
-            walk.refuse_double_counting(path)
+        if parent.conditions:
+            for path in paths:
+                walk.refuse_double_counting(path)
         tables = yield from walk.run(starts, exact=exact)
         return [source.result(tables, row) for row in starts]
 
@@ -315,7 +316,8 @@ StepsTest = Callable[[list[tuple[Level, Any]]], object]
 def search(
     path: GroupPath, test: StepsTest, by: str | None, *, by_value: bool, limit: int, scan_limit: int
 ) -> Task[Matches[Item]]:
-    groups = GroupList(path, by, by_value=False)  # Only this order comes from a projection.
+    # Only the order by result can be read with a cheap projection query.
+    groups = GroupList(path, by, by_value=False)
     dimension = path.next_dimension if by is None else path.find(by)
     above = path.loaded_steps
 
@@ -358,8 +360,9 @@ def search_deep(
             source.snapshot, top, passes, deep=True, limit=limit, scan_limit=scan_limit
         )
         starts = {str(number): path_of(child.name) for number, child in enumerate(found.items)}
-        for start in starts.values() if path.conditions else ():
-            walk.refuse_double_counting(start)
+        if path.conditions:
+            for start in starts.values():
+                walk.refuse_double_counting(start)
         tables = yield from walk.run(starts)
         scores = dict(_scores(tables))
         rows = [row for row in starts if not path.conditions or tables[-1].get(row)]
@@ -388,7 +391,7 @@ def count_distinct(path: GroupPath, name: str) -> Task[int]:
             return (yield from branches.family(parent)).size - len(has_unset)
         walk = Walk(source.snapshot, source.definition.trees[-1:], path, group_by)
         [table] = yield from walk.run()
-        return len(table) - (segments.UNSET in table)
+        return len(table) - 1 if segments.UNSET in table else len(table)
 
     return _ask(path.definition, question)
 

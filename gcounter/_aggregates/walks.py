@@ -1,9 +1,9 @@
 """The walk down an aggregate's tree that answers every question about several of its groups.
 
-A walk goes level by level, and reads each level in parallel. Below each node it takes the children
-that it can name, and scans for the others. It stops at the first node that passes the filter as a
-whole and has reached all the dimensions to group by. So a range of dates is covered by whole years,
-months and days.
+A walk is a breadth-first traversal, which reads each level in parallel. It looks up a node's
+children directly if the filter determines their names, and otherwise scans an index for them. It
+does not descend below a node that passes the filter as a whole and already fixes all the dimensions
+to group by. So a range of dates is covered by whole years, months and days.
 """
 
 import math
@@ -29,7 +29,7 @@ _READS_AT_ONCE = 50
 _NODES_PER_LOOKUP = 300
 
 GroupBy = Mapping[Dimension, int]
-"""The dimensions to keep apart, each with the number of its levels that matter."""
+"""The dimensions to group by, each with the number of its levels to group by."""
 
 Selections = Mapping[Dimension, Selection]
 
@@ -48,9 +48,9 @@ class Node(NamedTuple):
     position: int
     """The place in `by` of the dimension that its children belong to."""
     key: str
-    """How far it has come in that dimension."""
+    """The node's key in that dimension so far, such as a year. Empty if it has none yet."""
     row: tuple[str, ...]
-    """Its keys in the dimensions to group by that it has passed."""
+    """The node's keys in the group-by dimensions above it. They name its row of the answer."""
 
 
 class Walk:
@@ -81,7 +81,10 @@ class Walk:
         self._to_look_up: list[Node] = []
         self._to_scan: list[Node] = []
         self._avoids_scans = bool(snapshot.transaction)
-        """A transaction conflicts with all that it reads, so at first it names what it can."""
+        """True while a walk in a transaction plans its first reads, and prefers lookups to scans.
+
+        A transaction conflicts with writes to anything that it reads, and a scan reads more.
+        """
         self._branches = Branches(snapshot)
         self._groups = self._queries = 0
         self._tables: list[Table] = [{} for _ in trees]
@@ -111,7 +114,7 @@ class Walk:
     # Deciding what to read
 
     def reaches(self, path: GroupPath) -> bool:
-        """Whether the filter leaves anything of a group."""
+        """Whether any part of a group passes the filter."""
         return self._node_of(path, ()) is not None
 
     def _node_of(self, path: GroupPath, row: tuple[str, ...]) -> Node | None:
@@ -144,7 +147,7 @@ class Walk:
         return is_deep_enough and self._selections[dimension].contains(dimension.span(node.key))
 
     def _has_final_children(self, node: Node) -> bool:
-        """Whether those of its children that pass as a whole are final."""
+        """Whether `_is_final` holds for the node's children that pass the filter as a whole."""
         dimension = self._dimensions[node.position]
         is_deep_enough = dimension.depth(node.key) + 1 >= self._group_by.get(dimension, 0)
         return node.position == self._last_needed and is_deep_enough
@@ -206,7 +209,8 @@ class Walk:
     def _scan(self, node: Node) -> Task[None]:
         """Find the children that pass as a whole, and add them up or visit them.
 
-        A range of names has no index with counts, so its names are found first.
+        No index has both the order by name and the counts. So for a range of names, the names are
+        scanned first and their counts are read afterwards.
         """
         selection = EVERYTHING if node.key else self._selections[self._dimensions[node.position]]
         low, high = selection.bounds[0], selection.bounds[-1]
@@ -370,7 +374,7 @@ class ExtremeWalk(Walk):
 
 
 class WholeBranchWalk(Walk):
-    """For a row for each group of the last level: one query reads all that is below the start."""
+    """A walk that returns every leaf group. One query for each tree reads the whole branch."""
 
     def _is_scan_cheaper(self, node: Node, known: Sequence[str]) -> bool:
         return True
@@ -387,7 +391,7 @@ class WholeBranchWalk(Walk):
                 while below and not self._is_final(node):
                     node = self._child(node, below.pop(0))
                 if self._is_final(node) and not below:
-                    self._spend(groups=tree == self._trees[-1])
+                    self._spend(groups=1 if tree == self._trees[-1] else 0)
                     self._add(table, node, count)
 
         return scans.descendants(self._branches, top, on_counts)
