@@ -1,1 +1,1 @@
-"""Exact reads: the totals, with the pending shards laid over them. Each read is a task."""
+"""Exact reads: the stored totals plus the deltas of pending shards. Each is a `Task` generator."""

@@ -76,7 +76,7 @@ def read_nodes(
 
 
 class Branches:
-    """Some nodes and everything below them. It answers only for names in those branches.
+    """The exact counts in some subtrees. It is valid only for names inside those subtrees.
 
     It holds the branches' pending deltas from the start, and looks up totals as they are needed.
     With no shards, it gives the figures of the last fold.
@@ -115,11 +115,12 @@ class Branches:
             return counts
         for name in list(counts):
             if not (counts[name] or totals[name].children or self.changed_children(name)):
-                del counts[name]  # Its total has settled it, with no need for another lookup.
+                # Its total shows that it is not listed, so no further lookup is needed.
+                del counts[name]
         return (yield from self.listed(counts))
 
     def listed(self, counts: Actions) -> Task[Actions]:
-        """Of some exact counts, those of listed nodes. A node at 0 is listed if it has children."""
+        """Keep only the listed nodes: those with a count that is not 0, or with listed children."""
         zeros = yield from self.nodes([name for name, count in counts.items() if not count])
         empty = {node.name for node in zeros if not node.has_children}
         return {name: count for name, count in counts.items() if name not in empty}

@@ -54,7 +54,7 @@ class Children:
         return bool(self._ready)
 
     def _read_page(self) -> Task[Page]:
-        # Without an index every page would read all the matches, so then there is only one.
+        # Without an index, each page would read all the matches, so read them all as one page.
         size = min(self._left, pages.MAX_LIMIT) if self._listing.is_indexed else self._left
         page = yield from pages.read_at(self._snapshot, self._listing, size, self._last)
         self._ready += page.items

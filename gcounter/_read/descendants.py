@@ -12,7 +12,7 @@ _FEWEST_ROWS = 200
 
 
 def read(snapshot: Snapshot, parent: str, limit: int) -> Task[Actions]:
-    """The exact values of the first few, in order of name. Those at 0 are left out."""
+    """The exact values of the first `limit` nonzero counters below `parent`, in name order."""
     pending: Actions = {}
     _, shards = yield from read_nodes(snapshot, [parent])
     for shard in shards:

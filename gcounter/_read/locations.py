@@ -1,4 +1,4 @@
-"""Where a cursor stands among its siblings, for a list that shows positions and pages backwards."""
+"""Finding a cursor's offset and previous page, for lists that number rows and page backwards."""
 
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -31,7 +31,7 @@ class Page:
     cursor: str | None
     """Continues at the same snapshot, for up to an hour. None on the last page."""
     bookmark: str | None
-    """A cursor for the same position that never expires, and reads the values of its own time."""
+    """A cursor for the same position that never expires. It reads the values current when used."""
     total: int
     """How many children there are, on all pages and whatever the prefix."""
     sum: int
@@ -59,13 +59,14 @@ class Listing(NamedTuple):
 
     @property
     def is_indexed(self) -> bool:
-        """No index has the matches of a prefix in order of count, so all must be read."""
+        """Whether an index has this order. None has the matches of a prefix in order of count."""
         return self.order == "name" or not self.prefix
 
     @property
     def order_tag(self) -> str:
         """How a cursor records the order."""
-        return "-" * self.reverse + self.order + self.variant
+        direction = "-" if self.reverse else ""
+        return direction + self.order + self.variant
 
     def sort_key(self, child: Child) -> tuple[int, str]:
         """Sorts children as their index does."""
@@ -76,7 +77,7 @@ class Listing(NamedTuple):
         return totals.position(self.order, child.name, child.count)
 
     def first(self, children: Iterable[Child], number: int, after: Child | None) -> list[Child]:
-        """The first few of these children that follow another, in order."""
+        """The first `number` of these children that come after `after`, in the listing's order."""
         key = self.sort_key
         if after is not None:
             follows = key(after).__gt__ if self.reverse else key(after).__lt__
@@ -162,7 +163,7 @@ class Cursor(NamedTuple):
     """Where a page ended."""
 
     time: int | None
-    """Of the page's snapshot. A bookmark has none."""
+    """The time of the page's snapshot, in microseconds. None for a bookmark."""
     order_tag: str
     last: Child
 

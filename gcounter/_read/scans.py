@@ -1,4 +1,4 @@
-"""Scans of a node's children by projection, which bills one read a batch and none for its rows.
+"""Scanning a node's children with projection queries, which are billed per batch, not per row.
 
 The index `by_count` holds each child's name and count. `by_name` holds only its name.
 """
@@ -59,7 +59,7 @@ def children(branches: Branches, parent: str, on_counts: OnCounts) -> Task[None]
 def named_children(
     branches: Branches, parent: str, names: Collection[str], on_counts: OnCounts
 ) -> Task[None]:
-    """Report the exact counts of those of some children that are listed.
+    """Pass `on_counts` the exact count of each child in `names` that is listed.
 
     It scans while that promises to be cheaper than a lookup of each, and looks up the rest.
     """
@@ -91,7 +91,8 @@ def child_names(
 ) -> Task[None]:
     """Report the children whose last segment is in `[low, high)`.
 
-    Those are up to `limit` from the index, and all with pending deltas, even if no longer listed.
+    It reports up to `limit` names from the index. It also reports every child in the range that has
+    pending deltas, even if that child is no longer listed.
     """
     start = totals.position("name", f"{parent}:{low}")
     end = totals.position("name", f"{parent}:{high or ''}") + (PAST_ALL if high is None else b"")
@@ -128,7 +129,11 @@ def _add_pending(
     changed: Collection[str],
     on_counts: OnCounts,
 ) -> Task[None]:
-    """Report a scan's counts. The `changed` nodes, which it may lack, are corrected and go last."""
+    """Pass a scan's counts to `on_counts`.
+
+    The `changed` nodes have pending deltas, and may be missing from the scan. They are reported
+    last, with their deltas added.
+    """
     exact = {name: branches.deltas.get(name, 0) for name in changed}
     while scan.has_more:
         stored = dict(map(parse, (yield from scan.next_batch())))
