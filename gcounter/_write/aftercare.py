@@ -25,14 +25,14 @@ from .._storage.totals import FoldLease
 log = logging.getLogger("gcounter.fold")
 
 _RECEIPTS_PER_SHARD = 10
-"""This many receipts bring a poll as near as one shard does, so that their sweep keeps up."""
+"""This many receipts count as one shard towards the next poll, so that their sweep keeps up."""
 
 shard_hooks: Hooks[Callable[[Partition], Future[None] | None]] = Hooks()
 """A hook may return the future of a push to a queue, which the save then waits for briefly."""
 
 
 class _Pending:
-    """What an event loop's landed commits have left to do."""
+    """The pushes to wait for and the polls to request after an event loop's commits land."""
 
     def __init__(self) -> None:
         self.pushes: list[Future[None]] = []

@@ -64,14 +64,17 @@ class Batch:
     ) -> None:
         self.partition, self.mutations = partition, list(mutations)
         self.events: list[tuple[Entity, bytes | None]] = []
-        """Each with its receipt, if it has an id. Of those with one id, only the first is here."""
+        """Each event, with its receipt's row if it has an id. Repeats of an id are left out."""
         self.receipts: dict[bytes, Key] = {}
         self.keys: dict[bytes, Key] = {}
         """The rows whose stored state decides the actions: tracked entities, and receipts."""
         self.tracked: dict[int, bytes | None] = {}
         """The position of each tracked entity's last mutation, and its row if it has an id yet."""
         self.superseded: dict[int, bytes] = {}
-        """The positions of its earlier mutations. Those are not sent, since a row has one guard."""
+        """The row of each mutation that a later one to the same entity overrides, by position.
+
+        These mutations are not sent, because a row can have only one guard.
+        """
         self.presumed_new: set[bytes] = set()
         """The rows that a transaction takes to be absent without having read them."""
         self._keyed: dict[bytes, Change] = {}
@@ -102,7 +105,10 @@ class Batch:
 
     @property
     def positions(self) -> range:
-        """Where it can be split. Only a transaction's batch has both mutations and events."""
+        """The indexes of the batch's mutations and events, by which a large batch is split.
+
+        Only a transaction's batch has both mutations and events, and that is never split.
+        """
         return range(len(self.mutations) + len(self.events))
 
     @property
@@ -146,7 +152,7 @@ class Batch:
 
     @property
     def can_be_resent(self) -> bool:
-        """Whether it counts correctly if it is sent again after it has landed."""
+        """Whether the batch is idempotent: resending it after it lands counts nothing twice."""
         if any(self.unconditional.values()) or self._puts_and_deletes_a_kept_row:
             return False
         return all(row for _, row in self.events)
@@ -210,7 +216,7 @@ class Batch:
         return [change for row, change in self._keyed.items() if not stored[row].version]
 
     def _inspect(self, mutation: Mutation) -> None:
-        """Check a mutation of a model that declares counters, and take out its note."""
+        """Check a tracked entity's mutation, and remove its note of withheld actions, if any."""
         key = key_of(mutation)
         if wire.kind_of(key) not in process.tracked_kinds:
             return

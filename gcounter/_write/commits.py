@@ -19,7 +19,10 @@ from .memory import ABSENT, Memory, Stored
 
 _RETRIED = (api.Aborted, *RESENT_BY_NDB)
 _LOCK_AFTER = 16
-"""Take locks once conflicts times keys reaches this: a big batch rarely wins against a hot key."""
+"""A save switches to a locking transaction once (conflicts * keys) reaches this.
+
+With optimistic locking alone, a big batch rarely wins against other writers of a hot key.
+"""
 
 
 class Save:
@@ -31,7 +34,7 @@ class Save:
         self.batch, self._retries, self._timeout = batch, retries, timeout
         self.counting = Counting(batch.partitions, timeout)
         self._known: dict[bytes, Stored] = {}
-        """What the rows that decide the actions are taken to hold."""
+        """The assumed stored state of the rows that the actions depend on. Guards verify it."""
         self._revision = 0
 
     def prepare(self, remembered: Memory, transaction: bytes = b"") -> Task[bool]:
@@ -117,7 +120,7 @@ class Save:
     def _send(
         self, batch: Batch, attempt: Attempt, transaction: bytes, *, may_split: bool
     ) -> Task[CommitResponse | None]:
-        """None if the rules have changed since the attempt was made, so that it was not sent."""
+        """Send one attempt. Returns None, with nothing sent, if the counting rules have changed."""
         try:
             if may_split and len(batch.positions) > 1:
                 weights.check(attempt.weight(), batch.positions)
@@ -155,7 +158,11 @@ class Save:
         return Attempt(batch, self._known, counting, transaction)
 
     def _is_too_heavy_with_unheld(self, batch: Batch, attempt: Attempt) -> bool:
-        """A declaration that this process does not hold must never make its commit too heavy."""
+        """Whether the commit is too large and counts declarations that are not held here.
+
+        Such a declaration, which comes from the catalog and not from the process's own models, must
+        never make a commit too large.
+        """
         may_be_heavy = len(attempt.shards) > 1 or (attempt.shards and len(batch.mutations) > 1)
         if not (may_be_heavy and self.counting.has_others_declarations()):
             return False

@@ -36,7 +36,7 @@ class Counting:
         self._misses: dict[Partition, Actions] = {}
         self._counts_only_held = False
         self.revision = 0
-        """It changes with the rules. Whatever was counted by earlier ones must be counted again."""
+        """Incremented when the counting rules change, which invalidates earlier counts."""
 
     @property
     def needs_transaction(self) -> bool:
@@ -59,7 +59,8 @@ class Counting:
             self._start_over()
 
     def _fetch(self, partition: Partition, transaction: bytes) -> Task[Lease | None]:
-        rpc_timeout(None)  # Past the time limit, a put fails as it does when it has its lease.
+        # Past the time limit, raise the same error as a put that already has its lease.
+        rpc_timeout(None)
         with blocks.time_limit(self._timeout) if self._timeout else contextlib.nullcontext():
             lease = yield from leases.for_writing(partition)
             if lease is None and transaction:

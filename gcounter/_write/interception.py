@@ -165,7 +165,8 @@ def _pass_on_if_uncounted(call: Call[CommitRequest]) -> ndb.Future | None:
     is_uncounted = len(found) == len(batch.partitions) and not any(kinds & e.kinds for e in found)
     if not (is_uncounted and (commit := leases.Commit.begin(found))):
         return None
-    longest = process.timings.commit_timeout  # A later build relies on it for this commit too.
+    # A later build assumes that every commit, even an uncounted one, ends within this timeout.
+    longest = process.timings.commit_timeout
     once = call._replace(retries=0, timeout=min(call.timeout or longest, longest))
     future = rpc.pass_on(once)
     future.add_done_callback(lambda sent: commit.end(sent.exception()))

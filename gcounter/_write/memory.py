@@ -20,7 +20,10 @@ _ENTRY_BYTES = 350
 """An estimate for an entry's key and its place in the cache."""
 
 _SAMPLE_KEYS = 20
-"""This many rows fit in memory at any size. A larger batch reads them first, to size its parts."""
+"""This many rows fit in memory however large they are.
+
+A larger batch first reads a sample of this size, to decide how many rows to look up at once.
+"""
 _LOOKUP_BYTES = 8 * 2**20
 
 
