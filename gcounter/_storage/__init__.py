@@ -1,1 +1,1 @@
-"""The stored form of counters. It is a promise: docs/storage.md describes it."""
+"""The stored format of counters, which later releases must stay able to read: docs/storage.md."""

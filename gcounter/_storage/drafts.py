@@ -63,8 +63,9 @@ class Draft:
         if self._opening is None:
             self.open(partition, KeyPool().take().name, reusable=False)
             return self.mutation(partition)
-        positions = enumerate(self.deltas if self._manual else ())
-        manual = [position for position, name in positions if name in self._manual]
+        manual: list[int] = []
+        if self._manual:
+            manual = [position for position, name in enumerate(self.deltas) if name in self._manual]
         layout.set_data(self._row, ShardBody(self.deltas, manual, *self._opening))
         if self.version:  # If a fold has taken the row, its deltas must not be stored again.
             return rpc.guard(Mutation(upsert=self._row), self.version)

@@ -21,7 +21,7 @@ def key(partition: Partition, idempotency_key: str, names: Iterable[str]) -> Key
 
 
 def key_of_event(event: Key) -> Key:
-    """It goes by the event's kind and id alone. The id 1 is not the id "1", as in any key."""
+    """The key of an event's receipt, made from its kind and id alone. The ids 1 and "1" differ."""
     own = event.path[-1]
     name = layout.digest(json.dumps(["event", own.kind, own.name or own.id]))
     return Partition.of(event).key(KIND, name)

@@ -88,7 +88,8 @@ def save(
 ) -> Task[None]:
     """Commit records and other writes, at most once. Raises `Overtaken` if a record is stale.
 
-    It also does if a `transaction` fails, since what was read in that has to be read again.
+    It also raises `Overtaken` if the commit of a `transaction` fails, because whatever the
+    transaction read has to be read again.
     """
     stamp = secrets.token_hex(12)
 

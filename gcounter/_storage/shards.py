@@ -77,7 +77,7 @@ class Shard(NamedTuple):
     deltas: Actions
     """A name whose changes have cancelled out is kept, at 0."""
     manual: set[str] | None
-    """The names that `Counter.apply` has changed. None if 1.0.0, which did not say, wrote it."""
+    """The names that `Counter.apply` has changed. None in a shard of 1.0.0, which had no marks."""
     opening: Opening
     weight: int
 

@@ -79,7 +79,7 @@ class Total:
     version: int = 0
     """0 if it has no row."""
     manual: bool | None = False
-    """Whether `Counter.apply` has changed its count. None if 1.0.0, which did not say, wrote it."""
+    """Whether `Counter.apply` has changed the count. None if unknown: 1.0.0 did not record it."""
     lease: FoldLease | None = None
     """Only the root has one."""
 
