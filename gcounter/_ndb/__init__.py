@@ -1,1 +1,1 @@
-"""The ground floor: NDB's private names and our patches to it, protobufs, RPCs and retries."""
+"""The lowest layer: NDB's private names and our patches to it, protobufs, RPCs and retries."""

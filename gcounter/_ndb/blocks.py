@@ -39,7 +39,9 @@ def entering(block: Block) -> Iterator[None]:
     entered.set((*entered.get(), block))
     try:
         yield
-    finally:  # Not a reset: the garbage collector may close an abandoned tasklet at any time.
+    finally:
+        # Do not use `ContextVar.reset`: the garbage collector may close an abandoned tasklet at any
+        # time, while other blocks are current.
         entered.set(tuple(other for other in entered.get() if other is not block))
 
 

@@ -76,7 +76,7 @@ def property_stored_as(cls: Any, name: str) -> Any:
 
 @contextmanager
 def registering(cls: type) -> Iterator[None]:
-    """If defining a class fails, leave its kind to the class that had it."""
+    """If defining a class fails, restore the earlier class of that name in NDB's registry."""
     name = class_name(cls)
     earlier = {name: by_name[name]} if name in by_name else {}
     try:

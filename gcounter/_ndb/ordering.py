@@ -28,7 +28,7 @@ _ANY_WRITE = "any write"
 
 
 class Footprint(NamedTuple):
-    """What a call touches. It waits for each earlier call that has a topic in its `awaits`.
+    """What a call touches (`topics`), and the topics of earlier calls it waits for (`awaits`).
 
     A topic is a key, the writes or the queries of a kind, or `_ANY_WRITE`.
     """
@@ -135,7 +135,7 @@ def _wait_for(calls: list[ndb.Future]) -> Task[None]:
 
 
 def after_commits() -> Task[None]:
-    """Wait for all unfinished commits. A read of counters must, since any may change a counter."""
+    """Wait for all unfinished commits. Counter reads do this, as any commit may change a count."""
     return _wait_for(contexts.per_event_loop(_Queue).ahead_of(_AFTER_ALL_WRITES))
 
 

@@ -15,7 +15,7 @@ from .tasklets import T, Task
 DEFAULT_RETRIES = 3
 MAX_CONFLICTS = 30
 _DEFAULT_TIMEOUTS = 2
-"""Unless the caller asks for more retries, a store that hangs costs two deadlines: a minute."""
+"""By default, an operation gives up after this many RPC timeouts, which is about a minute."""
 _INTERNAL_RETRIES = 1
 """Google advises against retrying an `INTERNAL` error more than once."""
 
@@ -86,8 +86,10 @@ class Failures:
         if not self._retries:
             raise error
         self.errors += 1
-        self._timeouts_left -= isinstance(error, api.DeadlineExceeded)
-        self._internal_errors += isinstance(error, api.InternalServerError)
+        if isinstance(error, api.DeadlineExceeded):
+            self._timeouts_left -= 1
+        if isinstance(error, api.InternalServerError):
+            self._internal_errors += 1
         longest = process.timings.failure_pause * 4**self.errors
         pause = process.random.uniform(0, min(longest, process.timings.longest_failure_pause))
         is_hopeless = not self._timeouts_left or self._internal_errors > _INTERNAL_RETRIES

@@ -50,7 +50,7 @@ def _of_entries(entity: Entity, entry: int) -> int:
 
 
 def check(weight: int, items: Sized) -> None:
-    """Make `in_halves` split a commit that is too heavy. Datastore judges a single item."""
+    """Raise `TooHeavy`, so that `in_halves` splits the commit. A single item is always sent."""
     if weight > process.timings.commit_bytes and len(items) > 1:
         raise TooHeavy
 
