@@ -19,7 +19,8 @@ log = logging.getLogger("gcounter.tasks")
 def run_fold(task: Task, queue: Queue) -> dict[str, int]:
     """Fold the context's namespace, and schedule another fold for the shards that remain."""
     started, timings, idle = process.monotonic(), process.timings, _idle_before(task)
-    holder = f"{process.name}-task"  # Apart from the shorter lease of this process's writers.
+    # A different holder from this process's writers, who take shorter leases.
+    holder = f"{process.name}-task"
     with gcounter.time_limit(timings.fold_task_timeout):
         # The last task must outlast another instance's lease: that instance may have stopped
         # folding before the newest shard was opened.
@@ -51,7 +52,7 @@ def _idle_before(task: Task) -> int:
 
 
 def fold_if_overdue(partition: gcounter.Partition, backlog: gcounter.Backlog, queue: Queue) -> None:
-    """Schedule a fold for shards that none is coming for, such as those of a process that died."""
+    """Schedule a fold if a shard has missed its own, as when its writer's process has died."""
     if backlog.oldest is None:
         return
     age = (datetime.now(UTC) - backlog.oldest).total_seconds()

@@ -48,7 +48,11 @@ class Jobs:
     def start_purge(
         self, partition: gcounter.Partition, status: gcounter.Status, *, irreversible: bool
     ) -> None:
-        """A poll pushes its worker, and another for as long as it has to wait for the writers."""
+        """Start a purge, and push a poll.
+
+        The poll pushes the purge's worker. Later polls push another, for as long as the purge has
+        to wait for writers.
+        """
         commands.start_purge(status._id, irreversible=irreversible)
         self._push(Task(JOB_TASK, partition))
 
@@ -82,7 +86,10 @@ class Jobs:
             self.request_poll(partition, max(schedule.again_in, process.timings.task_merge_window))
 
     def _work(self, partition: gcounter.Partition, job_id: str) -> None:
-        """It never raises. Polls replace failed workers, so retries would make them pile up."""
+        """Work on a job for a while. Errors from the job are logged, not raised.
+
+        Polls replace failed workers, so if the queue also retried them, workers would pile up.
+        """
         try:
             outcome = Runner(partition, job_id).run(process.timings.job_task)
         except Exception as error:
@@ -105,8 +112,8 @@ class Jobs:
         names = list(islice(gcounter.namespaces(first), step + 1))
         for name in filter(self._may_check, names[:step]):
             self._push(Task(CHECK_TASK, home._replace(namespace=name)))
-        for following in names[step:]:
-            self._push(Task(CHECK_TASK, home, {"first": following}))
+        if len(names) > step:
+            self._push(Task(CHECK_TASK, home, {"first": names[step]}))
 
     def _push(self, task: Task) -> None:
         if not self._queue.push(task):

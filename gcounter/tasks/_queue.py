@@ -75,7 +75,7 @@ class _Key(NamedTuple):
 class _Failure(NamedTuple):
     problem: str
     pause: float
-    """Before the next attempt."""
+    """The seconds to wait before the next attempt."""
 
 
 class _Failures(dict[_Key, _Failure]):
@@ -83,7 +83,7 @@ class _Failures(dict[_Key, _Failure]):
 
 
 class Queue:
-    """Has tasks run: through `service` if there is one and it works, and otherwise on threads."""
+    """Runs tasks through `service` if there is one and it works, and otherwise on threads."""
 
     def __init__(self, run: Callable[[Task], object], service: TaskService | None = None) -> None:
         self._run, self.service = run, service
@@ -140,7 +140,7 @@ class Queue:
         self._submit(key, lambda: self._attempt(key, task), delay, lane)
 
     def repeat(self, name: str, work: Callable[[], object], delay: float, every: float) -> None:
-        """Run `work` in this process after `delay` and then regularly, unless that is arranged."""
+        """Run `work` in this process after `delay` and then regularly, unless already scheduled."""
         key = _Key(name, self, None)
 
         def run_and_repeat() -> None:

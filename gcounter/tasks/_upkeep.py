@@ -1,4 +1,4 @@
-"""`Upkeep`: what a process keeps in order to have its counters folded, built and checked."""
+"""`Upkeep`: the object that schedules a process's folds, builds and checks in the background."""
 
 import contextlib
 import functools
@@ -110,7 +110,10 @@ class Upkeep:
         irreversible: bool = False,
         partition: gcounter.Partition | None = None,
     ) -> None:
-        """As `status.purge()`, but return once it is dropped. Its job runs in the background."""
+        """Like `status.purge()`, but the counters are deleted by a job in the background.
+
+        It returns as soon as the declaration has been dropped.
+        """
         with self._open_context(partition or self.home):
             self._jobs.start_purge(partition or self.home, status, irreversible=irreversible)
 
