@@ -43,18 +43,23 @@ def restore(snapshot: Snapshot, catalog: Catalog) -> Task[bool]:
 
 
 def writes(partition: Partition, before: Catalog, after: Catalog) -> Iterator[Mutation]:
-    """All the rows are written again whenever an entry changes, which restores any lost one."""
+    """The mutations that keep the backup rows in step with the catalog's final entries.
+
+    Whenever any entry changes, all the rows are written again, which restores a lost one.
+    """
     final = after.final()
     for name in before.final().keys() - final.keys():
         yield Mutation(delete=partition.key(KIND, name))
-    for name, entry in final.items() if after.changed() else ():
-        yield Mutation(upsert=Record(partition.key(KIND, name), entry).entity())
+    if after.changed():
+        for name, entry in final.items():
+            yield Mutation(upsert=Record(partition.key(KIND, name), entry).entity())
 
 
 def admit_empty_kinds(snapshot: Snapshot, catalog: Catalog, before: Catalog) -> Task[None]:
     """Let a model that has no entities yet join a final aggregate that it inherits.
 
-    With entities it stays in conflict, because no build can tell its share from the others'.
+    A model that has entities stays in conflict, because no build can separate its share of the
+    counts from the other models' shares.
     """
     for name, entry in catalog.entries.items():
         is_joining = entry.is_permanent and entry.state is State.CONFLICT

@@ -7,8 +7,9 @@ counters in it is *taken over* once this release counts its kind, in one of two 
   those rows and stays ready.
 - Otherwise it is a *leftover*: an undeclared entry, whose rows stay for a rollback.
 
-Until then, readers see it as 2.0.0 lists it. A change in 2.0.0's row shows that 2.0.0 is running,
-and starts the checks that correct what it counts differently. After 30 quiet days, the row goes.
+Until a family is taken over, readers see it as 2.0.0's catalog lists it. A change to 2.0.0's
+catalog row shows that 2.0.0 is still running, and starts the checks that correct whatever 2.0.0
+counts differently. That row is deleted once it has not changed for 30 days.
 """
 
 import contextlib
@@ -62,12 +63,12 @@ class _Declaration(Struct):
 class _Entry(Struct):
     declaration: _Declaration
     seen: float
-    """When a process last held it."""
+    """When a process whose models have the declaration last recorded that."""
     is_built: bool = False
     checked_at: float = 0
     undeclared_at: float = 0
     missed_at: float = 0
-    """When a process last had its kind, but did not count it."""
+    """When a process last had a model of this kind without counting the declaration."""
 
     @property
     def id(self) -> str:
@@ -119,9 +120,9 @@ class Legacy(NamedTuple):
     entries: list[_Entry]
     claims: dict[str, _Claim]
     has_other_numbers: dict[str, bool]
-    """For each aggregate that has been searched for them, by the text of its family."""
+    """The result of `_may_have_other_numbers` for each aggregate searched, by its family's text."""
     expired: list[Key]
-    """The rows to delete now that 2.0.0 has been quiet for long. Its catalog comes last."""
+    """The rows to delete once 2.0.0 has been idle for `legacy_kept`, its catalog row last."""
 
     def is_built(self, old: _Entry) -> bool:
         """Whether an entry's rows can give the right answer."""
@@ -195,7 +196,10 @@ def listed(catalog: Catalog, legacy: Legacy | None) -> dict[str, Entry]:
 
 
 def definitions(catalog: Catalog, legacy: Legacy | None) -> dict[str, Definition]:
-    """Their aggregates by name. Of several versions, the one that is built and was held last."""
+    """The aggregates that only 2.0.0's catalog has, by name.
+
+    Among several versions of a name, a built one wins, and then the one that was held last.
+    """
     declared = (old for old in _not_taken(catalog, legacy) if not old.undeclared_at)
     found = (old.definition for old in sorted(declared, key=lambda old: (old.is_built, old.seen)))
     return {definition.name: definition for definition in found if definition}
@@ -229,12 +233,19 @@ def adopt(catalog: Catalog, legacy: Legacy, new: Mapping[str, Declaration]) -> d
 
 
 def _is_kept_up(old: _Entry) -> bool:
-    """2.0.0 calls a plain `Model`'s counters built without ever scanning its entities."""
+    """Whether 2.0.0 has kept an entry's counters up to date.
+
+    Never for a plain `Model`: 2.0.0 marks its counters as built without scanning its entities.
+    """
     return not (old.undeclared_at or old.missed_at > old.seen or old.declaration.is_plain)
 
 
 def _is_same(new: Declaration, entry: _Entry) -> bool:
-    """2.0.0's fingerprint ignores a property's type, which decides how its groups are named."""
+    """Whether a declaration is the same as an entry of 2.0.0.
+
+    The types of the levels are compared too. They decide how groups are named, but 2.0.0's
+    fingerprint ignores them.
+    """
 
     def types(definition: Definition | None) -> list[str]:
         return [level.type for level in definition.levels] if definition else []
@@ -261,16 +272,17 @@ def take_over(catalog: Catalog, legacy: Legacy) -> None:
 
 
 def _take(catalog: Catalog, legacy: Legacy, families: Collection[str]) -> None:
-    """Those that no entry counts become leftovers, so that their rows can be purged."""
+    """Mark families as taken over. One that no entry counts becomes a leftover, to be purged."""
     counted = catalog.counted().values()
     for old in _not_taken(catalog, legacy):
         if old.family not in families:
             continue
         if not any(entry.family == old.family for entry in counted):
             catalog.entries[old.id] = old.as_entry(State.UNDECLARED)
-        for entry in counted if old.declaration.is_plain and not old.undeclared_at else ():
-            if entry.family == old.family:  # A plain Model's actions may be on their way.
-                entry.plain_at = max(entry.plain_at, min(old.seen, entry.held_at))
+        if old.declaration.is_plain and not old.undeclared_at:
+            for entry in counted:
+                if entry.family == old.family:  # A plain Model's actions may be on their way.
+                    entry.plain_at = max(entry.plain_at, min(old.seen, entry.held_at))
     catalog.legacy_taken = tuple(sorted({*catalog.legacy_taken, *families}))
 
 
@@ -300,7 +312,8 @@ def follow(catalog: Catalog, legacy: Legacy | None, now: float) -> list[Mutation
             _take(catalog, legacy, {old.family for old in legacy.entries})
             deletes = legacy.expired
 
-    # A running instance changes its row within 8 minutes. Marks return before the last check.
+    # A running instance of 2.0.0 changes its row within 8 minutes. Looking ahead by `note` turns
+    # the zero marks back on before the last check.
     is_recent = is_running(catalog, now + process.timings.note)
     for entry in catalog.counted().values():
         has_changed = _set_zero_marks(entry, wanted=not is_recent)
@@ -318,10 +331,10 @@ def _rebuild_cleared(catalog: Catalog, legacy: Legacy) -> None:
 
 
 def _set_zero_marks(entry: Entry, *, wanted: bool) -> bool:
-    """Say whether writers keep the `ZERO_MARK`s of an adopted `Sum`. True if that is a change.
+    """Set whether writers keep the `ZERO_MARK`s of an adopted `Sum`. True if that is a change.
 
-    2.0.0 cannot recount a `Sum` that has one, so there are none while it runs. A check adds or
-    removes them, once every writer knows of the change.
+    2.0.0 cannot recount a `Sum` that has a zero mark, so the marks are off while 2.0.0 runs. Once
+    every writer knows of the change, a check adds or removes the stored marks.
     """
     declaration = entry.declaration
     if entry.rows == entry.fingerprint or not isinstance(declaration, AggregateDeclaration):
@@ -353,8 +366,14 @@ def next_job_at(catalog: Catalog, entry: Entry) -> float:
 
 
 def is_correcting(snapshot: Snapshot, legacy: Legacy | None) -> Task[bool]:
-    """Whether a job of 2.0.0 may correct counters. One that has stalled is ended, for next time."""
-    for job_id, claim in legacy.claims.items() if legacy else ():
+    """Whether a job of 2.0.0 may still correct counters.
+
+    A stalled job has its rows deleted, which ends it. This call still returns True, and the next
+    one no longer sees that job.
+    """
+    if legacy is None:
+        return False
+    for job_id, claim in legacy.claims.items():
         if claim.fix and (rows := (yield from _rows_of_job(snapshot, job_id))):
             if _has_stalled(snapshot, rows):  # Its commits are guarded by these rows.
                 yield from records.delete([row.entity.key for row in rows])
