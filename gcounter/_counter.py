@@ -28,8 +28,9 @@ Period = Literal["minute", "hour", "day"]
 class Counter:
     """The counters of the context's namespace.
 
-    A read writes only to build a new declaration. Inside a transaction, changes and exact reads
-    join it. Each call but `purge` has an `_async` twin that returns an NDB future.
+    A read writes nothing, unless it has to build a new declaration. Inside a transaction, changes
+    and exact reads are part of that transaction. Each method except `purge` has an `_async` twin
+    that returns an NDB future.
     """
 
     ORDERS: Final = pages.ORDERS
@@ -135,7 +136,7 @@ class Counter:
     def locate(
         parent: str, cursor: str | None, *, order: Order = "count", limit: int = 50
     ) -> Location:
-        """Where the page is that `children` gives for these arguments, and the page before it."""
+        """The offset of the page that `children` returns, and the previous page's bookmark."""
         return cast(
             Location, Counter.locate_async(parent, cursor, order=order, limit=limit).result()
         )
@@ -169,7 +170,11 @@ class Counter:
         limit: int = 50,
         scan_limit: int = 100_000,
     ) -> Matches[Child]:
-        """The largest children whose names pass a test. With `deep`, the first at any depth."""
+        """The children with the largest counts among those whose names pass `test`.
+
+        With `deep`, it searches every depth below `parent`, and returns the first matches in order
+        of name.
+        """
         found = Counter.search_async(parent, test, deep=deep, limit=limit, scan_limit=scan_limit)
         return cast(Matches[Child], found.result())
 

@@ -46,7 +46,10 @@ class Process:
         self._start()
 
     def _start(self) -> None:
-        """Take a name, and start with no state. A forked child keeps only what `__init__` sets."""
+        """Pick a new random name for the process, and drop its state.
+
+        This also runs in a forked child, which keeps only the attributes that `__init__` sets.
+        """
         self.name = secrets.token_hex(8)
         """Identifies this process to the others that use the same database."""
         self.drop_state()

@@ -1,8 +1,10 @@
-"""The way in for every exact read. It gives the right number, or raises `NotReady`.
+"""The entry point of every exact read. It returns the right number, or raises `NotReady`.
 
-A read fetches the miss counters of the declarations that feed it, in the same query as its own
-counters. If they are 0, its answer is right at that snapshot, however old the process's copy of the
-catalog is. If not, a small kind is built on the spot or counted in memory.
+A read's *feeders* are the declarations that count into the counters it asks for. Each has a hidden
+*miss counter*, which a writer changes when it cannot count an entity by that declaration. The read
+fetches its feeders' miss counters in the same query as its own counters. If they are all 0, the
+answer is right at that snapshot, however old the process's copy of the catalog is. If a feeder is
+not ready and its kind is small, the read has it built at once, or counts it in memory.
 """
 
 import contextlib
@@ -41,7 +43,11 @@ class Wanted(NamedTuple):
 
     depends_on: Callable[[Entry], bool]
     is_covered_by: Callable[[Collection[Entry]], bool]
-    """Whether these feed all it reads. If not, a new entry might, so the catalog must be fresh."""
+    """Whether these catalog entries account for every counter that the read asks for.
+
+    If they do not, a newly registered entry might feed the read, so the process's copy of the
+    catalog must be fresh.
+    """
 
 
 def names(wanted: Collection[str]) -> Wanted:
@@ -55,7 +61,11 @@ def names(wanted: Collection[str]) -> Wanted:
 
 
 def branch(top: str) -> Wanted:
-    """The root's page is exempt, because it is how anyone finds the counters that are ready."""
+    """The declarations that a read of the counters at or below `top` depends on.
+
+    A read of the root depends on none, because listing the root is how a user finds the counters
+    that are ready.
+    """
     return Wanted(
         lambda entry: (
             top != ROOT and not entry.is_aggregate and family_of(entry.family).reaches(top)
@@ -67,7 +77,7 @@ def branch(top: str) -> Wanted:
 def read(
     wanted: Wanted, question: Callable[[Snapshot], Task[T]], time: int | None = None
 ) -> Task[T]:
-    """Ask a question of some counters at one snapshot, by default of now."""
+    """Run the read `question` at one snapshot: that of `time`, or by default the present."""
     return _read(wanted, lambda snapshot, _: question(snapshot), time)
 
 
@@ -78,7 +88,11 @@ def read_aggregate(
     exact: bool = True,
     time: int | None = None,
 ) -> Task[T]:
-    """Ask a question of an aggregate. It is given the definition that says where the rows lie."""
+    """Run the read `question` on an aggregate.
+
+    `question` is passed the definition with `rows` set from the catalog, which says where the
+    aggregate's counters are stored.
+    """
     name, version = definition.name, definition.fingerprint
     wanted = Wanted(lambda e: e.name == name and version in (e.fingerprint, e.rows), bool)
 
@@ -127,7 +141,11 @@ def _read(wanted: Wanted, question: Question[T], time: int | None) -> Task[T]:
 
 
 def _feeders(lease: Lease, wanted: Wanted) -> list[Entry]:
-    """The entries that have to be ready. The reader's own version is one, even in a conflict."""
+    """The catalog entries that must be ready before the read can be answered.
+
+    They include the version that this process's models declare, even if its entry is in the state
+    `CONFLICT`.
+    """
     catalog = lease.view
     if refused := next(filter(wanted.depends_on, lease.refused), None):
         raise NotReady(registration.does_not_fit(refused.name), refused.name)
@@ -161,10 +179,14 @@ def _ask(snapshot: Snapshot, lease: Lease, ready: list[Entry], question: Questio
 
 
 def _may_be_ready(entry: Entry, lease: Lease, snapshot: Snapshot) -> bool:
-    """A snapshot from before an entry's last change shows no misses, but is incomplete."""
+    """Whether an entry is ready in the catalog, and has been since before the snapshot.
+
+    A snapshot from before the entry's last change shows no misses, yet its counters are incomplete.
+    """
     if entry.state is not State.READY or lease.view.predecessor(entry):
         return False
-    if snapshot.transaction:  # This is the earliest that it can have begun, by Datastore's clock.
+    # Compare the earliest time at which the transaction can have begun, by Datastore's clock.
+    if snapshot.transaction:
         began = contexts.began_at(snapshot.transaction)
         return lease.stored.now + began - lease.received >= entry.changed_at
     return snapshot.time is None or snapshot.time >= entry.changed_at * 1e6
@@ -196,7 +218,7 @@ def _wait_for_build(lease: Lease, feeders: list[Entry]) -> Task[Lease]:
 def _ask_in_memory(
     lease: Lease, feeders: list[Entry], question: Question[T], time: int | None
 ) -> Task[T]:
-    """Answer with the corrections that a build would store laid over the counters."""
+    """Answer without waiting for a build: compute its corrections in memory, and add them."""
     snapshot, partition = Snapshot.for_exact_read(time), lease.stored.partition
     for entry in feeders:
         if reason := planning.describe_predecessor(lease.view, entry):
@@ -215,10 +237,10 @@ def _ask_in_memory(
     if reason := planning.why_cannot_count(scope.feeders.values()):
         raise (yield from _not_ready(lease, unready[0], reason))
     if any(e.is_final or e.is_of_events or e.problem == lifecycle.MANUAL for e in unready):
-        counted = None  # The stored entities do not add up to it.
+        counted = None  # These counters cannot be recomputed from the stored entities.
     elif snapshot.transaction or time:
         counted = yield from _count(snapshot, scope)
-    else:  # The reads that arrive while one scan runs share the next.
+    else:  # Reads that arrive while a scan is running all share the next scan.
         yield from ordering.after_commits()
         scan = scheduler.submit_in(
             partition,
@@ -242,7 +264,10 @@ def _ask_in_memory(
 
 
 def _own_scope(lease: Lease, unready: list[Entry]) -> planning.Scope:
-    """The scope of their build, if this process's version of each template took over."""
+    """The scope of a build of the `unready` entries.
+
+    Where versions of a template conflict, it assumes that this process's version has taken over.
+    """
     catalog, held = lease.view.copy(), models.held()
     for name, entry in catalog.entries.items():
         if name in held and entry.state is State.CONFLICT:
@@ -259,7 +284,10 @@ class _Counted(NamedTuple):
 
 
 def _count(snapshot: Snapshot, scope: planning.Scope) -> Task[_Counted | None]:
-    """None if a kind is not small, or if manual changes make some of the counters uncertain."""
+    """Scan the entities, and compute the corrections that a build would store.
+
+    Returns None if a kind is not small, or if manual changes make some of the counters uncertain.
+    """
     if not (yield from planning.is_small(snapshot, scope.kinds)):
         return None
     findings, seconds = Findings(), process.timings.small_job

@@ -49,11 +49,11 @@ class Timings:
     fold_lease: int = 6
     """After a fold task has folded, other processes leave the namespace to it for this long."""
     writer_fold_lease: int = 1
-    """The same for a writer's own fold. It is short because the writer may never save again."""
+    """Like `fold_lease`, for a fold by a writer. Short, as the writer may never save again."""
 
     # Upkeep and its tasks
     fold_delay: float = 2.25
-    """From a new shard to its fold task. It is a little more than `shard_reuse`."""
+    """The delay between opening a shard and its fold task. A little more than `shard_reuse`."""
     fold_task_timeout: float = MINUTE
     """The time limit of a fold task, and of a poll of the backlog."""
     shard_overdue: float = 5.0
@@ -65,9 +65,9 @@ class Timings:
     task_retry_pause: float = 1.0
     """The pause before a task that failed on a thread is tried again. Each failure doubles it."""
     longest_task_retry_pause: float = 15.0
-    """The cap on that pause, and the pause before a job that met a passing error goes on."""
+    """The cap on `task_retry_pause`, and the pause before a job resumes after a transient error."""
     task_merge_window: float = 2.0
-    """A task in Cloud Tasks stands in for an equal one that would be due within this of it."""
+    """A task is not pushed if an equal one in Cloud Tasks is due at most this much later."""
     push_timeout: float = 2.0
     """The deadline of a call to Cloud Tasks or to the metadata server."""
     push_wait: float = 0.2
@@ -81,15 +81,18 @@ class Timings:
     lease: float = 20.0
     """How old a process's copy of the catalog may be when it sends a commit."""
     note: float = 5 * MINUTE
-    """How often a process notes in the catalog that it writes, or holds a declaration."""
+    """How often a process records a heartbeat (a *note*) in the catalog.
+
+    The heartbeat says that the process writes, or that its models have a declaration.
+    """
     writer_active: float = 6 * MINUTE
-    """How long after its note a writer's commits may land: `note` and `spread`, and a margin."""
+    """How long after a writer's heartbeat its commits may land: `note` + `spread` + a margin."""
     lack_note: float = HOUR
     """How often a process notes in the catalog that it lacks a declaration."""
     deploy: float = 15 * MINUTE
     """How long a deploy is given for the instances of the earlier release to stop."""
     unheld_kept: float = 8 * DAY
-    """For how long a namespace is used without a declaration before that is dropped."""
+    """A declaration is dropped once its namespace has been used for this long without it."""
     legacy_kept: float = 30 * DAY
     """How long the catalog of 2.0.0 is kept after it last changed."""
 
@@ -101,9 +104,9 @@ class Timings:
     job_horizon: float = HOUR
     """Upkeep sets no timer for a job that is further off than this."""
     job_lease: float = 15.0
-    """How long after a worker's last commit its part of a job is left to it."""
+    """How long a part of a job stays reserved for its worker after that worker's last commit."""
     stall: float = MINUTE
-    """A job that has made no step for this long may be stopped by one that waits for it."""
+    """A job that makes no progress for this long may be stopped by a job that waits for it."""
     job_poll: float = 0.05
     """The first pause of a caller that waits for a job. It doubles up to `brief_wait`."""
     scan_step: float = 4.0
@@ -151,9 +154,12 @@ class Timings:
     scratch_row_bytes: int = 800_000
     """The most partial sums in one scratch row."""
     corrections_per_commit: int = 4000
-    """In the units of `shard_size`, taking no names to share a prefix."""
+    """The most corrections in one commit.
+
+    It is in the units of `shard_size` (names and prefixes), assuming that no names share a prefix.
+    """
 
     @property
     def spread(self) -> float:
-        """How long a change to the catalog takes to govern every commit."""
+        """The propagation delay: how long until every commit obeys a change to the catalog."""
         return self.lease + self.commit_timeout
