@@ -8,10 +8,13 @@ import subprocess
 import uuid
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 import webtest
+from google.cloud import ndb
 
+import gcounter
 from gcounter._process import process
 from tests.support import PROJECT, connect, emulator, require
 
@@ -87,6 +90,16 @@ def timings():
     original = process.timings
     yield change
     process.timings = original
+
+
+@pytest.fixture
+def no_other_models():
+    """Hides the tracked models of other test modules, which the whole suite imports at once."""
+    with mock.patch.dict(ndb.Model._kind_map) as models:
+        for model in gcounter.tracked_models():
+            if model.__module__.startswith("tests."):
+                del models[model._class_name()]
+        yield
 
 
 @pytest.fixture

@@ -64,7 +64,7 @@ def calendar_date(parameter: str) -> date | None:
     if numbers := _DATE.fullmatch(given):
         with contextlib.suppress(ValueError):
             return date(*map(int, numbers.groups()))
-    abort(400, f"{parameter} must be a date, such as 2026-03-09, not {given!r}.")
+    return abort(400, f"{parameter} must be a date, such as 2026-03-09, not {given!r}.")
 
 
 def _requested_dates() -> DateChoice:

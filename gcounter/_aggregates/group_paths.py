@@ -172,7 +172,7 @@ class GroupPath:
         is_first_level = self.next_level is dimension.levels[0]
         if isinstance(dimension, TimeDimension) and is_first_level and isinstance(value, date):
             return self.at_key(dimension, dimension.key_around(value), NOWHERE)
-        return self.at_stored(self.next_level.accept(value))
+        return self._chosen(self.next_level.accept(value))
 
     def at_text(self, text: str) -> "GroupPath":
         check_str(text, "Each part of a path")
@@ -181,11 +181,18 @@ class GroupPath:
                 return self.below(self.next_dimension.parse(text).first)
             if self.next_level.role == "year":
                 return self.at_text(parts["year"]).at_text(parts["month"])
-        return self.at_stored(words.group_of(self.next_level, text))
+        return self._chosen(words.group_of(self.next_level, text))
 
     def at_stored(self, stored: object) -> "GroupPath":
         step = self.next_dimension, self.next_level, stored
         return GroupPath(self.definition, self.dimensions, (*self.steps, step), self.conditions)
+
+    def _chosen(self, stored: object) -> "GroupPath":
+        """The child that a reader asks for. Raises if that means two values of one property."""
+        dimension, level = self.next_dimension, self.next_level
+        if dimension.repeated and level.role in ("value", "slug") and self.conditions:
+            self._with(Condition(dimension, "=", [dimension.operand(level.load(stored))]))
+        return self.at_stored(stored)
 
     def at_key(self, dimension: Dimension, key: str, home: Partition) -> "GroupPath":
         """The path of the group with this key in a dimension below.

@@ -90,7 +90,7 @@ class Findings(Struct):
         """How many problems remain after a job that had these options."""
         fixable = self.wrong.count + self.damaged.count + self.miscounted.count
         lasting = self.doubtful.count + self.uncountable.count
-        return lasting + fixable * (not fix) + self.stale.count * (not refresh)
+        return lasting + (0 if fix else fixable) + (0 if refresh else self.stale.count)
 
     def include_scan(self, other: "Findings") -> None:
         """Add what was found in scanning another part."""

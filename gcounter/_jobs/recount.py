@@ -129,7 +129,9 @@ def _run(
 def _prepare(edit: Edit, spec: JobSpec, kinds: set[str] | None) -> None:
     """A fix puts this process's versions and functions in force, and drops retired templates."""
     catalog, held = edit.catalog, models.held()
-    for name, entry in catalog.entries.items() if spec.fix else ():
+    if not spec.fix:
+        return
+    for name, entry in catalog.entries.items():
         if name not in held and entry.is_counted and entry.family in spec.cleared:
             catalog.drop(entry)
         elif kinds is None or entry.kind in kinds:

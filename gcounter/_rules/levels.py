@@ -38,7 +38,8 @@ def is_number(value: object) -> bool:
 
 def plain_number(number: Any) -> float:
     """Convert a number, such as a `Decimal` or an `IntEnum`, to a built-in `int` or `float`."""
-    if not isinstance(number, int):
+    is_large = isinstance(number, Decimal) and number.is_finite() and 15 <= number.adjusted() < 20
+    if not (isinstance(number, int) or (is_large and number == int(number))):  # A float rounds it.
         return math.nan if isinstance(number, Decimal) and number.is_nan() else float(number)
     if abs(number) > sys.float_info.max:
         return math.inf if number > 0 else -math.inf

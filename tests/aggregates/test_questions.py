@@ -218,6 +218,8 @@ def test_what_a_repeated_dimension_can_answer(sales):
         (lambda S: S.tagged.filter({"tags !=": "x"}), "{'tags !=': 'x'} in its where"),
         (lambda S: S.sold.filter({"lines.sku not in": ["a"]}), "is repeated"),
         (lambda S: S.tagged.filter({"tags": "x"}).filter({"tags": "y"}), "two of its values"),
+        (lambda S: S.tagged.filter({"tags": "x"})["y"], "two of its values"),
+        (lambda S: S.tagged.filter({"tags in": ["x", "z"]}).at("y"), "two of its values"),
         (lambda S: S.twice.groups(by="qty"), r"fits two dimensions.*by=\['qty', 'result'\]"),
         (lambda S: S.twice[1].rows(), "under the key 'result'"),
         (lambda S: S.units["hats"].filter({"shop": "hats"}), "further up"),
@@ -356,3 +358,12 @@ def test_every_read_counts_a_small_unbuilt_kind_in_memory():
         assert (Sale.units.count_distinct("shop"), Sale.units.min("shop")) == (3, "a")
     assert [row["result"] for row in rows] == [0, 1, 2]
     assert gcounter.backlog().shards == 0  # No build was stored.
+
+
+def test_a_whole_decimal_is_not_rounded_to_a_float(context):
+    class Serial(gcounter.CountedModel):
+        number = ndb.IntegerProperty()
+        serials = gcounter.Count("serials", by="number")
+
+    Serial(number=2**53).put()
+    assert [Serial.serials[Decimal(2**53 + more)].get() for more in (0, 1)] == [1, 0]

@@ -264,7 +264,7 @@ def test_cron_needs_no_models(tenants, release, cloud, mounted, results):
 
 
 def test_the_demos_models_check_only_the_demos_namespaces(
-    store_name, app, web, namespace, results, monkeypatch
+    store_name, no_other_models, app, web, namespace, results, monkeypatch
 ):
     if store_name == "emulator":
         pytest.skip("Google's emulator lists no namespaces.")

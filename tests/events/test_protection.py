@@ -151,7 +151,7 @@ def test_a_reader_with_an_old_copy_of_the_catalog_notices_a_purge(release, case)
         top = gcounter.aggregate(case.name)
         lease = tasklets.run(leases.for_reading(contexts.current_partition()))
         status_of(case.name).purge(force=True, irreversible=True)
-        lease.tenancy.lease = lease
+        lease.namespace.lease = lease
         with pytest.raises(NotReady, match="no longer"):
             top.get()
 

@@ -22,7 +22,7 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{page}.md" for page in PAGES)])
-def test_examples(page, client, monkeypatch, capsys):
+def test_examples(page, no_other_models, client, monkeypatch, capsys):
     program = examples(page)
     expected = promised_output(program)
     monkeypatch.setattr(ndb, "Client", lambda: client)

@@ -48,7 +48,7 @@ def test_format_1(set_clock):
 
 
 @pytest.mark.parametrize("has_model", [True, False], ids=["with its model", "with none"])
-def test_the_aggregates_and_the_catalog_of_2_0_0(has_model):
+def test_the_aggregates_and_the_catalog_of_2_0_0(no_other_models, has_model):
     """The fixture has three tickets' counters but no entities, so any scan would give 0."""
     store_fixture("format_1_of_2_0.jsonl")
     with fresh_process():

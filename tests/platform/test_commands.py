@@ -198,7 +198,7 @@ def test_commands_see_what_the_server_saved_while_it_runs_and_after(command, tmp
         requests.post(f"{url}/demo/places", PLACE).raise_for_status()
         assert command("get", "loc:us:ca", **local).stdout == "1\n"
     result = command("recount", program=FLASK, **local)
-    assert f"User, Song, Place in the local store in {tmp_path / '.data'}" in result.stderr
+    assert f"User, Song, Place, Play in the local store in {tmp_path / '.data'}" in result.stderr
     with serving([*GCOUNTER, "serve"], tmp_path, env) as url:
         assert requests.get(f"{url}/api/counters/loc:us:ca").json()["count"] == 1
 
