@@ -119,5 +119,5 @@ def _verdict(cases: Mapping[str, list[Any]]) -> str:
     verdicts = {case: {row["met"] for row in rows} for case, rows in cases.items()}
     missed = [case for case, each in verdicts.items() if False in each]
     if missed:
-        return "**No**" if len(missed) == len(cases) else f"**Not for {'; '.join(missed)}**"
+        return "**No**" if len(missed) == len(cases) else f"**Not for {' or '.join(missed)}**"
     return "Yes" if any(True in each for each in verdicts.values()) else ""

@@ -225,7 +225,9 @@ class Question:
 
     def _step_down(self):
         sql = self.level_sql()
-        values = [value for value, _, _ in self.results(sql, where=[])]
+        # Under a filter on a list, a value that does not pass is refused. That has its own test.
+        where = self.where if self.below[0].is_repeated else []
+        values = [value for value, _, _ in self.results(sql, where=where)]
         if self.group.next_level.role in ("month", "day", "hour"):
             values = [value for value in values if value is not None]
         if values:

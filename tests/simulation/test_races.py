@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import pytest
 from google.api_core import exceptions as api
 from google.cloud import ndb
 
@@ -116,6 +117,7 @@ def test_a_worker_outlives_another_that_takes_its_partial_sums(world):
     assert read(world, slow) == {"stored"}
 
 
+@pytest.mark.slow("local")  # In the emulator, the save waits a minute for the probe's lock.
 def test_a_writer_that_could_not_note_itself_is_seen_by_one_that_finds_the_kind_empty(world):
     unlucky, new = start(world, Member="plan:%s"), start(world, Member="revenue")
     read(world, unlucky)
