@@ -26,18 +26,20 @@ def build(target: Target, take_over: bool, as_json: bool) -> None:
     target.import_models()
 
     def work() -> _BuildReport:
-        ready_before = _names("ready") - _names("building", "conflict")
+        before = gcounter.status()
         with progress_bars(target) as progress:
             gcounter.build(take_over=take_over, progress=progress)
-        left = _names("building", "conflict")
-        ready = _names("ready") - _names("building")
+        after = gcounter.status()
+        ready_before = _names(before, "ready") - _names(before, "building", "conflict")
+        ready = _names(after, "ready") - _names(after, "building")
+        left = _names(after, "building", "conflict")
         return _BuildReport(sorted(ready - ready_before), len(ready), sorted(left))
 
     report_on(target, work, "Building in", as_json=as_json, if_empty=_BuildReport([], 0, []))
 
 
-def _names(*states: str) -> set[str]:
-    return {each.name for each in gcounter.status() if each.state in states}
+def _names(statuses: list[gcounter.Status], *states: str) -> set[str]:
+    return {each.name for each in statuses if each.state in states}
 
 
 @dataclass(frozen=True)

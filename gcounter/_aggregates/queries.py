@@ -528,9 +528,7 @@ def rows(path: GroupPath, by: Sequence[str] | None) -> Task[Iterator[dict[str, A
 
     def question(source: Source) -> Task[Iterator[dict[str, Any]]]:
         if is_whole and len(path.levels) > 1:
-            walk = WholeBranchWalk(
-                source.snapshot, source.definition.trees, path, _all_levels(kept)
-            )
+            walk = WholeBranchWalk(source.snapshot, source.definition.trees, path, group_by)
             return make_rows(source, (yield from walk.run()))
         return make_rows(source, (yield from source.add_up(path, group_by)))
 

@@ -165,13 +165,17 @@ def _known_zones() -> _KnownZones:
 def use_installed_zones(entry: Entry, declaration: Declaration) -> None:
     """Have an entry count by the rules of this process's `tzdata` package."""
     if packed := zones.pack(declaration):
-        entry.zones = hashlib.blake2b(packed, digest_size=12).hexdigest()
+        entry.zones = _digest(packed)
         entry.zones_version, _known_zones()[entry.zones] = zones.VERSION, packed
 
 
 def has_outdated_zones(entry: Entry) -> bool:
     is_lost = entry.zones not in _known_zones()
     return bool(entry.zones) and (is_lost or entry.zones_version < zones.VERSION)
+
+
+def _digest(packed: bytes) -> str:
+    return hashlib.blake2b(packed, digest_size=12).hexdigest()
 
 
 def _zones_key(partition: Partition, digest: str) -> Key:
@@ -187,7 +191,7 @@ def _load_zone_rules(snapshot: Snapshot, catalog: Catalog) -> Task[None]:
         found = yield from snapshot.lookup([_zones_key(snapshot.partition, digest)])
         for result in found.values():
             packed = result.entity.properties["rules"].blob_value
-            if hashlib.blake2b(packed, digest_size=12).hexdigest() == digest:
+            if _digest(packed) == digest:
                 _known_zones()[digest] = packed
 
 

@@ -41,7 +41,6 @@ from .entries import Entry, State
 
 ROW = "catalog"
 _JOB_KIND, _TALLY_KIND = "GCounterJob", "GCounterTally"
-_DELETES_PER_COMMIT = 400
 _LONG_AGO = 1.0
 """The `changed_at` of what 2.0.0 has built: every snapshot that can still be read is later."""
 
@@ -147,7 +146,7 @@ def read(
     quiet = (snapshot.time or 0) / 1e6 - catalog.legacy_changed_at
     if row.version == catalog.legacy_version and quiet >= process.timings.legacy_kept:
         keys = [*(yield from _keys_of_jobs(snapshot, catalog, ())), row.entity.key]
-        legacy.expired.extend(keys[:_DELETES_PER_COMMIT])
+        legacy.expired.extend(keys[: records.DELETES_PER_COMMIT])
     return legacy
 
 
@@ -390,8 +389,7 @@ def forget_names(snapshot: Snapshot, catalog: Catalog, legacy: Legacy | None) ->
             if not _has_stalled(snapshot, (yield from _rows_of_job(snapshot, job_id))):
                 running.add(job_id)
         keys += yield from _keys_of_jobs(snapshot, catalog, running)
-    for start in range(0, len(keys), _DELETES_PER_COMMIT):
-        yield from records.delete(keys[start : start + _DELETES_PER_COMMIT])
+    yield from records.delete(keys)
 
 
 def _rows_of_job(snapshot: Snapshot, job_id: str) -> Task[list[EntityResult]]:

@@ -167,7 +167,7 @@ def run_small_jobs(partition: Partition, families: Collection[str] | None = None
     # A command that was killed leaves its job listed, which would hold these back for ever.
     if commands := [i for i, s in stored.catalog.jobs.items() if s.purpose in ("recount", "purge")]:
         for job_id in commands:
-            lifecycle.stop_if(partition, job_id, lambda state: state.is_stalled)
+            lifecycle.stop_if_stalled(partition, job_id)
         stored = tasklets.run(leases.look_up(partition)).stored
     catalog = stored.catalog
     for spec in [*(catalog.jobs[job_id] for job_id in _runnable_jobs(catalog)), *due_specs(stored)]:
@@ -218,7 +218,7 @@ def start_due_jobs(partition: Partition) -> Schedule:
     for job_id in stored.catalog.jobs:
         state = JobState.read(partition, job_id)
         if state is None or state.idle_seconds > process.timings.longest_pause:
-            lifecycle.stop_if(partition, job_id, lambda state: state.is_stalled)
+            lifecycle.stop_if_stalled(partition, job_id)
         if state and job_id in _runnable_jobs(stored.catalog):
             workers[job_id] = state.workers_wanted
     if workers:

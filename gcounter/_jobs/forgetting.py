@@ -4,7 +4,6 @@ That is their retired history, and the reports that name them.
 """
 
 from collections.abc import Iterable
-from itertools import islice
 
 from .._catalog import leases, upgrade
 from .._catalog.catalog import Catalog, JobSpec
@@ -18,8 +17,6 @@ from .._storage import records, retired
 from . import lifecycle
 from .job import History
 from .tallies import Tally
-
-_DELETES_PER_COMMIT = 500
 
 
 def history_of(spec: JobSpec, catalog: Catalog) -> History | None:
@@ -51,15 +48,13 @@ def delete_history_by_name(partition: Partition, tally: Tally) -> None:
 
 
 def _delete(keys: Iterable[Key]) -> None:
-    remaining = iter(keys)
-    while some := list(islice(remaining, _DELETES_PER_COMMIT)):
-        tasklets.run(records.delete(some))
+    tasklets.run(records.delete(list(keys)))
 
 
 def forget_reports(partition: Partition) -> None:
     """Purged names may remain in the latest report, in a dead job, or in an older release's."""
     for job_id in tasklets.run(leases.look_up(partition)).stored.catalog.jobs:
-        lifecycle.stop_if(partition, job_id, lambda state: state.is_stalled)
+        lifecycle.stop_if_stalled(partition, job_id)
     stored = tasklets.run(leases.update(partition, lifecycle.discard_report)).stored
     snapshot = Snapshot(partition, time=stored.time)
     tasklets.run(upgrade.forget_names(snapshot, stored.catalog, stored.legacy))

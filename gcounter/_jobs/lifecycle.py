@@ -73,7 +73,7 @@ def may_begin(partition: Partition, catalog: Catalog, job_id: str) -> bool:
         if other_id == job_id:
             break
         if catalog.jobs[job_id].excludes(other):
-            stop_if(partition, other_id, lambda state: state.is_stalled)
+            stop_if_stalled(partition, other_id)
             return False
     return True
 
@@ -81,14 +81,14 @@ def may_begin(partition: Partition, catalog: Catalog, job_id: str) -> bool:
 # Stopping a job early. Its row changes, so no worker can correct anything for it afterwards.
 
 
-def stop_if(partition: Partition, job_id: str, condition: Callable[[JobState], bool]) -> None:
+def stop_if_stalled(partition: Partition, job_id: str) -> None:
     def forget(edit: Edit) -> None:
         edit.catalog.jobs.pop(job_id, None)
 
     state = JobState.read(partition, job_id)
     if state is None:
         tasklets.run(leases.update(partition, forget))
-    elif not state.job.value.has_ended and condition(state):
+    elif not state.job.value.has_ended and state.is_stalled:
         with contextlib.suppress(Overtaken):
             stop(state.job, "Its worker stopped, and no other took it up.")
 

@@ -21,6 +21,8 @@ T = TypeVar("T", bound=msgspec.Struct)
 Mutations = Callable[[], Iterable[Mutation]]
 """Returns the other writes of a commit. It is called again for each attempt."""
 
+DELETES_PER_COMMIT = 400
+
 _SECOND = 1_000_000  # Datastore's times are in microseconds.
 
 
@@ -111,11 +113,14 @@ def save(
 
 
 def delete(keys: Sequence[Key]) -> Task[None]:
-    """Delete rows in one commit, whatever they hold."""
-    if keys:
-        partition, deletes = Partition.of(keys[0]), [Mutation(delete=key) for key in keys]
-        goal = "delete rows that are no longer needed"
-        yield from retry(goal, lambda _: rpc.commit(partition, deletes))
+    """Delete rows of one partition, whatever they hold. Many rows take several commits."""
+    for start in range(0, len(keys), DELETES_PER_COMMIT):
+        yield from _delete_together(keys[start : start + DELETES_PER_COMMIT])
+
+
+def _delete_together(keys: Sequence[Key]) -> Task[object]:
+    partition, deletes = Partition.of(keys[0]), [Mutation(delete=key) for key in keys]
+    return retry("delete rows that are no longer needed", lambda _: rpc.commit(partition, deletes))
 
 
 def _has_landed(records: Sequence[Record[Any]], stamp: str) -> Task[bool]:

@@ -95,3 +95,7 @@ def minutes_with_a_job(clock, minutes, step=5, each_time=lambda: None):
         use()
         found += [minute] * run_due_jobs()
     return found
+
+
+def interrupt(progress):
+    raise KeyboardInterrupt

@@ -7,16 +7,13 @@ import gcounter
 from gcounter import Counter
 from tests.building.helpers import (
     BY_SLUG,
+    interrupt,
     minutes_with_a_job,
     states,
     store_old,
     use,
     version,
 )
-
-
-def interrupt(progress):
-    raise KeyboardInterrupt
 
 
 def test_no_rebuild_undoes_a_recount(with_upkeep, clock):

@@ -19,6 +19,7 @@ from gcounter._rules.legacy import fingerprint_in_2_0
 from gcounter._storage import layout, records
 from tests.building.helpers import (
     BY_SLUG,
+    interrupt,
     minutes_with_a_job,
     revenue,
     rows,
@@ -31,10 +32,6 @@ from tests.building.helpers import (
 )
 from tests.exactness.models import put_raw
 from tests.support.tap import Tap
-
-
-def interrupt(progress):
-    raise KeyboardInterrupt
 
 
 def test_an_interrupted_recount_blocks_no_later_build_or_check(release, clock, client):
