@@ -152,8 +152,10 @@ class Rule:
         """Have the view note each value that cannot be counted, even if a test fails."""
         for field in self._nested_in_items:
             if any(_is_misaligned(entity, outer) for outer in field.steps[:-1] if outer.lists):
-                values = [value for view in self._views(entity) for value in view.values(field)]
-                entity.problems.append(Problem(field.label, values, ValueError(_MISALIGNED)))
+                # One problem for each value: NDB may drop some of them when it loads the entity.
+                values = (value for view in self._views(entity) for value in view.values(field))
+                error = ValueError(_MISALIGNED)
+                entity.problems += [Problem(field.label, value, error) for value in values]
         if self._can_overflow:
             self.shares(entity)
         for view in self._views(entity) if self._lists else (entity,):

@@ -114,8 +114,20 @@ def test_a_stored_misaligned_value_counts_in_the_item_that_ndb_moves_it_to():
     order = key.get()  # Depending on the process, NDB moves the coupon or drops it.
     order.note = "It can still be edited."
     order.put()
-    assert Order.it.get() == sum(line.qty for line in order.lines if line.coupon)
+    coupons = [(line.qty, line.coupon) for line in order.lines if line.coupon]
+    assert Order.it.get() == sum(qty for qty, coupon in coupons if coupon.code)
     key.delete()
+    assert Order.it.get() == 0
+
+
+@pytest.mark.parametrize("kept", ["Y", None])
+def test_a_stored_misaligned_entity_can_be_put_after_ndb_has_dropped_values(kept):
+    Plain = declare("Order", ndb.Model, lines=ndb.StructuredProperty(Line, repeated=True))
+    key = Plain(lines=[*lines(), *lines(code="Y")]).put()
+    Order = order_model({"lines.coupon.code": "X"})
+    order = key.get()
+    order.lines = lines(code=kept)
+    order.put()
     assert Order.it.get() == 0
 
 
