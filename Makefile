@@ -10,6 +10,8 @@ OLDEST_WARNINGS := ignore::FutureWarning:google.api_core._python_version_support
 OLDEST_TESTS := tests/aggregates tests/library tests/parity tests/dashboard tests/demo/test_forms.py \
 	tests/platform/test_cloud_tasks.py tests/platform/test_commands.py tests/platform/test_mount.py
 WORKERS ?= auto
+# The tests start hundreds of processes, and each would compile the library again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-oldest lint soak bench pin
 

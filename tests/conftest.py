@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 import io
 import os
 import subprocess
@@ -16,7 +17,7 @@ from google.cloud import ndb
 
 import gcounter
 from gcounter._process import process
-from tests.support import PROJECT, connect, emulator, require
+from tests.support import PROJECT, connect, emulator, require, shortcut
 
 RELEASES = {"1.0.0": "798976d", "2.0.0": "8bbe38f"}
 
@@ -46,6 +47,12 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if item not in others]
 
 
+def pytest_collection_finish():
+    """Spare the garbage collector the thousands of tests, which live as long as the run does."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 @pytest.fixture(scope="session")
 def store_name(request):
     return request.config.getoption("--store")
@@ -61,7 +68,9 @@ def _running_store(store_name, tmp_path_factory):
         else:
             from gcounter.testing import localstore
 
-            host = stack.enter_context(localstore.serve(tmp_path_factory.mktemp("store"))).host
+            local = stack.enter_context(localstore.serve(tmp_path_factory.mktemp("store")))
+            stack.enter_context(shortcut.to(local))
+            host = local.host
         os.environ["DATASTORE_EMULATOR_HOST"] = host
         os.environ["GOOGLE_CLOUD_PROJECT"] = PROJECT
         yield host

@@ -1,7 +1,6 @@
 """`Count`, `Sum` and `Average`: checking one against its model, and making its declaration."""
 
 import dataclasses
-import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, overload
@@ -189,8 +188,8 @@ class Aggregate(Group[Result], ndb.ModelAttribute):
 
 def aggregates_of(model: type) -> dict[str, Aggregate[Any]]:
     """A model's aggregates by attribute name, including the inherited ones."""
-    members = inspect.getmembers_static(model, lambda member: isinstance(member, Aggregate))
-    return dict(members)
+    members = {name: each for base in model.__mro__[::-1] for name, each in vars(base).items()}
+    return dict(sorted(item for item in members.items() if isinstance(item[1], Aggregate)))
 
 
 def declare(model: Any, others: Iterable[type]) -> list[Bound]:

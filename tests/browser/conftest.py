@@ -10,6 +10,7 @@ from werkzeug.serving import make_server
 import gcounter
 from tests.support import require
 
+CHROMIUMS = "chromium-headless-shell", "chromium", "chromium-browser"  # The lightest is first.
 OFFLINE_FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -29,10 +30,10 @@ def pytest_itemcollected(item):
         item.add_marker(pytest.mark.slow(store="local"))
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
-    """Module scope: while Playwright runs, it keeps an asyncio loop in this thread."""
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    """Not for the whole run: while Playwright runs, it keeps an asyncio loop in this thread."""
+    chromium = next(filter(None, map(shutil.which, CHROMIUMS)), None)
     require(chromium, "Chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE_FLAGS)

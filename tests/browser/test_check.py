@@ -3,10 +3,10 @@
 import threading
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from gcounter._jobs.runner import Runner
+from tests.browser.accessibility import violations
 from tests.exactness.models import put_raw
 
 
@@ -65,7 +65,7 @@ def test_long_findings_fit_a_phone_and_stay_open(new_page, write_uncounted, appl
         pass
     expect(page.locator("#uncountable dd").first).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
-    assert Axe().run(page).response["violations"] == []
+    assert violations(page) == []
 
 
 def test_the_doctor_shows_that_it_is_at_work(page):

@@ -1,26 +1,23 @@
 """Each page in each of its states: no finding by axe-core, and nothing wider than the screen."""
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from tests.browser.accessibility import violations
 from tests.dashboard import shop
 
 
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 360)])
 def test_every_page_is_accessible_and_fits(new_page, web, apply, client, scheme, width):
     page = new_page(color_scheme=scheme, viewport={"width": width, "height": 800})
-    axe, findings = Axe(), []
+    findings = []
 
     def audit(address=None):
         if address:
             page.goto(address)
         for live in page.locator("#live").all():
             live.click()  # Pause, so that no row is caught in a flash.
-        for violation in axe.run(page).response["violations"]:
-            findings.extend(
-                (page.url, violation["id"], node["html"]) for node in violation["nodes"]
-            )
+        findings.extend((page.url, *each) for each in violations(page))
         if page.evaluate("document.documentElement.scrollWidth") > width:
             findings.append((page.url, "too wide"))
 

@@ -1,8 +1,9 @@
 """Asking a new question, from the form to the live result and its purge."""
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
+
+from tests.browser.accessibility import violations
 
 
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 360)])
@@ -10,7 +11,7 @@ def test_a_question_goes_from_the_form_to_a_live_result(new_page, web, scheme, w
     page = new_page(color_scheme=scheme, viewport={"width": width, "height": 800})
 
     def audit():
-        assert Axe().run(page).response["violations"] == []
+        assert violations(page) == []
         assert page.evaluate("document.documentElement.scrollWidth") == width
 
     def press(name):

@@ -1,9 +1,9 @@
 """Counters that are building, or no longer declared."""
 
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 import gcounter
+from tests.browser.accessibility import violations
 from tests.building.conftest import clock, release, tiny_limits  # noqa: F401
 from tests.building.helpers import run_due_jobs
 from tests.dashboard.depot import app, building, counted, pack, undeclared  # noqa: F401
@@ -33,7 +33,7 @@ def test_purging_takes_a_second_click(new_page, release, undeclared):
         notice = page.get_by_role("note").filter(has_text="crates:%s")
         expect(notice.get_by_role("button", name="Purge for good")).to_be_hidden()
         notice.get_by_text("Purge", exact=True).click()
-        assert Axe().run(page).response["violations"] == []
+        assert violations(page) == []
         notice.get_by_role("button", name="Purge for good").click()
         expect(notice).to_contain_text("Being purged")
         run_due_jobs()

@@ -49,6 +49,7 @@ def assert_right(Member):
     )
 
 
+@pytest.mark.parametrize("namespace", ["parts"])  # The store's sample of keys depends on it.
 def test_a_kind_is_scanned_in_parts_and_its_report_says_how_much(
     release, client, store_name, timings
 ):

@@ -6,6 +6,7 @@ import grpc
 import pytest
 from google.cloud.datastore import helpers
 from google.cloud.datastore_v1 import types
+from grpc import insecure_channel  # Taken before `shortcut` replaces it.
 
 from tests.support import PROJECT
 
@@ -157,7 +158,7 @@ def unindexed(plain):
 
 @contextlib.contextmanager
 def connected(host, namespace=""):
-    with grpc.insecure_channel(host, [("grpc.max_receive_message_length", -1)]) as channel:
+    with insecure_channel(host, [("grpc.max_receive_message_length", -1)]) as channel:
         yield Datastore(channel, namespace)
 
 

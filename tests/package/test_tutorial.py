@@ -7,6 +7,7 @@ run: the fixtures do the installing, and a deploy needs Google Cloud.
 import contextlib
 import re
 import shlex
+import shutil
 
 import pytest
 import requests
@@ -40,9 +41,7 @@ class Terminal:
 
     def __init__(self, programs, folder, running):
         self.programs, self.folder, self.running = programs, folder, running
-        self.env = environment(
-            DATASTORE_EMULATOR_HOST=None, GOOGLE_CLOUD_PROJECT=None, PYTHONDONTWRITEBYTECODE=1
-        )
+        self.env = environment(DATASTORE_EMULATOR_HOST=None, GOOGLE_CLOUD_PROJECT=None)
 
     def type(self, line):
         """Runs a command, and gives what it prints, with the page's ports and with no timings."""
@@ -89,4 +88,6 @@ def test_each_step_prints_what_the_page_shows(programs, tmp_path):
                     assert terminal.type(line).strip() == shown.strip(), line
             elif language != "sh":
                 (tmp_path / docs.file_name(text)).write_text(text)
+                # Python would miss an edit that is made in the same second and keeps the length.
+                shutil.rmtree(tmp_path / "__pycache__", ignore_errors=True)
         assert terminal.python(VISIT) == "{'caps': '39.98'} True\n"

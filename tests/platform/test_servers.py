@@ -34,6 +34,12 @@ from app import create_app
 app = create_app({"GCOUNTER_NAMESPACE": os.environ["SHOP"]})
 context = app.extensions["gcounter"].context
 """
+BRIEF_WAITS = """
+from gcounter._process import process
+from gcounter.testing import Timings
+
+process.timings = Timings(fold_lease=1, shard_overdue=1)
+"""
 SELL = """
 @app.post("/sell")
 def sell():
@@ -103,7 +109,7 @@ def gunicorn(tmp_path, namespace):
     """Serves a module's source with `gunicorn --preload`, and gives the address."""
 
     def gunicorn(source, **variables):
-        (tmp_path / "shop.py").write_text(source)
+        (tmp_path / "shop.py").write_text(BRIEF_WAITS + source)
         address = f"127.0.0.1:{free_port()}"
         options = ["--preload", "--no-control-socket", f"--bind={address}"]
         command = [sys.executable, "-m", "gunicorn", *options, "shop:app"]

@@ -36,8 +36,8 @@ class Store:
         _check_free(port)
         self._database = Database(folder)
         self._threads = DaemonThreads(THREADS)
-        handlers = [_handler(Service(self._database))]
-        self._server = grpc.server(cast(Any, self._threads), handlers, options=OPTIONS)
+        self.handler = _handler(Service(self._database))
+        self._server = grpc.server(cast(Any, self._threads), [self.handler], options=OPTIONS)
         self.host = f"{HOST}:{self._server.add_insecure_port(f'{HOST}:{port}')}"
         self._server.start()
 
