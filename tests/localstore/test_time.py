@@ -5,7 +5,7 @@ import sqlite3
 
 import pytest
 
-from gcounter.testing.localstore import database
+from gcounter.testing.localstore import database, tables
 from tests.localstore.rpc import KEY, refused
 
 
@@ -95,3 +95,14 @@ def test_an_unfinished_scan_does_not_hold_later_reads_in_the_past(local, tmp_pat
         version = local.put(9)
         with file.read() as snapshot:
             assert snapshot.time >= version
+
+
+@pytest.mark.parametrize("few_deaths", [True, False])
+def test_a_read_of_the_past_walks_no_whole_table(monkeypatch, few_deaths):
+    monkeypatch.setattr(tables.Snapshot, "_few_deaths", lambda _: few_deaths)
+    connection, statements = sqlite3.connect(":memory:"), []
+    connection.executescript(tables.SCHEMA)
+    connection.set_trace_callback(statements.append)
+    tables.Snapshot(connection, time=1, clock=2).scan(b"a", b"b", reverse=False)
+    plan = [step for *_, step in connection.execute(f"EXPLAIN QUERY PLAN {statements[0]}")]
+    assert [step.split()[0] for step in plan if "entries" in step] == ["SEARCH", "SEARCH"]

@@ -11,6 +11,9 @@ from .plans import plan_query
 from .tables import Snapshot
 from .transactions import Transaction, Transactions
 
+Summary = Callable[[], object]
+"""Gives what a read saw. A transaction that writes compares that again at its commit."""
+
 
 class Service:
     """Datastore's API over one database file."""
@@ -27,7 +30,7 @@ class Service:
             limits.check_key(key, writing=False)
         keys = {encode_key(key): key for key in request.keys}
 
-        def read(snapshot: Snapshot, reply: Message) -> object:
+        def read(snapshot: Snapshot, reply: Message) -> Summary:
             size = request.ByteSize()  # Room for the keys that come back missing or deferred.
             for answered, (encoded, key) in enumerate(keys.items()):
                 result = snapshot.get(encoded)
@@ -39,16 +42,17 @@ class Service:
                     reply.found.append(result)
                 else:
                     reply.missing.add(version=snapshot.time).entity.key.CopyFrom(key)
-            return _versions(reply.found), len(reply.missing)
+            return lambda: (_versions(reply.found), len(reply.missing))
 
         self._read(request.read_options, read, response)
 
     def run_query(self, request: Message, response: Message) -> None:
         plan = plan_query(request, request.query)
 
-        def read(snapshot: Snapshot, batch: Message) -> object:
+        def read(snapshot: Snapshot, batch: Message) -> Summary:
             queries.run(snapshot, plan, request.query, batch)
-            return _versions(batch.entity_results), batch.skipped_results, batch.more_results
+            rows = batch.entity_results
+            return lambda: (_versions(rows), batch.skipped_results, batch.more_results)
 
         response.batch.snapshot_version = self._read(request.read_options, read, response.batch)
 
@@ -57,10 +61,10 @@ class Service:
         plan = plan_query(request, query)
         wanted = aggregations.by_alias(request.aggregation_query.aggregations, plan)
 
-        def read(snapshot: Snapshot, batch: Message) -> object:
+        def read(snapshot: Snapshot, batch: Message) -> Summary:
             result = batch.aggregation_results.add()
             aggregations.run(snapshot, plan, query, wanted, result)
-            return result.SerializeToString(deterministic=True)
+            return lambda: result.SerializeToString(deterministic=True)
 
         self._read(request.read_options, read, response.batch)
         response.batch.more_results = QueryResultBatch.NO_MORE_RESULTS
@@ -99,12 +103,9 @@ class Service:
         response.keys.extend(request.keys)
 
     def _read(
-        self, options: Message, read: Callable[[Snapshot, Message], object], reply: Message
+        self, options: Message, read: Callable[[Snapshot, Message], Summary], reply: Message
     ) -> int:
-        """Have `read` fill `reply` from the snapshot that `options` name, and give its time.
-
-        `read` returns a summary of what it saw, which a transaction compares again at its commit.
-        """
+        """Have `read` fill `reply` from the snapshot that `options` name, and give its time."""
         refuse_fields(options, "new_transaction")
         if options.HasField("transaction"):
             transaction = self._transactions.use(options.transaction)
@@ -114,10 +115,10 @@ class Service:
             transaction = Transaction(read_only=True)
         with transaction.lock, self._database.read(transaction.read_time) as snapshot:
             transaction.read_time = snapshot.time
-            seen = read(snapshot, reply)
+            summary = read(snapshot, reply)
         if not transaction.read_only:
             blank = type(reply)
-            transaction.reads.append((lambda present: read(present, blank()), seen))
+            transaction.reads.append((lambda present: read(present, blank())(), summary()))
         reply.read_time.FromMicroseconds(snapshot.time)
         return snapshot.time
 

@@ -36,6 +36,7 @@ _PRUNE = [
     f"DELETE FROM {table} WHERE ({row}) IN (SELECT {row} FROM {table} WHERE died < ? LIMIT ?)"
     for table, row in [("versions", "rowid"), ("dead_entries", "died, entry")]
 ]
+_BY_DEATH = "sqlite_autoindex_dead_entries_1"  # SQLite's name for the primary key.
 _SPARE_PRUNING = 200
 _FEW_DEATHS = 10_000
 _SAMPLE_ONE_IN = 256
@@ -106,11 +107,11 @@ class Snapshot:
         sql = f"SELECT {columns} FROM entries WHERE {_IN_RANGE.format(entry='entry')} AND {where}"
         if self.time < self._clock:
             # Entries that have died since the snapshot count too. If they are few, find them by
-            # time of death. If not, find them by range. A unary plus stops SQLite from using the
-            # index on that column.
-            entry, died = ("+entry", "died") if self._few_deaths() else ("entry", "+died")
-            sql += f" UNION ALL SELECT {columns} FROM dead_entries"
-            sql += f" WHERE {_IN_RANGE.format(entry=entry)} AND {died} > :time AND {where}"
+            # time of death. If not, find them by range. Left to itself, SQLite would walk the whole
+            # of `dead_entries_in_order`, to save sorting them.
+            index = _BY_DEATH if self._few_deaths() else "dead_entries_in_order"
+            sql += f" UNION ALL SELECT {columns} FROM dead_entries INDEXED BY {index}"
+            sql += f" WHERE {_IN_RANGE.format(entry='entry')} AND died > :time AND {where}"
         return sql
 
     def _few_deaths(self) -> bool:
