@@ -1,6 +1,7 @@
 """Planning a job: which counters it can work on, what it has to read, and how to share that out."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
@@ -19,6 +20,7 @@ from .._ndb.wire import Key, Query
 from .._process import process
 from .._read import values
 from .._rules import held as models
+from .._rules.counts import Accumulator
 from .._rules.rules import Family
 from .._rules.subtrees import family_of
 from .._storage import layout
@@ -46,15 +48,15 @@ class Scope:
         feeders = {name: entry for name, entry in feeders.items() if not entry.is_final}
         self.spec, self.plan, self.feeders = spec, plan, feeders
         self.declarations = [d for entry in feeders.values() if (d := entry.declaration)]
-        self.rules = rows.rules_of(feeders.values())
+        self.accumulator = Accumulator(rows.rules_of(feeders.values()))
         self.kinds = sorted({entry.kind for entry in feeders.values() if not entry.is_of_events})
         self.labelled: dict[str, Family] = {d.family.text: d.family for d in self.declarations}
         """The feeders' families, which can show a counter as the group that it stands for."""
         self.families = [self.labelled.get(text) or family_of(text) for text in plan.families]
-        self._spared = (MISSES, *(family_of(text).prefix for text in plan.spared))
-
-    def owns(self, name: str) -> bool:
-        return any(f.owns(name) for f in self.families) and not name.startswith(self._spared)
+        spared = (MISSES, *(family_of(text).prefix for text in plan.spared))
+        owned = "|".join(family.pattern for family in self.families) or "(?!)"
+        self.owns = re.compile(f"(?!{'|'.join(map(re.escape, spared))})(?:{owned})").fullmatch
+        """Whether a counter is one of the job's. One pattern is much faster than each family's."""
 
 
 def why_cannot_count(entries: Iterable[Entry]) -> str | None:
@@ -276,28 +278,36 @@ def fit_in_memory(scope: Scope, sizes: Sequence[int]) -> bool:
 def share_out(
     snapshot: Snapshot, ranges: Sequence[Range], sizes: Sequence[int]
 ) -> Task[list[Part]]:
-    """Split the large kinds by key. All that cannot be split, or need not be, is the first part."""
+    """Split the large kinds by key. All that cannot be split, or need not be, makes one part."""
     total = sum(sizes)
     enough = min(total / _ENOUGH_PARTS, _LARGE_PART)
     rows_per_part = max(process.timings.rows_per_part, enough, total / (MOST_PARTS - 1))
-    parts = [Part([])]
-    for each, size in zip(ranges, sizes, strict=True):
-        query, number = Query.FromString(each.query), math.floor(size / rows_per_part)
-        kind, can_split = query.kind[0].name, number > 1 and not query.HasField("filter")
-        if edges := (yield from _edges(snapshot, kind, number)) if can_split else []:
+    whole = [Query.FromString(each.query) for each in ranges]
+    samples = [
+        _edges(snapshot, query, math.floor(size / rows_per_part))
+        for query, size in zip(whole, sizes, strict=True)
+    ]
+    all_edges, parts = (yield from snapshot.together(samples)), [Part([])]
+    for each, query, edges in zip(ranges, whole, all_edges, strict=True):
+        if edges:
+            kind = query.kind[0].name
             pieces = (queries.key_range(kind, *ends) for ends in pairwise([None, *edges, None]))
             parts += [Part([Range(piece.SerializeToString())]) for piece in pieces]
         else:
             parts[0].ranges.append(each)
+    # Parts are scanned in order. Mixed, they spread the load over all the kinds and their keys.
+    process.random.shuffle(parts)
     return parts
 
 
-def _edges(snapshot: Snapshot, kind: str, number: int) -> Task[list[Key]]:
-    """Keys that cut a kind into about equal pieces, from Datastore's random sample of it.
+def _edges(snapshot: Snapshot, query: Query, number: int) -> Task[list[Key]]:
+    """Keys that cut a query of a whole kind into about equal pieces, from a random sample.
 
-    Google does not document that sample, so a store may give none or refuse the query.
+    Google does not document Datastore's sample, so a store may give none or refuse the query.
     """
-    sample = queries.keys_only(queries.order_by(queries.of_kind(kind), "__scatter__"))
+    if number < 2 or query.HasField("filter"):
+        return []
+    sample = queries.keys_only(queries.order_by(queries.of_kind(query.kind[0].name), "__scatter__"))
     scan, keys = snapshot.query(sample, number * _SAMPLES_PER_PART), []
     try:
         while scan.has_more:

@@ -283,19 +283,26 @@ class _Step:
 
     def _scan_parts(self, scope: Scope) -> Outcome:
         runner, state = self._runner, self._state
-        free = [
-            part for part in state.open_parts(runner.parts_at_once) if is_free(part, runner.name)
-        ]
-        process.random.shuffle(free)  # So that workers rarely want the same one.
-        deadline = process.monotonic() + process.timings.scan_step
+        deadline, taken = process.monotonic() + process.timings.scan_step, set[int]()
 
-        def scan_from(part: Record[Part]) -> Task[None]:
-            yield from self._scan_part(scope, part, deadline)
-            while free and not part.value.ranges and process.monotonic() < deadline:
-                yield from self._scan_part(scope, part := free.pop(), deadline)
+        def take_part() -> Record[Part] | None:
+            """A random free part, so that workers rarely want the same one."""
+            parts = state.open_parts(runner.parts_at_once)
+            free = [part for part in parts if is_free(part, runner.name) and id(part) not in taken]
+            if not free:
+                return None
+            taken.add(id(part := process.random.choice(free)))
+            return part
 
-        firsts = [free.pop() for _ in free[: runner.parts_at_once]]
-        scans = [tasklets.start(scan_from(part)) for part in firsts]
+        def scan_from(part: Record[Part] | None) -> Task[None]:
+            """Each part that ends opens another, which the same worker goes on to."""
+            while part:
+                yield from self._scan_part(scope, part, deadline)
+                goes_on = not part.value.ranges and process.monotonic() < deadline
+                part = take_part() if goes_on else None
+
+        firsts = [take_part() for _ in range(runner.parts_at_once)]
+        scans = [tasklets.start(scan_from(part)) for part in firsts if part]
         for scan in scans:  # None is left running when another's error is raised.
             scan.wait()
         for scan in scans:

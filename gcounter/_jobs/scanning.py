@@ -52,7 +52,6 @@ class Scanner:
         self._snapshot, self._scope, self._findings = snapshot, scope, findings
         self._deadline, self._room, self._on_batch = process.monotonic() + seconds, room, on_batch
         self._is_recount = scope.spec.purpose == "recount"
-        self._count = scope.rules.scanner()
         self._computing = [d for d in scope.declarations if self._is_recount and d.reads_computed]
         self._tally, self._measure_at = Tally(), 0.0
         self._unseen: set[str] = set()
@@ -107,7 +106,7 @@ class Scanner:
     def _add_entity(self, result: EntityResult) -> None:
         entity = result.entity
         problems: list[Problem] = []
-        self._count.add(entity, self._tally.actual, self._missed, problems)
+        self._scope.accumulator.add(entity, self._tally.actual, self._missed, problems)
         if self._unseen:
             self._unseen -= {name.partition(".")[0] for name in entity.properties}
         if self._computing:

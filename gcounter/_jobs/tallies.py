@@ -67,13 +67,14 @@ class Tally(Struct):
         if total.manual is not False:
             _add(self.manual if total.manual else self.unknown, name, 1)
         if with_parent:
-            _add(self.extra_sum, name, total.below.value)
-            _add(self.extra_children, name, total.children)
+            if total.below.value or total.children:
+                _add(self.extra_sum, name, total.below.value)
+                _add(self.extra_children, name, total.children)
             if name != ROOT:
                 _add(self.extra_sum, parent := parent_of(name), -count)
                 _add(self.extra_children, parent, -total.is_listed)
 
-    def keep_counters(self, is_wanted: Callable[[str], bool]) -> None:
+    def keep_counters(self, is_wanted: Callable[[str], object]) -> None:
         """Drop the counters that are not wanted, or whose entities have cancelled out."""
         columns = self.actual, self.stored, self.manual, self.unknown
         unwanted = set(itertools.filterfalse(is_wanted, set().union(*columns)))

@@ -18,7 +18,7 @@ from .zones import unpack
 
 log = logging.getLogger("gcounter.count")
 
-_MEMO_BYTES = 2**20
+_MEMO_BYTES = 3 * 2**20
 """The approximate size limit of each `_Memo`. A scan has one for each group of declarations."""
 _MEMO_ENTRY_BYTES = 50
 
@@ -89,10 +89,6 @@ class Rules:
                 log.warning("In %s, %s. It counts as unset.", wire.describe(entity.key), problem)
         return weights
 
-    def scanner(self) -> "Scanner":
-        """A faster way to add up the counts of many entities, all of one namespace."""
-        return Scanner(self)
-
     def class_of(self, entity: Entity) -> tuple[str, ...]:
         """An entity's kind, and then those of its `PolyModel` classes that have declarations."""
         kind = wire.kind_of(entity.key)
@@ -134,12 +130,13 @@ def _weigh(
     return weights
 
 
-class Scanner:
-    """Adds up the counts of many entities, and works out each combination of values only once."""
+class Accumulator:
+    """Adds up the counts of one namespace's entities. It counts each combination of values once."""
 
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._memos: dict[tuple[str, ...], list[_Memo]] = {}
+        self._names_read: dict[tuple[str, ...], set[str]] = {}
 
     def add(self, entity: Entity, sums: Actions, missed: set[str], problems: list[Problem]) -> None:
         """Add what `Rules.counts` gives to `sums`. It may leave a name at 0."""
@@ -148,8 +145,13 @@ class Scanner:
         if memos is None:
             groups = _group_by_overlap(self._rules.compiled_for(entity_class))
             memos = self._memos[entity_class] = list(map(_Memo, groups))
+            self._names_read[entity_class] = {name for memo in memos for name in memo.names}
+        stored, values = entity.properties, {}
+        for name in self._names_read[entity_class]:
+            if (value := stored.get(name)) is not None:
+                values[name] = value.SerializeToString()
         for memo in memos:
-            for name, weight in memo.weights(entity, missed, problems):
+            for name, weight in memo.weights(entity, values, missed, problems):
                 sums[name] = sums.get(name, 0) + weight
 
 
@@ -174,35 +176,34 @@ class _Memo:
         self._declarations = declarations
         fields = [field for declaration, _ in declarations for field in declaration.fields]
         groupings = [g for _, rules in declarations for rule in rules or [] for g in rule.groupings]
-        self._names = list({field.name for field in fields})
         # An ancestor is read from the key, and a structured property may be stored under any name.
         self._is_by_value = all(each.fields for each in groupings) and not any(
             field.holder for field in fields
         )
-        # A computed value that is not stored may depend on anything.
-        self._if_missing = None if any(field.is_computed for field in fields) else b"missing"
+        self.names = list({field.name for field in fields}) if self._is_by_value else []
+        """The stored properties whose values make its key."""
+        self._reads_computed = any(field.is_computed for field in fields)
         self._known: dict[tuple[bytes | None, ...], Sequence[tuple[str, int]]] = {}
         self._room = _MEMO_BYTES
 
     def weights(
-        self, entity: Entity, missed: set[str], problems: list[Problem]
+        self, entity: Entity, values: dict[str, bytes], missed: set[str], problems: list[Problem]
     ) -> Iterable[tuple[str, int]]:
-        if not self._is_by_value:
-            return _weigh(self._declarations, entity, missed, problems).items()
-        stored = entity.properties
-        values: tuple[bytes | None, ...] = ()
-        for name in self._names:  # For so few, a loop is faster than a comprehension.
-            values += (stored[name].SerializeToString() if name in stored else self._if_missing,)
-        if (weights := self._known.get(values)) is not None:
+        """`values` has the entity's serialized value for each of `names` that it stores."""
+        key = tuple(map(values.get, self.names))
+        if (weights := self._known.get(key)) is not None:
             return weights
+        # A computed value that is not stored may depend on anything.
+        if not self._is_by_value or (self._reads_computed and None in key):
+            return _weigh(self._declarations, entity, missed, problems).items()
         earlier = len(problems)
         lacking: set[str] = set()
         weights = tuple(_weigh(self._declarations, entity, lacking, problems).items())
         missed |= lacking
-        if None not in values and not lacking and len(problems) == earlier:
+        if not lacking and len(problems) == earlier:
             if self._room < 0:
                 self._known, self._room = {}, _MEMO_BYTES
-            self._known[values] = weights
-            self._room -= sum(map(len, filter(None, values)))
+            self._known[key] = weights
+            self._room -= sum(map(len, filter(None, key)))
             self._room -= _MEMO_ENTRY_BYTES * (1 + len(weights))
         return weights

@@ -8,7 +8,10 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import product
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from .fields import Field
 from .segments import UNSET, ZERO_MARK
@@ -26,8 +29,10 @@ Each source adds to a counter once, however many of the entity's values lead the
 ListPath = tuple[str, ...] | None
 """The stored path of a list of structured values. None stands for the entity itself."""
 
-_WAYS_PER_GROUP = 20
+_COMBINATIONS_PER_GROUP = 20
 """Limits the cross product of repeated fields, which is built before duplicates are removed."""
+
+_MARK_SUFFIX = f":{ZERO_MARK}"
 
 _MISALIGNED = (
     "only some items have the structured value that holds it, so NDB's default format would move "
@@ -46,6 +51,10 @@ class Family(Protocol):
     @property
     def prefix(self) -> str:
         """What each of its names starts with."""
+
+    @property
+    def pattern(self) -> str:
+        """A regular expression that matches exactly the names that it `owns`."""
 
     def owns(self, name: str) -> bool: ...
 
@@ -94,7 +103,7 @@ class Measure:
     can_fail: bool = False
 
 
-class _Way(NamedTuple):
+class _Contribution(Struct, frozen=True, gc=False):
     """The groups and the amount that an entity's own fields, or one list item, contribute."""
 
     groups: dict[int, Sequence[Segments]]
@@ -132,7 +141,7 @@ class Rule:
         ]
         self._lists = {each.path: each for field in self.fields for each in field.lists}
         owners = [_list_of(each.fields[0]) if each.fields else None for each in groupings]
-        self._parts = {
+        self._by_list = {
             path: (
                 [test for test in tests if _list_of(test.field) == path],
                 [(i, groupings[i]) for i, owner in enumerate(owners) if owner == path],
@@ -171,9 +180,14 @@ class Rule:
         Each dimension in which it has several values then counts as unset, starting from the last
         dimension, until the entity is within the limit.
         """
-        ways = self._ways(entity)
+        own = self._contribution(entity, None)
+        if own is None:  # The entity's own fields rule it out, so its lists need not be read.
+            return {}
+        if not (self._lists or self._can_overflow):
+            return self._shares_in(own.groups.values(), own.source, own.amount)
+        lists = [[own], *self._from_lists(entity)]
         for kept in range(len(self.groupings), -1, -1):
-            shares = self._spread(ways, kept)
+            shares = self._spread(lists, kept)
             if shares is not None:
                 return shares
             if kept == len(self.groupings):
@@ -181,28 +195,24 @@ class Rule:
                 entity.problems.append(Problem(self.label, None, OverflowError(limit)))
         return {}
 
-    def _ways(self, entity: View) -> list[list[_Way]]:
-        """The contributions of the entity's own fields, followed by those of each list's items.
+    def _from_lists(self, entity: View) -> Iterable[list[_Contribution]]:
+        """The contributions of each list's items.
 
         Lists are independent of each other, so the entity counts in their cross product.
         """
-        ways = [[way] if (way := self._way(entity, None)) else []]
-        if not ways[0]:  # The entity's own fields rule it out, so its lists need not be read.
-            return ways
         for path, structured in self._lists.items():
-            alike: dict[Hashable, _Way] = {}
+            alike: dict[Hashable, _Contribution] = {}
             for position in range(len(entity.items(structured)) or 1):  # No item reads as unset.
-                if way := self._way(entity.choose({path: position}), path):
-                    _merge(alike, way)
-            ways.append(list(alike.values()))
-        return ways
+                if item := self._contribution(entity.choose({path: position}), path):
+                    _merge(alike, item)
+            yield list(alike.values())
 
-    def _way(self, view: View, path: ListPath) -> _Way | None:
+    def _contribution(self, view: View, path: ListPath) -> _Contribution | None:
         """The contribution of one item of the list at `path`, or for None, of the other fields.
 
         Returns None if a test fails, or if the measured field has no value.
         """
-        tests, groupings, measure = self._parts[path]
+        tests, groupings, measure = self._by_list[path]
         for test in tests:
             if not test.holds(view):
                 return None
@@ -212,41 +222,50 @@ class Rule:
             if not amounts:
                 return None
             source, amount = (measure.field.path, *view.chosen.values()), sum(amounts)
-        return _Way({i: grouping.groups(view) for i, grouping in groupings}, source, amount)
+        groups = {}
+        for index, grouping in groupings:
+            groups[index] = grouping.groups(view)
+        return _Contribution(groups, source, amount)
 
-    def _spread(self, ways: list[list[_Way]], kept: int) -> Shares | None:
-        """Expand the cross product of `ways` into shares. None if that makes too many groups.
+    def _spread(self, lists: list[list[_Contribution]], kept: int) -> Shares | None:
+        """Expand the cross product of `lists` into shares. None if that makes too many groups.
 
         Only the first `kept` groupings may have several values. In the later ones, several values
         count as unset.
         """
         if kept < len(self.groupings):
-            ways = [_without_repeats(each, kept) for each in ways]
+            lists = [_without_repeats(each, kept) for each in lists]
         shares: Shares = {}
-        marks: Shares = {}
-        work_left = self.max_groups * _WAYS_PER_GROUP if self.max_groups else math.inf
-        for combination in product(*ways):
-            groups, source, amount = combination[0]
-            for way in combination[1:]:
-                groups = groups | way.groups
-                source, amount = (source, amount) if way.amount is None else way[1:]
-            # All counts share the source None, so an entity is in a counter once.
-            amount = 1 if amount is None else amount
+        work_left = self.max_groups * _COMBINATIONS_PER_GROUP if self.max_groups else math.inf
+        for combination in product(*lists):
+            groups = {index: each for c in combination for index, each in c.groups.items()}
+            measured = next((c for c in combination if c.amount is not None), combination[0])
             choices = [groups[index] for index in range(len(groups))]
             if self._can_overflow:
                 choices = [list(dict.fromkeys(each)) for each in choices]
                 work_left -= math.prod(map(len, choices))
                 if work_left < 0:
                     return None
-            for chosen in product(*choices):
-                for name in self.names(chosen):
-                    shares[name, source] = amount
-                if self.marks_zeros and amount <= 0:
-                    marks[f"{name}:{ZERO_MARK}", source] = 1
+            shares |= self._shares_in(choices, measured.source, measured.amount)
         limit = self.max_groups
-        if limit and len(shares) > limit and len({name for name, _ in shares}) > limit:
-            return None
-        return shares | marks if marks else shares
+        if limit and len(shares) > limit:
+            groups_used = {name for name, _ in shares if not name.endswith(_MARK_SUFFIX)}
+            return shares if len(groups_used) <= limit else None
+        return shares
+
+    def _shares_in(
+        self, choices: Iterable[Sequence[Segments]], source: Hashable, amount: int | None
+    ) -> Shares:
+        """The shares of one amount, in every combination of one group from each of `choices`."""
+        shares: Shares = {}
+        if amount is None:  # All counts have the source None, so an entity is in a counter once.
+            amount = 1
+        for chosen in product(*choices):
+            for name in self.names(chosen):
+                shares[name, source] = amount
+            if self.marks_zeros and amount <= 0:
+                shares[name + _MARK_SUFFIX, source] = 1
+        return shares
 
     def _views(self, entity: View) -> Iterable[View]:
         """One view for each item of each list. An empty list reads as unset."""
@@ -259,24 +278,24 @@ def _list_of(field: Field) -> ListPath:
     return field.lists[0].path if field.lists else None
 
 
-def _merge(alike: dict[Hashable, _Way], way: _Way) -> None:
+def _merge(alike: dict[Hashable, _Contribution], item: _Contribution) -> None:
     """Items that are in the same groups count as one, with their amounts added up."""
-    signature = tuple(map(frozenset, way.groups.values()))
-    first = alike.setdefault(signature, way)
-    if first is not way and first.amount is not None and way.amount is not None:
-        alike[signature] = first._replace(amount=first.amount + way.amount)
+    signature = tuple(map(frozenset, item.groups.values()))
+    first = alike.setdefault(signature, item)
+    if first is not item and first.amount is not None and item.amount is not None:
+        alike[signature] = replace(first, amount=first.amount + item.amount)
 
 
-def _without_repeats(ways: list[_Way], kept: int) -> list[_Way]:
+def _without_repeats(items: list[_Contribution], kept: int) -> list[_Contribution]:
     """Put the unset group in place of several groups, in each grouping from number `kept` on."""
     values: dict[int, set[Segments]] = {}
-    for way in ways:
-        for index, groups in way.groups.items():
+    for item in items:
+        for index, groups in item.groups.items():
             values.setdefault(index, set()).update(groups)
     unset = {i: [(UNSET,)] for i, found in values.items() if i >= kept and len(found) > 1}
-    alike: dict[Hashable, _Way] = {}
-    for way in ways:
-        _merge(alike, way._replace(groups=way.groups | unset))
+    alike: dict[Hashable, _Contribution] = {}
+    for item in items:
+        _merge(alike, replace(item, groups=item.groups | unset))
     return list(alike.values())
 
 

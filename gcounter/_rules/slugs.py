@@ -33,6 +33,8 @@ _PART_OF_THE_VALUE = re.compile(
 def slugify(text: str) -> str:
     """The default slug of a text. It is empty only if the text is blank."""
     check_str(text, "The text of a slug")
+    if text.isascii() and text.replace(" ", "").isalnum():  # Most texts need nothing more.
+        return "-".join(text.lower().split())
     words = _words(_DROPPED.sub("", _FEET_AND_INCHES.sub(" ", text)))
     return words or escape("-".join(_fold(text).split()))
 

@@ -1,6 +1,7 @@
 """A family of counters that is all of one branch, and finding any family by its text."""
 
 import functools
+import re
 from decimal import Decimal
 
 from .._names import AGGREGATES, is_within, parent_of
@@ -16,6 +17,7 @@ class Subtree:
 
     def __init__(self, top: str) -> None:
         self.prefix, self.text = top, top + _ALL_BELOW
+        self.pattern = re.escape(top) + ("(?s::.*)?" if top else "(?s:.*)")
 
     def owns(self, name: str) -> bool:
         return is_within(name, self.prefix)

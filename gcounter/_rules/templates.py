@@ -42,14 +42,15 @@ class Template:
             if depth == len(segments) or any(code in segment for code in DATE_CODES)
         ]
         self._formats = [self._format(level) for level in self.levels]
-        self._pattern = re.compile("|".join(map(_pattern, self.levels)))
+        self.pattern = f"(?!{AGGREGATES}(:|\\Z))({'|'.join(map(_pattern, self.levels))})"
+        self._matches = re.compile(self.pattern).fullmatch
 
     def names(self, groups: Sequence[tuple[str, ...]]) -> list[str]:
         """The name at each level, given a group for each `<name>` and then one for the codes."""
         return [form.format(*groups) for form in self._formats]
 
     def owns(self, name: str) -> bool:
-        return bool(self._pattern.fullmatch(name)) and not is_within(name, AGGREGATES)
+        return bool(self._matches(name))
 
     def reaches(self, top: str) -> bool:
         depth, segments = top.count(":") + 1, self.text.split(":")

@@ -5,7 +5,7 @@ from google.cloud.ndb import model
 
 import gcounter
 from gcounter._rules import zones
-from gcounter._rules.counts import Rules
+from gcounter._rules.counts import Accumulator, Rules
 from gcounter._rules.declarations import decode
 from gcounter._rules.held import declarations_of
 
@@ -33,7 +33,7 @@ def rules_for(declarations):
 
 def count(rules, entity):
     """The entity's counters and the ids that were missed. A scan must find the same."""
-    missed, sums, missed_in_scan, scanner = set(), {}, set(), rules.scanner()
+    missed, sums, missed_in_scan, scanner = set(), {}, set(), Accumulator(rules)
     counts = rules.counts(entity, missed)
     for _ in range(2):  # The second time, the scanner may answer from memory.
         missed_in_scan.clear()
