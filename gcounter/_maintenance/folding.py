@@ -64,7 +64,8 @@ class Fold:
     def __init__(self, partition: Partition, lease: FoldLease | None) -> None:
         self._partition, self._lease = partition, lease
         self._folded = 0
-        self._prefetched: dict[str, Total] = {}
+        self._known: dict[str, Total] = {}
+        """Totals that it has just read or written. If one is stale, the commit's guard fails."""
 
     def run(self, *, spare_young: bool, progress: Report | None = None) -> int:
         if not spare_young:
@@ -96,15 +97,13 @@ class Fold:
                     yield shard
 
     def _fold_and_prefetch(self, group: list[Shard], following: list[Shard]) -> Task[None]:
-        """Fold a group, and meanwhile read the next group's totals that this one does not write.
-
-        Another fold may change those before they are used. The commit's guards then fail.
-        """
+        """Fold a group, and meanwhile read the totals that only the next group needs."""
         folding = tasklets.start(weights.in_halves(group, self._fold))
-        names = _nodes_of(following) - _nodes_of(group) if following else ()
-        reading = tasklets.start(self._read_totals(names))
+        needed = _nodes_of(following) if following else set()
+        reading = tasklets.start(self._read_totals(needed and needed - _nodes_of(group)))
         yield folding
-        self._prefetched = yield reading
+        self._known = {name: self._known[name] for name in needed & self._known.keys()}
+        self._known |= yield reading
 
     def _fold(self, shards: Sequence[Shard]) -> Task[None]:
         """Fold shards in one commit. A retry leaves out those that have changed in the meantime."""
@@ -116,7 +115,7 @@ class Fold:
                 shards = yield from self._unchanged(shards)
             shards, totals = yield from self._with_totals(shards)
             if shards:
-                yield from rpc.commit(self._partition, (yield from self._plan(shards, totals)))
+                yield from self._commit(shards, totals)
                 self._folded += len(shards)
 
         return retry("fold", attempt)
@@ -126,33 +125,40 @@ class Fold:
     ) -> Task[tuple[Sequence[Shard], dict[str, Total]]]:
         """The shards whose totals are all readable, and those totals."""
         while shards:
-            names, totals, self._prefetched = _nodes_of(shards), self._prefetched, {}
-            totals = {name: totals[name] for name in names & totals.keys()}
+            names = _nodes_of(shards)
+            totals = {name: self._known.pop(name) for name in names & self._known.keys()}
             totals |= yield from self._read_totals(names - totals.keys())
             if not (unreadable := names - totals.keys()):
                 return shards, totals
             shards = [s for s in shards if unreadable.isdisjoint(_nodes_of([s]))]
         return [], {}
 
-    def _plan(self, shards: Sequence[Shard], totals: dict[str, Total]) -> Task[list[Mutation]]:
-        """The mutations that fold these shards. Raises `TooHeavy` if they need two commits."""
+    def _commit(self, shards: Sequence[Shard], totals: dict[str, Total]) -> Task[None]:
+        """Store the totals with the shards added. Raises `TooHeavy` if that needs two commits."""
         changed = tree.absorb(totals, tree.gather(shards)) | tree.mark_manual(totals, shards)
         if self._lease:
             totals[ROOT].lease = self._lease.renewed()
-        now, mutations, emptied = process.clock(), [], []
+        now, rewritten, emptied = process.clock(), [], []
         for name, total in totals.items():
             if total.is_empty:
                 emptied.append(total)
             # The root and its children are always rewritten: `backlog` watches their versions.
             elif name in changed or parent_of(name) == ROOT:
-                row = total.entity(self._partition, now)
-                mutations.append(rpc.guard(Mutation(upsert=row), total.version))
+                rewritten.append(total)
+        mutations = [
+            rpc.guard(Mutation(upsert=total.entity(self._partition, now)), total.version)
+            for total in rewritten
+        ]
         mutations += yield from retired.retire(self._partition, emptied)
 
         weight = sum(map(layout.weight_of_write, mutations)) + sum(s.weight for s in shards)
         weight += sum(layout.weight(t.entity(self._partition, now)) for t in emptied if t.version)
         weights.check(weight, shards)
-        return mutations + [rpc.guard(Mutation(delete=s.key), s.version) for s in shards]
+        mutations += [rpc.guard(Mutation(delete=s.key), s.version) for s in shards]
+
+        reply = yield from rpc.commit(self._partition, mutations)
+        for total, result in zip(rewritten, reply.mutation_results, strict=False):
+            total.version, self._known[total.name] = result.version, total
 
     def _read_totals(self, names: Iterable[str]) -> Task[dict[str, Total]]:
         """A name that has no row gets an empty total. One whose row is unreadable is left out."""
@@ -176,7 +182,7 @@ class Fold:
 
 def _nodes_of(shards: Iterable[Shard]) -> set[str]:
     """The names whose totals a fold of these shards has to read."""
-    return tree.nodes_of(name for shard in shards for name in shard.deltas) | {ROOT}
+    return tree.nodes_of(set().union(*(shard.deltas for shard in shards))) | {ROOT}
 
 
 def _groups(shards: Iterable[Shard]) -> Iterator[list[Shard]]:

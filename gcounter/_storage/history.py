@@ -67,6 +67,8 @@ class Series(msgspec.Struct, omit_defaults=True, gc=False):
 
     def trimmed(self, now: float) -> "Series":
         """A copy without the changes that are too old. Any from the future are moved to now."""
+        if not (self.minute or self.hour or self.day):
+            return Series(self.value)
         minute = int(now // 60)
         return Series(self.value, *[_recent(*each, minute) for each in self._resolutions()])
 
