@@ -21,8 +21,8 @@ from .timelines import ALL_DATES, PRESETS, STEPS, DateChoice
 
 Option = TypeVar("Option", bound=str)
 
-# Browsers and servers rewrite a path that has "/", "." or a control character as a part of a name,
-# so such names travel in the query string.
+# Browsers and servers rewrite a path if a name in it is "." or "..", or has a "/" or a control
+# character. Such names are sent in the query string instead.
 _UNFIT_FOR_PATH = re.compile(r"[/\x00-\x1f\x7f]|^\.{1,2}$")
 # The year has four digits, so that 9.3.26 is not taken for a day in the year 9.
 _DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
@@ -39,7 +39,7 @@ def choice(parameter: str, options: tuple[Option, ...]) -> Option | None:
 
 
 def whole_number(parameter: str, default: int, query: Mapping[str, str] | None = None) -> int:
-    """The number in `query`, which is by default the request's own."""
+    """Parse a parameter as a whole number. `query` defaults to the request's query string."""
     given = (request.args if query is None else query).get(parameter, "").strip() or str(default)
     if not (given.isdecimal() and len(given) < 10):
         abort(400, f"{parameter} must be a whole number of up to nine digits, not {given!r}.")
@@ -68,7 +68,7 @@ def calendar_date(parameter: str) -> date | None:
 
 
 def _requested_dates() -> DateChoice:
-    """Dates that were typed into the form take the place of the preset that it came with."""
+    """The date range and step in the query string. `first` and `last` override a preset `range`."""
     first, last = calendar_date("first"), calendar_date("last")
     if first and last and last < first:
         first, last = last, first
@@ -88,14 +88,14 @@ class View:
     """Conditions on the aggregate's dimensions, apart from the range of dates."""
     dates: DateChoice = ALL_DATES
     period: Period | None = None
-    """Of a counter's history."""
+    """The resolution of a counter's history chart."""
     by: str | None = None
     order: str | None = None
     prefix: str = ""
     """The text in the search box."""
     cursor: str | None = None
     offset: int = 0
-    """In place of a cursor, in a list that is read whole, such as the matches of a search."""
+    """Used instead of a cursor for a list that is read in full, such as a search's matches."""
 
     @classmethod
     def of(cls, group: Group) -> "View":
@@ -130,7 +130,7 @@ class View:
 
     @property
     def html_id(self) -> str:
-        """Differs from that of every other counter and group."""
+        """An HTML id that is unique to this counter or group."""
         return html_id(repr((self.name, self.is_aggregate, self.path, self.filters)))
 
     def replace(self, **changes: Any) -> "View":

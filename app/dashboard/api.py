@@ -1,4 +1,4 @@
-"""The JSON API, and the same children as CSV."""
+"""The API of counters: a counter and its children as JSON, or the children as CSV."""
 
 from typing import Any, Literal
 

@@ -1,4 +1,4 @@
-"""The geometry of a chart, whatever it follows. Positions are percentages, from the top left."""
+"""The geometry of line and bar charts. Positions are percentages, measured from the top left."""
 
 import itertools
 import math
@@ -16,13 +16,13 @@ _ABBREVIATE_FROM = 10**6
 
 
 class Reading(NamedTuple):
-    """A value, the words for what it is of, and a label for the axis if it gets one."""
+    """One data point: its label, its value, and its label on the x axis if it has one."""
 
     label: str
     value: Figure
     tick: str = ""
     cells: Sequence[object] = ()
-    """Its row in a file."""
+    """The data point's cells in a downloaded file."""
 
 
 class Tick(NamedTuple):
@@ -46,7 +46,7 @@ class Chart:
 
     shape: ClassVar[str]
     noun: ClassVar[str]
-    """What a file calls its rows."""
+    """The key under which a JSON download lists the rows."""
     columns: ClassVar[Sequence[str]]
 
     def __init__(
@@ -71,7 +71,7 @@ class Chart:
     @property
     def ticks(self) -> list[Tick]:
         ticks = [Tick(self._x(i), each.tick) for i, each in enumerate(self.readings) if each.tick]
-        return [tick for tick in ticks if tick.position < 93]  # Or it would stick out.
+        return [tick for tick in ticks if tick.position < 93]  # Later labels would overflow.
 
     def _range(self, values: list[Number]) -> tuple[Number, Number]:
         return min(values), max(values)
@@ -135,7 +135,10 @@ class Histogram(BarChart):
 
 
 def _levels(low: Number, high: Number) -> list[Number]:
-    """A few round values that span `low` to `high`. No floats, as totals have no cap."""
+    """A few round values for the y axis, which span `low` to `high`.
+
+    Floats are avoided, because a total can be too large for one.
+    """
     # Start from 0 if the line is flat, and so has no range of its own, or if the values are so
     # large that close ones would all be labelled "1.2M".
     if low == high or max(-low, high) >= _ABBREVIATE_FROM:

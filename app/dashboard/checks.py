@@ -1,4 +1,4 @@
-"""The check page: the latest check with all that it found, and how each declaration stands."""
+"""The check page: the latest check with its findings, and the state of each declaration."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -27,7 +27,7 @@ class Report:
 
     check: Check
     aggregates: dict[str, Group]
-    """The top group of each, by name."""
+    """The top group of each aggregate, by the aggregate's name."""
 
     @property
     def left(self) -> int:

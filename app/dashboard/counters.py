@@ -37,7 +37,7 @@ def figure_of(top: gcounter.Page) -> Figure:
 
 
 class CounterNode(Node):
-    """Its rows are its children."""
+    """A counter, or a name that is only a prefix of counters. Its rows are its children."""
 
     plural, columns = "children", COLUMNS
 
@@ -65,7 +65,7 @@ class CounterNode(Node):
 
     @property
     def ranged(self) -> DatedCounters | None:
-        """Its dates, if a range of them has been chosen."""
+        """The same as `dated` if the viewer has chosen a date range, and otherwise None."""
         return self.dated if self.view.dates.has_range else None
 
     @functools.cached_property
@@ -121,7 +121,8 @@ class CounterNode(Node):
         elif self._lists_dates and self.top.total <= self.size:
             order = "name"
         chart = None
-        if with_chart:  # A chart of dates reads every child, which is too much if each day is one.
+        # A chart of dates reads every child, which is too costly if there is a child for each day.
+        if with_chart:
             is_small = self.top.total <= CARD_BARS
             chart = self.read_chart(CARD_BARS) if is_small else self._read_history()
         rows = self._rows(children if self.figure is None else _in_order(children, order))
@@ -226,7 +227,7 @@ class CounterNode(Node):
 
     def _row(self, child: Child) -> Row:
         name = Name(child.name)
-        figure = child.count or None  # A name at 0 is listed only for what is below it.
+        figure = child.count or None  # A name at 0 is listed only because it has children.
         dated = self.ranged and DatedName.parse(child.name)
         return Row(
             self._link(name),

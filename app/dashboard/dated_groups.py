@@ -14,7 +14,11 @@ from .timelines import ALL_TIME, DateChoice, Dated, Step
 
 
 def time_dimension(top: Group, group: Group) -> gcounter.Dimension | None:
-    """The one that a range applies to: the first below the group, or else the last above it."""
+    """The time dimension that a date range applies to.
+
+    It is the first time dimension below the group, or else the last one above it. Returns None if
+    there is none, or if another dimension has the same name.
+    """
     found = next(
         (each for each in [*group.dimensions, *top.dimensions[::-1]] if each.periods), None
     )
@@ -22,13 +26,13 @@ def time_dimension(top: Group, group: Group) -> gcounter.Dimension | None:
 
 
 def has_own_name(dimension: gcounter.Dimension, group: Group) -> bool:
-    """No read can ask for a dimension whose name fits another one below the group too."""
+    """Whether the dimension's name is unique below the group. If not, no read can select it."""
     return sum(each.name == dimension.name for each in group.dimensions) == 1
 
 
 @dataclass(kw_only=True)
 class DatedGroups(Dated):
-    """`group` has the page's path and filters, but not yet its range."""
+    """A group, read as a time series. `group` has the page's path and filters, but no range."""
 
     group: Group
     dimension: gcounter.Dimension
@@ -56,7 +60,7 @@ class DatedGroups(Dated):
 
     @property
     def conditions(self) -> list[str]:
-        """The range, as a filter."""
+        """The chosen date range, as conditions for `filter_text`."""
         name, dates = self.dimension.name, self.whole_periods
         if not self.choice.has_range:
             return []
@@ -68,7 +72,7 @@ class DatedGroups(Dated):
 
     @property
     def words(self) -> str:
-        """A filter such as `paid != 2026-03` leaves out dates too, so the label says so."""
+        """The label of the dates. It says if a filter such as `paid != 2026-03` excludes some."""
         name = self.dimension.name
         is_filtered = any(
             each.startswith(f"{name} ") and not each.startswith(f"{name} = ")
@@ -93,7 +97,7 @@ class DatedGroups(Dated):
 
 
 def _own_period(group: Group, dimension: gcounter.Dimension) -> DateRange | None:
-    """The dates that a group's path, and its filters on one period, leave of a dimension."""
+    """The dates to which a group's path and its `=` filters limit a time dimension."""
     steps, equals = group.steps, f"{dimension.name} = "
     passed = [index for index, (level, _) in enumerate(steps) if level in dimension.levels]
     dates = period_of(steps[: passed[-1] + 1]) if passed else ALL_TIME

@@ -42,12 +42,15 @@ class DatedName(NamedTuple):
         return cls(step, DateRange.around(first, step), head, spelling)
 
     def on(self, day: date) -> str:
-        """The name of the same form for another date."""
+        """The counter name for another date, with the same prefix and date format."""
         return self.head + self.spelling.format(day)
 
 
 def are_dates(children: Sequence[Child]) -> bool:
-    """Four digits alone could be anything, so at least half of the years must be likely ones."""
+    """Whether there are children, and all of their names end in dates.
+
+    Any four digits parse as a year, so at least half of the years must be from 1900 to 2099.
+    """
     dated = [DatedName.parse(child.name) for child in children]
     likely = sum(each.dates.first.year in _LIKELY_YEARS for each in dated if each)
     return bool(dated) and all(dated) and 2 * likely >= len(dated)
@@ -55,16 +58,16 @@ def are_dates(children: Sequence[Child]) -> bool:
 
 @dataclass(kw_only=True)
 class DatedCounters(Dated):
-    """The counters at and below a name."""
+    """The counters at and below a name, read as a time series."""
 
     extent: DateRange
     counted: dict[Step, DatedName]
-    """The levels that have counts, with one name from each."""
+    """For each step (year, month or day) that has counts, one name as an example of its format."""
     children: list[Child]
 
     @classmethod
     def below(cls, parent: str, choice: DateChoice) -> "DatedCounters | None":
-        """None unless all the children are dates."""
+        """The time series of a parent's children. None unless all the children are dates."""
         children = _dated_children(parent)
         if not children:
             return None
@@ -84,7 +87,7 @@ class DatedCounters(Dated):
 
     @classmethod
     def at(cls, name: str, choice: DateChoice) -> "DatedCounters | None":
-        """For a counter with no children. None unless its own name is a date."""
+        """The time series of a counter with no children. None unless its name ends in a date."""
         if not (own := DatedName.parse(name)):
             return None
         return cls(
@@ -114,7 +117,7 @@ class DatedCounters(Dated):
         return f"sum(gcounter.Counter.get_counts({names}).values())"
 
     def cut_to_range(self, children: Sequence[Child]) -> list[Child]:
-        """Those that have anything in the range, each with the count of just that."""
+        """The children that have a count in the date range, each with only that part of it."""
         parts = {
             child: part
             for child in children
@@ -142,7 +145,10 @@ class DatedCounters(Dated):
 
     @functools.cached_property
     def _years(self) -> set[int]:
-        """Those in use. One date in 9999 must not cost a read for each day until then."""
+        """The years that have counters. Other years are skipped when a range is read.
+
+        Otherwise one stray date in 9999 would cost a read for each day until then.
+        """
         dated = filter(None, (DatedName.parse(child.name) for child in self.children))
         return {self.extent.first.year, *(each.dates.first.year for each in dated)}
 
@@ -154,7 +160,10 @@ def _dated_children(parent: str) -> list[Child]:
 
 
 def _descend(children: list[Child], pick: Callable[..., Child]) -> list[tuple[DatedName, int]]:
-    """The first or last child, then its own first or last, as far as they are dates."""
+    """Follow the first (`min`) or last (`max`) child down the tree while the names are dates.
+
+    Returns each name on that path, with its count.
+    """
     way: list[tuple[DatedName, int]] = []
     while children:
         child = pick(children, key=lambda child: child.name)

@@ -1,4 +1,4 @@
-"""The numbers of one dimension below a group: their percentiles, running totals and histogram."""
+"""Percentiles, running totals and a histogram for a numeric dimension below a group."""
 
 import contextlib
 import math
@@ -19,7 +19,10 @@ _TICKS = 8
 
 
 def holds_numbers(group: Group, dimension: gcounter.Dimension) -> bool:
-    """A computed property may hold anything, so its least value has to tell."""
+    """Whether the dimension's values are numbers.
+
+    A computed property has no declared type, so the type of its smallest value decides.
+    """
     with contextlib.suppress(gcounter.InvalidArgument):
         is_typed = dimension.levels[0].type != "any"
         return dimension.is_numeric and (is_typed or _is_number(group.min(dimension.name)))
@@ -27,7 +30,7 @@ def holds_numbers(group: Group, dimension: gcounter.Dimension) -> bool:
 
 
 def read_percentiles(group: Group, level: gcounter.Level, by: str | None) -> Iterator[Stat]:
-    """Only a `Count` has any."""
+    """The median and the 95th percentile. Nothing is yielded unless the aggregate is a `Count`."""
     if group.definition.function != "count":
         return
     found = group.percentile(_PERCENTILES, by)
@@ -37,9 +40,9 @@ def read_percentiles(group: Group, level: gcounter.Level, by: str | None) -> Ite
 
 
 def read_running_totals(group: Group, level: gcounter.Level) -> dict[object, Figure]:
-    """For each number, the result of all the groups up to and including its own."""
+    """Map each numeric value to the sum of the results of all groups up to and including it."""
     if group.definition.function != "average" and not level.overlaps:
-        with contextlib.suppress(gcounter.InvalidArgument):  # The list is still of use without.
+        with contextlib.suppress(gcounter.InvalidArgument):  # The list can do without these totals.
             rows = (row for row in group.rows(level.name) if _is_number(row[level.name]))
             results = {row[level.name]: row["result"] for row in rows}
             return dict(zip(results, accumulate(results.values()), strict=True))
@@ -47,7 +50,7 @@ def read_running_totals(group: Group, level: gcounter.Level) -> dict[object, Fig
 
 
 def histogram(group: Group, level: gcounter.Level, results: dict[float, Figure]) -> Histogram:
-    """Every band has its place, even while it is empty."""
+    """A histogram with a bar for every band, including the empty ones."""
     bands = [-math.inf, *level.edges] if -math.inf in results else level.edges
     every, readings = -(-len(bands) // _TICKS), []
     for index, band in enumerate(bands):

@@ -24,7 +24,7 @@ def show() -> str:
 @doctor_routes.post("/doctor")
 def run() -> str:
     findings = gcounter.doctor()
-    if findings[0].passed:  # The queue's test needs a row too.
+    if findings[0].passed:  # The queue's test also needs Datastore to work.
         findings.append(site.upkeep.check_delivery())
     else:
         findings.append(gcounter.Finding("The queue delivers a task", "Not tried.", skipped=True))

@@ -17,7 +17,7 @@ from .tables import Figure
 from .timelines import Timeline
 from .views import AGGREGATE, COUNTER, requested_node
 
-MOST_FAMILIES = 2000  # On the overview, each takes a read of its own.
+MOST_FAMILIES = 2000  # In the overview's file, each top-level prefix costs an extra read.
 _FAMILIES_AT_ONCE = 50
 
 download_routes = Blueprint("downloads", __name__)
@@ -29,7 +29,7 @@ download_routes = Blueprint("downloads", __name__)
 @download_routes.get("/download/aggregates/<path:path>", defaults=AGGREGATE)
 def file(is_aggregate: bool, path: str = "") -> Response:
     node = requested_node(path, is_aggregate)
-    in_time(gcounter.backlog)()  # A file may take long, but an outage must not.
+    in_time(gcounter.backlog)()  # Fail fast in an outage, as the file's reads may take long.
     title = " ".join([node.view.name, *node.view.path, *node.view.filters])
     if choice("of", ("chart", "dates")):
         chart = node.read_chart()
@@ -42,7 +42,7 @@ def file(is_aggregate: bool, path: str = "") -> Response:
 
 
 def _overview(root: Node) -> Iterator[Sequence[object]]:
-    """A row for each card. That of an aggregate ends with its title."""
+    """The overview as a file, with a row for each card. An aggregate's row ends with its title."""
     states = States.read()
     rows = without_partial_counts(root.read_file(), states)
     names = (row.view.name for row in rows if row.figure is None)

@@ -1,4 +1,4 @@
-"""Every failure as a designed page, or as JSON under the API."""
+"""Turns every failure into an error page, or into a JSON error for the API's routes."""
 
 import logging
 from urllib.parse import unquote, urlsplit
@@ -25,7 +25,8 @@ TITLES = {
     413: "That is too much to send",
     503: "The store is not answering",
 }
-# What `error_page` handles. Flask would prefer a host's handler of a status to ours of a class.
+# The errors that `error_page` handles. Status codes are listed too, because Flask prefers a host
+# app's handler for a status code to our handler for an exception class.
 ERRORS: list[type[Exception] | int] = [
     http.HTTPException,
     gcounter.ModelTrackingError,
@@ -45,7 +46,8 @@ def error_page(error: Exception) -> Response:
 
     if site.access.is_scraper():
         response = Response(f"{problem.description}\n", status, mimetype="text/plain")
-    elif not site.access.may_look():  # The check itself has raised, and our stylesheet is refused.
+    # The access check itself has raised, so a request for our stylesheet would fail too.
+    elif not site.access.may_look():
         response = Response(f"{problem.name}\n", status, mimetype="text/plain")
     elif request.path.startswith(_api_root()):
         response = json_response({"error": f"{problem.description} {cause}".strip()}, status)

@@ -1,4 +1,4 @@
-"""Rows as JSON or CSV, whatever they list."""
+"""JSON and CSV responses for any list of rows."""
 
 import io
 import json
@@ -21,9 +21,9 @@ def refuse_if_too_long(rows: int) -> None:
 
 
 def json_response(body: dict[str, Any], status: int = 200) -> Response:
-    """Not `jsonify`: a host app's JSON provider may be unable to write very large integers.
+    """A JSON response. A decimal is written as a string, so that no JSON parser rounds it.
 
-    A decimal is written as a string, so that no reader rounds it.
+    This avoids `jsonify`, because a host app's JSON provider may fail on very large integers.
     """
     text = json.dumps(body, ensure_ascii=False, default=lambda number: f"{number:f}")
     return Response(text, status, mimetype="application/json")
@@ -32,7 +32,7 @@ def json_response(body: dict[str, Any], status: int = 200) -> Response:
 def csv_response(
     columns: Sequence[str], rows: Iterable[Sequence[object]], *, for_excel: bool = False
 ) -> Response:
-    """Excel takes a file for UTF-8 only if it starts with a byte order mark."""
+    """A CSV response. `for_excel` adds the byte order mark that Excel needs to detect UTF-8."""
     text = io.StringIO()
     text.write("\N{BYTE ORDER MARK}" * for_excel)
     write_csv(text, columns, rows)
@@ -42,7 +42,7 @@ def csv_response(
 def download(
     title: str, noun: str, columns: Sequence[str], rows: Iterable[Sequence[object]]
 ) -> Response:
-    """A file in the format that the request asks for. In JSON, the rows are listed as `noun`."""
+    """A file in the format that the request asks for. In JSON, `noun` is the key of the rows."""
     if choice("format", ("csv", "json")) == "json":
         records = [dict(zip(columns, row, strict=True)) for row in rows]
         return as_attachment(json_response({"name": title, noun: records}), title, "json")
@@ -50,7 +50,7 @@ def download(
 
 
 def as_attachment(response: Response, title: str, extension: str) -> Response:
-    """Have the browser save it, under a name made from `title`."""
+    """Make the browser save the response as a file, with a name made from `title`."""
     title = "".join(char if char.isalnum() or char == "_" else "-" for char in title)[:60]
     names = {"filename": f"{secure_filename(title).strip('-') or 'counters'}.{extension}"}
     if not title.isascii():

@@ -29,15 +29,22 @@ Item = gcounter.GroupItem[Any]
 Order = Literal["result", "value"]
 
 MOST_RANKED = 200
-"""Ranking averages reads them all, so a summary of more lists the first by value."""
+"""The most groups that a card ranks by average.
+
+Ranking reads every group, so if there are more, the card lists the first groups by value.
+"""
 MOST_NAMED = 2000
-"""Each entity's name takes a read, so a search by name covers only the largest groups of keys."""
+"""How many of the largest groups of keys are searched by entity name. Each name costs a read."""
 MOST_MERGED = 30
-"""Where dates lie below more groups than this, their chart waits until it is asked for."""
+"""The most groups whose dates are merged into a chart by default.
+
+With more groups above the time dimension, the chart is read only after the viewer picks a step or
+some dates.
+"""
 
 
 class GroupNode(Node):
-    """Its rows are the groups of its next level, or of the dimension that the view is `by`."""
+    """A group of an aggregate. Its rows are the groups of the next level, or of `view.by`."""
 
     plural = "groups"
 
@@ -52,17 +59,17 @@ class GroupNode(Node):
         self.dated = DatedGroups.find(self.top, self.undated, view.dates)
         self._range = self.dated.conditions if self.dated else []
         self.group = find_group(self.top, view.path, [*self._range, *view.filters])
-        """What every figure on the page is of."""
+        """The group with the date range and filters applied. Every figure on the page uses it."""
 
         below = self.group.dimensions
         self.dimension = next((each for each in below if view.by in (None, each.name)), None)
-        """The one that the list is by."""
+        """The dimension by which the list is grouped."""
         if view.by and not self.dimension:
             abort(400, f"by must be a dimension below this group, not {view.by!r}.")
         self.level = (
             self.dimension.levels[-1] if self.dimension and view.by else self.group.next_level
         )
-        """That of the rows."""
+        """The level of the groups that the list shows."""
         self._hints: list[str] = []
 
     @functools.cached_property
@@ -73,7 +80,10 @@ class GroupNode(Node):
         return states.of_aggregate(self.view.name)
 
     def _unless_refused(self, read: Callable[[], T]) -> T | None:
-        """The library refuses a read that is too large, or that would count an entity twice."""
+        """The result of `read`, or None if the library refuses it. The reason becomes a hint.
+
+        The library refuses a read that is too large, or that would count an entity twice.
+        """
         try:
             return read()
         except gcounter.InvalidArgument as refusal:
@@ -129,7 +139,7 @@ class GroupNode(Node):
         )
 
     def read_summary(self, *, with_chart: bool = False) -> Summary:
-        """All the groups in their usual order if they fit, and else the largest."""
+        """A card with all the groups in their usual order if they fit, or else the largest ones."""
         listing = Listing(self.view, "result", [], Paging(total=0))
         if self.level:
             is_average = self.definition.function == "average"
@@ -168,7 +178,7 @@ class GroupNode(Node):
 
     @property
     def _list_choices(self) -> list[Link]:
-        """The next level, and each dimension further down that has a name of its own."""
+        """Links that group the list by the next level, or by a deeper, uniquely named dimension."""
         view, dimensions = self.view.replace(prefix="", order=None), self.group.dimensions
         further = [each.name for each in dimensions[1:] if has_own_name(each, self.group)]
         choices = [Link(name, view.replace(by=name)) for name in further]
@@ -213,7 +223,10 @@ class GroupNode(Node):
         return self.dated.read_timeline(bars) if self.dated else None
 
     def _read_chart_if_cheap(self) -> Chart | None:
-        """A chart of dates takes a few queries for each group that lies above those dates."""
+        """Read the chart, unless it would be costly and the viewer has picked no step or dates.
+
+        A chart of dates takes a few queries for each group above the time dimension.
+        """
         dated = self.dated
         if dated and dated.steps and self.view.dates == ALL_DATES and not self._is_bands:
             above = self.group.dimensions.index(dated.dimension)
@@ -233,7 +246,11 @@ class GroupNode(Node):
 
     @property
     def order(self) -> Order:
-        """Dates, bands and a count's numbers go in their own order, unless another is asked for."""
+        """The order that the view asks for, or else the default.
+
+        Dates, bands and the numeric values of a `Count` are listed by value, and the rest by
+        result.
+        """
         level, dimension = self.level, self.dimension
         if self.view.order or not (level and dimension):
             return cast(Order, self.view.order or "result")
@@ -274,7 +291,7 @@ class GroupNode(Node):
         names = self._names_to_search
 
         def test(steps: Steps) -> bool:
-            if wanted.is_date:  # Its numbers are the values of several levels.
+            if wanted.is_date:  # A date's year, month and day are the values of separate levels.
                 *way, own = (str(value) for _, value in steps)
                 return wanted.matches(own, ":".join(way))
             above = (labels.searched_text(steps[:end], names) for end in range(1, len(steps)))
@@ -321,7 +338,7 @@ class GroupNode(Node):
         is_ranged = self.dated and steps[-1][0] in self.dated.dimension.levels
         detail = self.dated.cut_words(labels.period_of(steps)) if self.dated and is_ranged else ""
         text, running_total = " › ".join(texts), running.get(value) if len(texts) == 1 else None
-        # A number is written as a number, also where it is its own label.
+        # In a file, a number stays numeric, also in the label column if it is its own label.
         cell = plain_value(value, item.text) if type(value) in (int, float) else item.text
         cells = cell, cell if text == item.text else text, item.result
         return Row(
@@ -339,7 +356,7 @@ class GroupNode(Node):
         return label(group.steps, names, group.path[-1])
 
     def _link(self, group: Group) -> View:
-        """The range goes along, for as long as it applies to the same dimension."""
+        """The view of a group. It keeps the date range if that applies to the same dimension."""
         keeps_dates = self.dated and time_dimension(self.top, group) is self.dated.dimension
         filters = tuple(group.conditions[len(self._range) :])
         dates = self.view.dates if keeps_dates else ALL_DATES

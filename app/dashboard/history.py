@@ -13,7 +13,7 @@ Period = Literal["minute", "hour", "day"]
 
 
 class Span(NamedTuple):
-    """How the chart of one period is worded and ticked."""
+    """The labels and axis ticks of the history chart for one period."""
 
     label: str
     phrase: str
@@ -48,5 +48,8 @@ def history_chart(period: Period, points: Sequence[gcounter.Point]) -> LineChart
 
 
 def current_point(period: Period | None) -> float:
-    """Changes whenever the period's chart moves on by a point, as it does with no save."""
+    """The index of the current minute, hour or day, which is the chart's newest point.
+
+    A page depends on this value, because its history chart advances even when nothing is saved.
+    """
     return time.time() // _SECONDS[period or "minute"]

@@ -23,14 +23,14 @@ _LONGEST_NAME = 200
 _CALENDAR = "year", "month", "day", "hour"
 
 Steps = Sequence[tuple[gcounter.Level, Any]]
-"""The way to a group, as `Group.steps` gives it."""
+"""The path to a group as (level, value) pairs, as `Group.steps` gives it."""
 Names = Mapping[ndb.Key, str]
 
 
 def label(steps: Steps, names: Names, text: str = "") -> str:
     """What a group is called among its siblings. `names` come from `read_names`.
 
-    `text` is its value as an address has it, which tells apart values that print alike.
+    `text` is the group's value as written in a URL, which tells apart values that print alike.
     """
     level, value = steps[-1]
     if value is None:
@@ -82,7 +82,7 @@ def _step(level: gcounter.Level) -> Step:
 
 
 def level_title(level: gcounter.Level) -> str:
-    """The library's own title would speak of a slug, which a reader need not know."""
+    """A level's title. For a slug it is the plain name, as a reader need not know about slugs."""
     return level.name if level.role == "slug" else level.title
 
 
@@ -103,7 +103,10 @@ def band_label(edges: Sequence[float], band: float) -> str:
 
 
 def shown(definition: gcounter.Definition, result: Figure) -> Figure:
-    """An average gets its aggregate's decimal places: at least two, and enough not to read 0."""
+    """A result, rounded for display. Only an average is rounded.
+
+    An average keeps its aggregate's decimal places, but at least two, and enough not to show as 0.
+    """
     if definition.function != "average" or not isinstance(result, Decimal):
         return result
     places = max(definition.places or 0, 2, 1 - result.adjusted() if result else 0)
@@ -111,9 +114,10 @@ def shown(definition: gcounter.Definition, result: Figure) -> Figure:
 
 
 def read_names(values: Iterable[object]) -> dict[ndb.Key, str]:
-    """An admin sees a key as its entity's `__str__`. Others may see counts, but no entity.
+    """Map the keys among `values` to their entities' `__str__`, for use as labels.
 
-    Only keys of this namespace are followed, as another may be another tenant's.
+    A read-only viewer gets no names, because they may see counts but not entities. Only keys of the
+    current namespace are looked up, because another namespace may belong to another tenant.
     """
     keys = set() if site.read_only else {value for value in values if isinstance(value, ndb.Key)}
     readable = [key for key in keys if _has_name(key.kind()) and key == ndb.Key(*key.flat())]
@@ -122,7 +126,7 @@ def read_names(values: Iterable[object]) -> dict[ndb.Key, str]:
     for key, future in entities.items():
         try:
             names[key] = str(future.result() or "").strip()[:_LONGEST_NAME]
-        except Exception:  # The model's own code has failed, and the key will do.
+        except Exception:  # The model's own code has failed, so the key is shown instead.
             log.warning("Could not name %r", key, exc_info=True)
     return names
 

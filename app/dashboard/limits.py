@@ -1,4 +1,4 @@
-"""How long a request waits for the store, so that an outage is a clear page and not a hang."""
+"""Time limits on Datastore calls, so that an outage gives an error page instead of a hang."""
 
 import functools
 from collections.abc import Callable
@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 SECONDS = 4.0
 SEARCH_SECONDS = 45.0
-"""A search may scan for this long, and leaves the rest of its page's time to the other reads."""
+"""The time limit of a search. It is below that of `time_to_scan`, to leave time for other reads."""
 _SCAN_FACTOR = 14
 
 
@@ -28,5 +28,8 @@ def in_time(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def time_to_scan() -> AbstractContextManager[None]:
-    """A longer limit, for reads that grow with the data. Make a call `in_time` before them."""
+    """A longer time limit, for reads whose duration grows with the data.
+
+    Make one call under `in_time` first, so that an outage is still noticed within seconds.
+    """
     return gcounter.time_limit(_SCAN_FACTOR * SECONDS)

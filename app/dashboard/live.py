@@ -1,9 +1,9 @@
-"""Pages that keep themselves up to date, for two reads a poll while nothing changes.
+"""Pages that keep themselves up to date by polling. While nothing changes, a poll costs two reads.
 
-A page carries a stamp in two halves, one for its status line and one for its content, and polls
-its own address with `since=<stamp>`. The answer is 204, the status line alone, or the whole page.
-A stamp is read before the content that it stands for. So a change between the two reads causes one
-needless refresh, and never a page that stays stale.
+A page carries a stamp, which works like an ETag. It has two halves, one for the status line and one
+for the content. The page polls its own URL with `since=<stamp>`, and the answer is 204, the status
+line alone, or the whole page. The stamp is read before the content, so a change between the two
+reads causes one needless refresh, and never a page that stays stale.
 """
 
 import hashlib
@@ -43,10 +43,10 @@ def live_page(
 ) -> Response:
     """Answer a visit or a poll for a page that shows the counters at and below `watch`.
 
-    With `watch=None` it shows none.
-    `read` gives the template's context, and is called only if that is needed. `url` is where the
-    page polls, and `other_state` is whatever else the page depends on. A context that
-    has `keep_reading` shows something that no stamp follows, so the next poll reads it again.
+    Pass `watch=None` for a page that shows no counters. `read` returns the template's context, and
+    is called only if the content has to be rendered. `url` is where the page polls, and
+    `other_state` is whatever else the page depends on. If the context sets `keep_reading`, the
+    content can change while the stamp does not, so the next poll renders the page again.
     """
     moment = _moment()
     backlog, queue = _read_backlog("", moment), site.upkeep.queue.status()
@@ -79,7 +79,7 @@ def _poll_url(url: str, stamp: str) -> str:
 
 
 def _moment() -> float:
-    """Equal for the requests that come within one span of SHARE_SECONDS."""
+    """The current time slot, SHARE_SECONDS long. Requests in one slot share a backlog read."""
     return time.monotonic() // SHARE_SECONDS if SHARE_SECONDS else time.monotonic()
 
 

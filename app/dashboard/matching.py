@@ -1,4 +1,4 @@
-"""Whether typed text matches a name, however either is spelled."""
+"""Matches search text against names, ignoring case, accents and punctuation."""
 
 import re
 import unicodedata
@@ -16,9 +16,10 @@ Words = tuple[str, ...]
 
 
 class Search:
-    """Typed text. It matches where each of its words starts a word, in any order.
+    """The text of a search. It matches a name if each typed word starts a word of the name.
 
-    Text that is a date matches that date, and no other arrangement of its numbers.
+    The words may be in any order. Text that is a date matches only that date, and no other
+    arrangement of its numbers.
     """
 
     def __init__(self, typed: str) -> None:
@@ -33,7 +34,11 @@ class Search:
         return self._date is not None
 
     def matches(self, text: str, context: str = "") -> bool:
-        """Some of the words may be in `context` instead, as a city's region is."""
+        """Whether the search matches `text`.
+
+        At least one typed word must match `text`. The others may match `context`, such as the
+        region that a city is in.
+        """
         if self._date:
             found = self._date.finditer(f"{context}:{text}")
             return any(each.end() > len(context) for each in found)
@@ -51,17 +56,21 @@ class Search:
         return False
 
     def _may_match(self, text: str) -> bool:
-        """A quick test, which spares most of 100,000 names from being made into slugs."""
+        """A cheap pre-filter, so that a search of 100,000 names has to slugify only a few."""
         letters = _NOT_ALPHANUMERIC.sub("", text.lower())
         return not text.isascii() or not letters or any(map(letters.__contains__, self._letters))
 
     def spells(self, text: str) -> bool:
-        """Whether it is the whole of the text."""
+        """Whether the search is the whole of `text`, ignoring case, accents and punctuation."""
         return "".join(self._words) == "".join(_words(text))
 
 
 def _date_pattern(typed: str) -> re.Pattern[str] | None:
-    """A date's numbers match whole and in order, with or without their zeros and separators."""
+    """A pattern for the typed date, or None if the text is not a date.
+
+    The pattern matches the date's numbers in full and in order, with or without leading zeros and
+    separators.
+    """
     if not (date := _DATE.fullmatch(typed)):
         return None
     year, month, day = date.groups()
@@ -70,7 +79,7 @@ def _date_pattern(typed: str) -> re.Pattern[str] | None:
 
 
 def _with_initials_joined(words: Words) -> Words:
-    """As in "washington dc", for "Washington, D.C."."""
+    """Join runs of single letters, so that "Washington, D.C." gives "washington" and "dc"."""
     return tuple(re.sub(r"(?<=\b\w) (?=\w\b)", "", " ".join(words)).split())
 
 

@@ -16,7 +16,7 @@ _TYPED_DATE = re.compile(r"\d{1,4}([-/.: ]\d\d?){0,2}")
 
 @dataclass(frozen=True)
 class Name:
-    """A place in the tree. The empty name is the root."""
+    """A name in the tree of counters. The empty name is the root."""
 
     text: str
 
@@ -30,7 +30,7 @@ class Name:
 
     @property
     def ancestors(self) -> list["Name"]:
-        """From the top level down to the parent."""
+        """The names above this one, from the top level down to the parent."""
         return [Name(text) for text in gcounter.lineage(self.parent.text) if text][::-1]
 
     @property
@@ -47,7 +47,7 @@ class Name:
         return json.dumps(self.text, ensure_ascii=False)
 
     def label_below(self, top: "Name") -> str:
-        """The way from an ancestor to this name."""
+        """The path from the ancestor `top` down to this name, such as "us › ca" below `loc`."""
         way = [Name(text).label for text in gcounter.lineage(self.text, top.text)][:-1]
         return " › ".join(reversed(way))
 
@@ -55,7 +55,7 @@ class Name:
         return View(self.text).url()
 
     def find(self, typed: str) -> "Name | None":
-        """The existing name that `typed` stands for: one below this name, or else a full one."""
+        """The existing name that `typed` stands for, relative to this name or else to the root."""
         prefixes = [f"{self.text}:", ""] if self.text else [""]
         spelled = dict.fromkeys([*_spellings(typed), *_spellings(typed.rstrip(":/ "))])
         if _TYPED_DATE.fullmatch(typed.strip()):
@@ -73,8 +73,9 @@ class Name:
 def _spellings(typed: str) -> Iterator[str]:
     """The names that typed text may stand for, likeliest first.
 
-    Later segments are values, so they become slugs. The first is a template's own text, which may
-    be spelled in several ways: `Song Author:Bob Dylan` gives `song_author:bob-dylan`, among others.
+    The segments after the first are property values, so they are slugified. The first segment is
+    literal text from a template, so several spellings of it are tried. For example, `Song
+    Author:Bob Dylan` gives `song_author:bob-dylan`, among others.
     """
     family, *values = (segment.strip() for segment in typed.split(":"))
     slugs = [gcounter.slugify(value) for value in values]

@@ -1,7 +1,8 @@
 """A counter or a group, as pages show it: its figure, its chart and the list below it.
 
-`Node` pages, searches and downloads a list. Its two subclasses only say how to read one. What they
-hand to a template holds plain values, so that no template makes an RPC.
+`Node` implements the paging, search and download of that list. Its subclasses, `CounterNode` and
+`GroupNode`, supply the reads. They hand only plain values to templates, so that no template makes
+an RPC.
 """
 
 import abc
@@ -36,17 +37,17 @@ class Row:
     """One line of a list."""
 
     view: View
-    """Where it leads."""
+    """The page that the row links to."""
     label: str
     figure: Figure
     has_children: bool = False
     detail: str = ""
     """Small print after the label."""
     is_unset: bool = False
-    """The label stands in for a missing value."""
+    """Whether the label is a placeholder for a missing value."""
     running_total: Figure = None
     cells: Sequence[object] = ()
-    """Its row in a file."""
+    """The row's cells in a downloaded file."""
 
 
 class Link(NamedTuple):
@@ -65,20 +66,23 @@ class Listing:
     rows: list[Row]
     paging: Paging
     whole: Figure = None
-    """What the rows are shares of, if anything."""
+    """The total against which each row's percentage is computed, if there is one."""
     scanned: int = 0
     """About how many rows were read beyond those of the page."""
     are_deeper: bool = False
-    """Nothing matched one level down, so the matches are from further down."""
+    """Whether the matches are from deeper levels, because nothing matched one level down."""
     warning: str = ""
     """What a search has left out."""
     near_miss: Link | None = None
     refusal: str = ""
-    """Why there can be no list."""
+    """The library's error message, if it refused to read the list."""
 
     @property
     def has_shares(self) -> bool:
-        """A sum that other rows take away from is no part of a whole."""
+        """Whether percentages make sense: every row lies between 0 and the total.
+
+        That may not be so for a sum with negative values.
+        """
         whole = self.whole
         return bool(whole and all(0 <= (row.figure or 0) <= whole for row in self.rows))
 
@@ -104,14 +108,14 @@ class Stat(NamedTuple):
 
 
 class Heading(NamedTuple):
-    """What a page says of itself, even while its figures are not ready."""
+    """A page's title and breadcrumbs, which are shown even while its figures are not ready."""
 
     title: str
     crumbs: list[Link]
     """From the top level down to the node itself."""
     about: str = ""
     filters: Sequence[Link] = ()
-    """Each leads to the same page without that filter."""
+    """A link for each active filter, which leads to the same page without that filter."""
 
 
 @dataclass(kw_only=True)
@@ -119,7 +123,7 @@ class Report:
     """Everything on a node's page below its heading."""
 
     stats: list[Stat]
-    """The first is the node's own figure."""
+    """The figures at the top of the page. The first is the node's own."""
     chart: Chart | None
     dated: Dated | None
     hint: str = ""
@@ -127,7 +131,7 @@ class Report:
     listing: Listing | None
     list_title: str
     list_choices: list[Link] = field(default_factory=list)
-    """The dimensions that the list can be by."""
+    """A link for each dimension by which the list can be grouped."""
     list_hint: str = ""
     legend: tuple[str, str]
     order_labels: tuple[str, str]
@@ -146,7 +150,7 @@ class Summary(NamedTuple):
     figure: Figure
     listing: Listing
     more: str
-    """The words of the link to the whole list, with `{}` for its length."""
+    """The text of the link to the whole list, with `{}` for the number of rows."""
     about: str = ""
     chart: Chart | None = None
 
@@ -160,12 +164,12 @@ class Node(abc.ABC):
 
     plural: ClassVar[str]
     unsearched = ""
-    """What `scan` has had to leave out, for a reason of its own."""
+    """A warning that the search was partial, for any reason but MOST_SCANNED or MOST_MATCHES."""
 
     def __init__(self, view: View, size: int = ROWS) -> None:
         self.view, self.size = view, size
 
-    # What counters and groups each do in their own way
+    # Methods that each subclass implements
 
     @abc.abstractmethod
     def read_heading(self) -> Heading: ...
@@ -181,12 +185,12 @@ class Node(abc.ABC):
 
     @abc.abstractmethod
     def select_states(self, states: States) -> States:
-        """Those that bear on its figures."""
+        """Narrow `states` to the declarations that affect this node's figures."""
 
     @property
     @abc.abstractmethod
     def columns(self) -> Sequence[str]:
-        """Those of a file of its rows."""
+        """The column names for a download of the list."""
 
     @property
     @abc.abstractmethod
@@ -196,7 +200,7 @@ class Node(abc.ABC):
     @property
     @abc.abstractmethod
     def whole(self) -> Figure:
-        """What the rows are shares of."""
+        """The total against which each row's percentage is computed."""
 
     @abc.abstractmethod
     def read_page(self) -> tuple[list[Row], int, str | None]:
@@ -204,11 +208,11 @@ class Node(abc.ABC):
 
     @abc.abstractmethod
     def locate(self) -> gcounter.Location:
-        """Where the view's cursor stands."""
+        """The offset of the page at the view's cursor, and the previous page's bookmark."""
 
     @abc.abstractmethod
     def read_all(self) -> list[Row]:
-        """The whole list, unless it is too long for a file."""
+        """The whole list. Aborts with 400 if it has too many rows for a download."""
 
     @abc.abstractmethod
     def scan(self, wanted: Search, *, deep: bool, limit: int, scan_limit: int) -> Matches[Row]:
@@ -220,10 +224,10 @@ class Node(abc.ABC):
 
     @property
     def is_read_whole(self) -> bool:
-        """Whether the list is paged by offset, as no cursor can follow it."""
+        """Whether the list is read in full and paged by offset, instead of by cursor."""
         return bool(self.view.offset)
 
-    # What they share
+    # Methods that the subclasses share
 
     def read_listing(self) -> Listing:
         view = self.view
@@ -256,7 +260,7 @@ class Node(abc.ABC):
         return best[0].view if is_sure else None
 
     def read_file(self) -> list[Row]:
-        """All the rows of the list or the search. A file is refused, and never cut."""
+        """All the rows of the list or the search. Too many give a 400, never a partial file."""
         if not self.view.is_search:
             return self.read_all()
         matches, _ = self._search(files.MOST_ROWS, files.MOST_ROWS)
@@ -265,7 +269,10 @@ class Node(abc.ABC):
         return matches.items
 
     def _search(self, limit: int, scan_limit: int) -> tuple[Matches[Row], bool]:
-        """The matches one level down, or else those further down, and which of the two."""
+        """Search one level down, and if nothing matches there, search the deeper levels.
+
+        Returns the matches, and whether they come from the deeper levels.
+        """
         wanted = Search(self.view.prefix)
         near = self.scan(wanted, deep=False, limit=limit, scan_limit=scan_limit)
         if near.items or not near.is_complete:
@@ -274,13 +281,14 @@ class Node(abc.ABC):
         return dataclasses.replace(deep, scanned=near.scanned + deep.scanned), bool(deep.items)
 
     def _search_in_time(self) -> tuple[Matches[Row], bool]:
-        """A scan that is merely long must not pass for an outage."""
+        """Search under a time limit. Running out of time gives a warning, not an outage page."""
         deadline = time.monotonic() + limits.SEARCH_SECONDS
         try:
             with gcounter.time_limit(limits.SEARCH_SECONDS):
                 return self._search(MOST_MATCHES, MOST_SCANNED)
         except GoogleAPIError:
-            if time.monotonic() < deadline - 1:  # A call is not retried in the last moments.
+            # Retries stop just before the deadline, so an error in the last second is a timeout.
+            if time.monotonic() < deadline - 1:
                 raise
             self.unsearched = f"This search ran out of time. {_NARROW_IT}"
             return Matches([], False, MOST_SCANNED, True), False

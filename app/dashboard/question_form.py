@@ -19,7 +19,7 @@ TESTS = {
     "not in": "is none of",
 }
 ROWS = 6
-"""An aggregate takes this many dimensions."""
+"""The maximum number of dimensions of an aggregate, and so the number of rows in the form."""
 
 _SINGLE_FIELDS = "model", "name", "function", "of", "places"
 _NUMBERS = "integer", "float", "any"
@@ -27,12 +27,12 @@ _TIMES = "date", "datetime", "any"
 
 
 class Choice(NamedTuple):
-    """One way to group. Its text may have a gap, `{}`, for a detail that the user types."""
+    """One way to group. `text` may have a placeholder, `{}`, for a detail that the user types."""
 
     text: str
     label: str
     detail: str = ""
-    """What that detail is: a zone, edges or a kind."""
+    """Which detail the placeholder takes: "zone", "edges" or "kind"."""
 
 
 class Grouping(NamedTuple):
@@ -79,13 +79,16 @@ class QuestionForm:
 
     @property
     def fields(self) -> list[tuple[str, str]]:
-        """What `read` would read back."""
+        """The form as (name, value) pairs, from which `read` would rebuild it."""
         pairs = [(key, getattr(self, key)) for key in _SINGLE_FIELDS]
         pairs += [pair for row in self.by for pair in zip(("by", "detail"), row, strict=True)]
         return pairs + [pair for row in self.where for pair in row._asdict().items()]
 
     def proposal(self) -> gcounter.Proposal:
-        """A count ignores the fields for a number, which the page hides."""
+        """The aggregate that the form describes.
+
+        For a count, the fields `of` and `places` are ignored, because the page hides them.
+        """
         is_count, places = self.function == "count", self.places.strip()
         if not (is_count or not places or (places.isdecimal() and len(places) < 10)):
             raise gcounter.InvalidArgument("Write the decimal places as a whole number.")
@@ -117,7 +120,7 @@ class QuestionForm:
 
     @property
     def choices(self) -> dict[str, list[Choice]]:
-        """The ways to group, under a heading for each sort."""
+        """The ways to group, by the heading under which the page lists them."""
         known = self.properties.items()
         times = (_periods(name, type_) for name, type_ in known if type_ in _TIMES)
         texts = (name for name, type_ in known if type_ == "text")
@@ -135,7 +138,7 @@ class QuestionForm:
 
     @property
     def by_rows(self) -> list[Grouping]:
-        """The page shows each empty row once the one before it has been filled in."""
+        """The groupings, padded with empty rows. The page reveals those one at a time."""
         return self.by + [Grouping()] * (ROWS - len(self.by))
 
     @property
@@ -148,7 +151,7 @@ class QuestionForm:
 
 
 def _offered_models() -> dict[str, type]:
-    """All that are imported, apart from those in which the demo keeps its own records."""
+    """The imported models by name, except the demo's bookkeeping models."""
     ours, tracked = f"{__name__.partition('.')[0]}.demo.", gcounter.tracked_models()
     models = gcounter.Proposal.models().items()
     return {name: m for name, m in models if m in tracked or not m.__module__.startswith(ours)}

@@ -38,9 +38,13 @@ class Estimate:
 
     entities: int
     is_whole: bool
-    """If not, there were too many to count, and the figures are lower bounds."""
+    """False if there were too many entities to count. The estimate is then a lower bound."""
     scans: int
-    """A kind's first declaration is checked later, for the writes of instances without gcounter."""
+    """How many times the entities are read: 0 if no build is needed, and usually 1.
+
+    It is 2 for a kind's first declaration, which is checked again later to catch the writes of
+    instances that did not have gcounter yet.
+    """
 
     @classmethod
     def of(cls, proposal: gcounter.Proposal, statuses: list[gcounter.Status]) -> "Estimate":
@@ -63,7 +67,7 @@ def form() -> ResponseReturnValue:
 
 
 def _form_page(question: QuestionForm, error: Exception | None = None) -> ResponseReturnValue:
-    """Only the list of earlier questions is live, so no update touches what is being typed."""
+    """Render the form. Polls refresh only the list of earlier questions, so typed text is kept."""
     asked = [each for each in gcounter.status() if each.is_defined or each.is_purging]
     context = {"question": question, "error": error, "asked": asked}
     url = url_for(".form", model=question.model or None)

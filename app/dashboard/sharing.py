@@ -1,4 +1,4 @@
-"""Reads that viewers share. None passes from one site or namespace to another."""
+"""A cache of reads that all viewers share. Each site and namespace has its own entries."""
 
 import threading
 from collections.abc import Callable, Hashable
@@ -12,7 +12,10 @@ T = TypeVar("T")
 
 
 class SharedReads(Generic[T]):
-    """The results of each site's latest few reads. Whoever asks during a read waits for it."""
+    """Caches the results of the latest `size` reads of each site.
+
+    A request for a key that is still being read waits for that read, and does not start another.
+    """
 
     def __init__(self, size: int) -> None:
         self._size = size
@@ -20,7 +23,10 @@ class SharedReads(Generic[T]):
         self._lock = threading.Lock()
 
     def get(self, key: Hashable, read: Callable[[], T]) -> T:
-        """What `read` gives. `key` must hold all that this depends on, except the namespace."""
+        """The cached result for `key`, or else the result of calling `read`.
+
+        `key` must include everything that the result depends on, except the site and the namespace.
+        """
         site = current_site()
         key = site.namespace, key
         mine: Future[T] = Future()
@@ -32,7 +38,7 @@ class SharedReads(Generic[T]):
         if shared is mine:
             try:
                 mine.set_result(read())
-            except BaseException as error:  # Those who wait share the failure, but nobody later.
+            except BaseException as error:  # Current waiters get the error, but it is not cached.
                 with self._lock:
                     reads.pop(key, None)
                 mine.set_exception(error)

@@ -18,17 +18,17 @@ class Unready(NamedTuple):
 
 @dataclass(frozen=True)
 class States:
-    """Some of a namespace's declarations: by default, those that a page has to mention."""
+    """A selection of a namespace's declarations. `read` selects those that pages must mention."""
 
     statuses: tuple[Status, ...]
     earlier: tuple[Status, ...] = ()
-    """The namespace's versions that nobody holds, and that a later version has replaced."""
+    """The declaration versions that no process holds and that a later version has replaced."""
     permanent: tuple[Status, ...] = ()
-    """The aggregates that cannot be rebuilt. The page of each says from when it is complete."""
+    """The aggregates that cannot be rebuilt. Their pages say since when they are complete."""
 
     @classmethod
     def of(cls, known: list[Status]) -> "States":
-        """All of them."""
+        """Select every declaration in `known`."""
         unheld = filter(is_unheld, known)
         earlier = (each for each in unheld if any(_replaces(other, each) for other in known))
         permanent = (each for each in known if each.since and each.state == "ready")
@@ -36,7 +36,10 @@ class States:
 
     @classmethod
     def read(cls) -> "States":
-        """A dropped version is left out if another has taken its place."""
+        """Read the declarations to mention: those that are not ready, or that no process holds.
+
+        An undeclared version is left out if another version has replaced it.
+        """
         known = cls.of(gcounter.status())
 
         def is_news(each: Status) -> bool:
@@ -47,7 +50,7 @@ class States:
         return replace(known._where(is_news), permanent=known.permanent)
 
     def of_counter(self, name: str) -> "States":
-        """Those that feed a counter, or any below it."""
+        """Narrow the selection to the templates that feed this counter, or any below it."""
         return self._where(lambda each: not each.is_aggregate and each.feeds(name))
 
     def of_aggregate(self, name: str) -> "States":
@@ -55,7 +58,10 @@ class States:
 
     @property
     def building(self) -> list[Status]:
-        """No page reads an aggregate's earlier version, so none waits for it."""
+        """The declarations that are building, except old versions of aggregates.
+
+        No page reads an old version of an aggregate, so no page has to wait for its build.
+        """
         unread = [each for each in self.earlier if each.is_aggregate]
         return [each for each in self.statuses if each.state == "building" and each not in unread]
 
@@ -69,7 +75,7 @@ class States:
 
     @property
     def is_changing(self) -> bool:
-        """Whether a job may change a page, with no save to show it."""
+        """Whether a build or a purge is under way, which can change a page without any save."""
         return self.is_building or any(each.is_purging for each in self.statuses)
 
     @property
@@ -84,17 +90,24 @@ class States:
 def read_if_ready(
     read: Callable[[], dict[str, Any]], select: Callable[[States], States]
 ) -> dict[str, Any]:
-    """A page's context, or `not_ready` in its place, with the states that bear on the page."""
+    """Return the template context from `read`, plus the states that `select` picks.
+
+    If `read` raises `NotReady`, the context has that error as `not_ready`, and no figures.
+    """
     try:
         context = read()
     except gcounter.NotReady as error:
         context = {"not_ready": error}
-    states = select(States.read())  # Afterwards, as a read builds what is small.
+    # Read the states last, because `read` may itself have finished a small build.
+    states = select(States.read())
     return context | {"states": states, "keep_reading": states.is_changing}
 
 
 def is_unheld(status: Status) -> bool:
-    """Whether it is left over from code that no longer runs. No code need hold a defined one."""
+    """Whether a declaration is left over from code that no longer runs.
+
+    An aggregate that `gcounter.define` stored is never left over, because it needs no code.
+    """
     return status.may_purge and not status.is_defined
 
 

@@ -1,4 +1,4 @@
-"""What every list on a page has: figures, ids for its rows, and its neighbouring pages."""
+"""What all lists share: the type of their figures, HTML ids for their rows, and paging."""
 
 import hashlib
 from collections.abc import Callable

@@ -18,13 +18,13 @@ STEPS: tuple[Step, ...] = get_args(Step)
 ALL_TIME = DateRange(date.min, date.max)
 MOST_BARS = 2000
 PAGE_BARS = 366
-"""Unless a step is asked for, it is the shortest that needs no more bars than this."""
+"""The most bars that a page's chart aims for. The default step is the shortest that fits."""
 CARD_BARS = 92
 _TICKS = 6
 
 
 class Preset(NamedTuple):
-    """A range that moves on with the calendar."""
+    """A date range relative to today, such as the last 7 days."""
 
     label: str
     on: Callable[[date], DateRange]
@@ -39,7 +39,7 @@ PRESETS = {
 
 
 class DateChoice(NamedTuple):
-    """What the viewer has picked. The fields are named as in the address."""
+    """The dates and the step that the viewer has picked. Fields are named as in the URL's query."""
 
     first: date | None = None
     last: date | None = None
@@ -83,11 +83,11 @@ class Timeline(BarChart):
     noun, columns = "dates", ("first", "last", "result")
     step: Step
     is_cut: bool
-    """The range has too many steps, so the chart starts later."""
+    """Whether the range has more than MOST_BARS steps, so that only the latest are drawn."""
 
     @property
     def peaks(self) -> list[Reading]:
-        """The bars with the largest figure. None, if there is nothing in the range."""
+        """The bars with the largest figure. Empty if every bar is 0 or has no figure."""
         known = [each.value for each in self.readings if each.value is not None]
         highest = max(known, default=None)
         return [each for each in self.readings if any(known) and each.value == highest]
@@ -99,25 +99,25 @@ class Dated(abc.ABC):
 
     choice: DateChoice
     periods: Sequence[Step]
-    """The steps that the stored figures add up to, shortest first."""
+    """The steps by which the stored figures can be added up, shortest first."""
     limits: DateRange | None
     """The page's own period, such as one year. None for the group whose date is unset."""
     today: date = field(default_factory=lambda: datetime.now(UTC).date())
     zone: str = ""
     week_starts: Literal["monday", "sunday"] = "monday"
     is_repeated: bool = False
-    """Then an entity may be in several periods, so a bar cannot be cut to the range."""
+    """Whether an entity may be in several periods. If so, a bar cannot be cut to the date range."""
 
     @abc.abstractmethod
     def read_extent(self) -> DateRange | None:
-        """From the first date that has anything to the last."""
+        """The range from the first date that has data to the last."""
 
     @abc.abstractmethod
     def read_series(self, parts: Sequence[DateRange], step: Step) -> Sequence[Figure]:
         """The figure of each part of a range that has been split by `step`."""
 
     def show(self, figure: Figure) -> Figure:
-        """A figure as a page rounds it."""
+        """Round a figure for display."""
         return figure
 
     # The range
@@ -137,7 +137,7 @@ class Dated(abc.ABC):
 
     @property
     def dates(self) -> DateRange | None:
-        """What the page's figures are of. None if the range lies outside the page's period."""
+        """The dates that the page's figures cover. None if the range is outside `limits`."""
         return self.limits and self.part_of(self.limits)
 
     def part_of(self, period: DateRange) -> DateRange | None:
@@ -145,14 +145,14 @@ class Dated(abc.ABC):
 
     @property
     def words(self) -> str:
-        """The real dates, to print beside a figure."""
+        """The dates that the figures really cover, as text to print beside a figure."""
         if not self.choice.has_range:
             return "All dates" if self.limits == ALL_TIME else self._own_words
         return in_words(self.dates) if self.dates else "None of the chosen dates"
 
     @property
     def note(self) -> str:
-        """Why the figures are not of just the dates that were chosen."""
+        """A note that explains why the figures do not cover exactly the chosen dates, or ""."""
         chosen = f"You chose {in_words(self.asked).replace('From', 'from').replace('Up', 'up')}"
         if not self.choice.has_range:
             return ""
@@ -174,7 +174,7 @@ class Dated(abc.ABC):
         return in_words(self.limits, "year" if is_year else "month")
 
     def cut_words(self, period: DateRange | None) -> str:
-        """The dates that a row's figure is of, if the range covers only a part of its period."""
+        """The dates that a row's figure covers, as text, if the range covers part of its period."""
         part = period and self.part_of(period)
         return in_words(part) if part and part != period else ""
 
@@ -182,7 +182,7 @@ class Dated(abc.ABC):
 
     @property
     def steps(self) -> list[Step]:
-        """Those that divide the page's period."""
+        """The steps that split the page's period into more than one bar."""
         return [
             step for step in self.periods if self.limits and self._exceeds(self.limits, step, 1)
         ]
@@ -197,7 +197,7 @@ class Dated(abc.ABC):
                 return None
             span = self._closed(extent)
         step = self._step_for(span, bars)
-        if step != "hour":  # An open end may as well be that of a whole step.
+        if step != "hour":  # Widen the span to whole steps, as far as the bounds allow.
             whole = span.widened(step, self.week_starts)
             bounds = self.limits if self.is_repeated else self.dates
             span = whole & (bounds or whole) or span
@@ -222,7 +222,7 @@ class Dated(abc.ABC):
         return timeline
 
     def _closed(self, extent: DateRange) -> DateRange:
-        """The range, with the first or last date that has anything in place of an open end."""
+        """The range, with each open end replaced by the first or last date that has data."""
         assert self.dates
         first = self.choice.first or min(_as_date(extent.first), self.dates.last)
         last = self.choice.last or max(_as_date(extent.last), first)

@@ -66,7 +66,8 @@ def node(is_aggregate: bool, path: str = "") -> ResponseReturnValue:
         frame = {"view": view, "heading": node.read_heading(), "presets": PRESETS}
         return frame | {"periods": PERIODS} | read_if_ready(read_report, node.select_states)
 
-    # With no save at all, a history moves on, a new day starts, or an entity gets another name.
+    # Refresh as time passes, even if no counter changes: the history chart advances, a new day
+    # starts, or an entity that labels a group is renamed.
     point, watch = current_point(view.period), "" if is_aggregate else view.name
     with time_to_scan():
         return live_page("node.html", read, url=view.url(), watch=watch, other_state=point)
