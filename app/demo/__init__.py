@@ -1,9 +1,9 @@
 """Three counted models and an event, with forms, examples and sample data.
 
 Importing this package or its routes defines no model. NDB keeps one class for each kind in a
-process, so the demo's `User` must stay out of any process that works on an owner's `User`.
-`flask --app main recount --models ...` is one: it makes the app, demo included, before it reads
-its options.
+process, so the demo's `User` must stay out of any process that works on an owner's `User`. For
+example, `flask --app main recount --models ...` creates the app, demo included, before it reads the
+option that names the owner's models.
 """
 
 import importlib

@@ -1,4 +1,4 @@
-"""A visitor's writes. Each is safe to send twice, and changes only what the visitor has seen."""
+"""A visitor's writes. Each is safe to send twice, and never overwrites an unseen change."""
 
 import re
 from typing import Any
@@ -30,7 +30,7 @@ class SavedAlready(Exception):
 
 
 class EditedSince(Exception):
-    """The same form has been stored before, but the entity no longer holds what it says."""
+    """The same form has been stored before, but the entity has been edited since."""
 
     def __init__(self, entity: Any) -> None:
         self.entity = entity
@@ -44,7 +44,7 @@ class Changed(Exception):
 
 
 def get(kind: Kind, id: str) -> Any:
-    """The entity whose id an address spells."""
+    """Load an entity by its id as written in a URL. Raises `Gone` if there is no such entity."""
     entity = kind.model.get_by_id(int(id) if _NUMERIC_ID.fullmatch(id) else id)
     if entity is None:
         raise Gone
@@ -52,7 +52,11 @@ def get(kind: Kind, id: str) -> Any:
 
 
 def create(kind: Kind, form: EntityForm, token: str | None) -> Any:
-    """Store a new entity. Its id comes from the token and the text, so a repeat finds it."""
+    """Store a new entity.
+
+    The id is a hash of the form's token and fields, so a form that is sent twice finds the entity
+    that it stored the first time.
+    """
     form.fill_in_defaults()
     values = form.values()
     id = digest(repr((token, form.texts()))) if token else None
@@ -65,7 +69,8 @@ def create(kind: Kind, form: EntityForm, token: str | None) -> Any:
         if stored and not _was_last_saved_by(form, token, stored):
             raise EditedSince(stored)
         entity = stored or kind.model(id=id, **values)
-        # No two users share a name, so a form that sends its own user's again is correcting it.
+        # If this same form last saved the user who has this name, the visitor is correcting that
+        # user. Update it, instead of refusing the name as taken.
         if (user := namesake(entity)) and _was_last_saved_by(form, token, user):
             entity = user
         return _put(_filled(entity, form, token))
@@ -76,10 +81,11 @@ def create(kind: Kind, form: EntityForm, token: str | None) -> Any:
 def update(
     kind: Kind, id: str, form: EntityForm, seen: Seen | None, token: str | None
 ) -> tuple[Any, Any]:
-    """Store the form's values over those that were seen. Returns the entity before and after.
+    """Store the form's values in an entity. Returns the entity before and after.
 
-    A form also overwrites its own last save, after which it stays open if the reply was lost or
-    the visitor typed on.
+    Raises `Changed` if the entity no longer matches `seen`, unless this same form made the last
+    change. That happens when a form stays open after a save, because the reply was lost or the
+    visitor kept typing.
     """
     values = form.values()
 
@@ -98,7 +104,7 @@ def update(
 
 
 def delete(kind: Kind, id: str, seen: Seen | None) -> Any:
-    """Delete the entity if it is as it was seen, and return it."""
+    """Delete the entity and return it. Raises `Changed` if it no longer matches `seen`."""
 
     def remove() -> Any:
         entity = get(kind, id)

@@ -1,4 +1,4 @@
-"""One-click examples. Each does what it says to entities of its own, and shows the true actions."""
+"""One-click examples. Each writes entities of its own, and shows the actions that were recorded."""
 
 import contextlib
 import contextvars
@@ -64,8 +64,8 @@ def save_two_stale_copies(outcome: Outcome) -> None:
     with outcome.step("Save a confirmed user, and load a copy."):
         key = _new_user(confirmed=True).put()
         stale = _load(key)
-    # Empty context variables give the other put an NDB context of its own, as another request
-    # has. This request then learns of that put only when its own fails the version guard.
+    # An empty `contextvars.Context` lets the other put open its own NDB context, as a separate
+    # request would. This request learns of that put only when its own put fails the version guard.
     contextvars.Context().run(another_request, ndb.get_context().client)
     unconfirm(stale, "Unconfirm the stale copy and put it.")
     outcome.saved = key.id()
@@ -148,7 +148,8 @@ def write_behind_its_back(outcome: Outcome) -> None:
     commit = datastore_v1.CommitRequest(
         where | {"mode": "NON_TRANSACTIONAL", "mutations": [{"upsert": entity}]}
     )
-    gcounter.Counter.get_count("loc:aq")  # Or else its first build would count the place.
+    # Build the counter now. If its first build came after the write, it would count the place.
+    gcounter.Counter.get_count("loc:aq")
     with outcome.step("Store a place in AQ with a bare Datastore request."):
         try:
             client.stub.commit(commit, timeout=SECONDS)

@@ -47,7 +47,10 @@ def visitors_today() -> date:
 
 
 def _short(form: Form, field: Field) -> None:
-    """WTForms' own `Length` would add `maxlength`, with which a browser cuts text in silence."""
+    """Limit a field's length.
+
+    WTForms' own `Length` would add `maxlength`, which makes a browser truncate text silently.
+    """
     if len(field.data or "") > LONGEST:
         raise ValidationError(f"Use at most {LONGEST} characters. This has {len(field.data):,}.")
 
@@ -76,7 +79,7 @@ class Checkbox(BooleanField):
         self.data = given not in {"", "0", "f", "false", "n", "no", "off"}
 
     def _value(self) -> str:
-        return "y"  # What a tick sends, whatever was sent before.
+        return "y"  # A ticked box always sends this, whatever value the last request had.
 
 
 class Count(IntegerField):
@@ -97,9 +100,9 @@ class Count(IntegerField):
 
 
 class Day(DateField):
-    """A date with its year first, whatever separates its parts.
+    """A date with its year first, and with dashes, dots, slashes or spaces between its parts.
 
-    A browser shows the field in its own format, so the error does not ask for any.
+    A browser shows the field in the user's own date format, so the error message names no format.
     """
 
     def __init__(self, label: str, **options: Any) -> None:
@@ -148,7 +151,7 @@ class EntityForm(Form):
         return self.texts().items() <= self.seen(entity).items() and self.has_password_of(entity)
 
     def merged(self, seen: Seen, entity: Any) -> Self:
-        """A form that holds what the visitor changed, and in its other fields what is stored."""
+        """A form with the visitor's changes, and the stored values in all other fields."""
         stored = {
             name: getattr(entity, name) for name, text in self.texts().items() if text == seen[name]
         }

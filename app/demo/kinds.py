@@ -24,7 +24,7 @@ class Kind(abc.ABC):
         return self.model.__name__.lower()
 
     def describe(self, entity: Any) -> str:
-        """Enough to tell an entity from its namesakes, such as `Paris (FR · 11)`."""
+        """The title with the facts that tell same-named entities apart: `Paris (FR · 11)`."""
         facts = " · ".join(self.facts(entity))
         return f"{self.title(entity)} ({facts})"
 
@@ -44,7 +44,7 @@ class Kind(abc.ABC):
 
     @abc.abstractmethod
     def groups(self, entity: Any) -> Iterator[Group[Any]]:
-        """The groups of the aggregates in which a save of the entity is best seen."""
+        """The aggregate groups whose results are shown after the entity is saved or deleted."""
 
 
 class Users(Kind):

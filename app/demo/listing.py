@@ -1,4 +1,4 @@
-"""The list of stored entities: a page of all of them, or of those that a search finds."""
+"""The list of stored entities, a page at a time, with an optional search or counter filter."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -17,12 +17,12 @@ from .kinds import Kind
 from .records import LastDelete
 
 PAGE_SIZE = 10
-MOST_SCANNED = 2000  # Room for the sample, all the traffic, and a visitor's own.
+MOST_SCANNED = 2000  # Enough for the sample, the simulated traffic and a visitor's entities.
 
 
 @dataclass(frozen=True)
 class ListView:
-    """Which entities are being looked at. All of it is kept in the page's address."""
+    """Which entities the list shows. All of this state is kept in the page's URL."""
 
     kind: Kind
     search: str = ""
@@ -39,7 +39,7 @@ class ListView:
         return bool(self.search.strip() or self.counter)
 
     def url(self, endpoint: str = ".show", **values: Any) -> str:
-        """An address of this model's that keeps the view, except as `values` change it."""
+        """The URL of one of this model's routes, with the view's state. `values` override it."""
         state = {"search": self.search, "counter": self.counter, "offset": self.offset} | values
         query = {name: value for name, value in state.items() if value}
         return url_for(endpoint, plural=self.kind.plural, **query)
@@ -69,7 +69,7 @@ def read_listing(view: ListView) -> Listing:
             found[:PAGE_SIZE], dataclasses.replace(paging(start + len(found)), total=None)
         )
 
-    # No index holds every spelling of a word, or the names of an entity's counters.
+    # Filter in memory: no index supports fuzzy text search, or a lookup by counter name.
     newest = newest_first.fetch(MOST_SCANNED + 1)
     scanned, beyond = newest[:MOST_SCANNED], newest[MOST_SCANNED:]
     found = _matching(view, scanned)
@@ -78,7 +78,7 @@ def read_listing(view: ListView) -> Listing:
 
 
 def last_change(kind: Kind) -> object:
-    """Differs after each save or delete, even one that moves no counter."""
+    """A value that changes with each save or delete of this kind, even if no counter changes."""
     model = kind.model
     saved = model.query(projection=[model.changed]).order(-model.changed).get()
     deleted = ndb.Key(LastDelete, kind.plural).get()

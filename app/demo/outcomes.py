@@ -22,7 +22,7 @@ MOST_KEPT = 100
 
 
 class Result(NamedTuple):
-    """What a group of an aggregate reads."""
+    """The result of one group of an aggregate, read after a step."""
 
     code: str  # The Python that stands for the group.
     url: str
@@ -33,14 +33,15 @@ class Step(NamedTuple):
     """A sentence about what was done, and the actions that it caused."""
 
     text: str
-    subject: str  # Ends the sentence. It is the visitor's own text.
+    # The entity's description, which ends the sentence. It holds text that the visitor typed.
+    subject: str
     actions: list[tuple[Name, int]]
     results: list[Result]
 
 
 @dataclass
 class OpenStep:
-    """What a step's own code may add to it while it runs."""
+    """A step that is still running. The code inside `Outcome.step` may fill in these fields."""
 
     groups: list[gcounter.Group[Any]]  # To read once the step is done.
     subject: str = ""
@@ -60,14 +61,17 @@ class Outcome:
 
     @contextlib.contextmanager
     def step(self, text: str, *groups: gcounter.Group[Any]) -> Iterator[OpenStep]:
-        """Note the actions of the block's commits, then the groups' results, unless it raises."""
+        """Add a step with the actions that the block commits, and the groups' results after it.
+
+        No step is added if the block raises.
+        """
         step = OpenStep(list(groups))
         with gcounter.record_actions() as actions:
             yield step
         ordered = sorted(actions.items(), key=lambda action: (action[1] > 0, action[0]))
         named = [(Name(name), delta) for name, delta in ordered if delta]
         results = []
-        with contextlib.suppress(gcounter.NotReady):  # The page's own cards explain that.
+        with contextlib.suppress(gcounter.NotReady):  # The page's cards report a running build.
             results = _read_results(step.groups)
             lowered = gcounter.Counter.get_counts(name for name, delta in ordered if delta < 0)
             self.below_zero += [name for name, count in lowered.items() if count < 0]
@@ -75,7 +79,7 @@ class Outcome:
 
 
 class KeptOutcome(ndb.Model):
-    """An outcome on its way through a redirect. There are MOST_KEPT rows, which are reused."""
+    """An outcome, stored so that it survives a redirect. The same MOST_KEPT rows are reused."""
 
     ticket = ndb.TextProperty()
     json = ndb.BlobProperty()

@@ -1,7 +1,7 @@
-"""A demo page. A request's answer is the whole page, but it speaks for only some of its parts.
+"""Renders a demo page. A response holds the whole page, but marks which parts it has changed.
 
-The script takes the live parts and those that the answer speaks for. It leaves the others, and so
-whatever is typed in them, alone.
+The page's script swaps in those parts and the live ones. It leaves the other parts alone, so that
+the visitor does not lose what they have typed there.
 """
 
 import uuid
@@ -45,7 +45,8 @@ class Editor:
 def view_behind(kind: Kind) -> ListView:
     """The list that the visitor is looking at while they act.
 
-    With the script a form outlives the list that it came with, so its own address is out of date.
+    With JavaScript on, a form stays open while the list is searched or paged, so the form's own URL
+    may be out of date. The browser's current URL, which htmx sends, is used if there is one.
     """
     if current := request.headers.get("HX-Current-URL"):
         return ListView.from_query(kind, dict(parse_qsl(urlsplit(current).query)))
@@ -66,7 +67,7 @@ def answer(
 ) -> Response:
     """Answer an action. `parts` may hold the `outcome`, the `new` form and the `editor`.
 
-    A part that is None goes back to how a fresh page has it.
+    A part that is passed as None is reset to its state on a freshly loaded page.
     """
     outcome, has_typing = parts.get("outcome"), parts.get("new") or parts.get("editor")
     if isinstance(outcome, Outcome) and not has_typing and _is_plain_form():
@@ -78,7 +79,7 @@ def answer(
 
 
 def _is_plain_form() -> bool:
-    """Whether a browser has sent a form without the script. A reload would send it again."""
+    """Whether a browser has posted a form without JavaScript. A reload would post it again."""
     is_from_browser = "text/html" in request.accept_mimetypes.values()
     return request.method == "POST" and is_from_browser and "HX-Request" not in request.headers
 
@@ -121,7 +122,7 @@ def _live(view: ListView) -> dict[str, Any]:
 
 
 def _if_ready(reads: Iterable[object]) -> list[object]:
-    """Nothing, while a declaration is still counting the entities that were stored before it."""
+    """The results of the reads, or an empty list if a declaration that they need is not ready."""
     try:
         return list(reads)
     except gcounter.NotReady:

@@ -24,7 +24,7 @@ _ID = re.compile("[0-9a-f]{12}")
 
 @in_time
 def show_plays() -> Response:
-    """After a play, the address has its song and id, so that it can be delivered again."""
+    """Show the page. After a play, the URL has its song and id, so that it can be sent again."""
     last = {name: request.args.get(name, "") for name in ("song", "id", "again")}
     last = last if last["song"] in SONGS and _ID.fullmatch(last["id"]) else {}
     today, top = datetime.now(UTC).date(), Play.listens

@@ -1,4 +1,4 @@
-"""What the demo keeps about each entity for its own sake. None of it is counted."""
+"""The demo's own bookkeeping about each entity. None of it is counted."""
 
 import hashlib
 import unicodedata
@@ -12,20 +12,24 @@ class Recorded:
 
     added = ndb.DateTimeProperty(auto_now_add=True)
     changed = ndb.DateTimeProperty(auto_now=True)
-    # Unset for a visitor's entity, which any entity becomes when a visitor edits it.
+    # Unset if a visitor created the entity, or has edited it.
     made_by = ndb.StringProperty(choices=["sample", "example", "traffic"])
-    # Tells the form that saved the entity last that nobody else has changed it since.
+    # A hash of the last form's token and the values that it saved. With it, that form can tell that
+    # nobody else has changed the entity since.
     receipt = ndb.TextProperty()
 
 
 class UniquelyNamed(Recorded):
-    """A mixin for users: the property by which a name that is taken is found."""
+    """A mixin for users: a hash of the user name, which is queried to see if a name is taken."""
 
     name_digest = ndb.ComputedProperty(lambda self: digest_name(self.uname))
 
 
 class LastDelete(ndb.Model):
-    """When a visitor last deleted an entity of the kind that the id names. Pages watch it."""
+    """When a visitor last deleted an entity of one kind. Pages poll it to notice deletes.
+
+    The id is the kind's plural, such as "songs".
+    """
 
     time = ndb.DateTimeProperty(auto_now=True, indexed=False)
 
@@ -40,6 +44,6 @@ def digest(text: str) -> str:
 
 
 def digest_name(uname: str | None) -> str:
-    """Equal for user names that differ only in case, width, spacing or invisible characters."""
+    """A hash of a user name that ignores case, width, spacing and invisible characters."""
     visible = "".join(char for char in uname or "" if unicodedata.category(char) != "Cf")
     return digest(" ".join(unicodedata.normalize("NFKC", visible).casefold().split()))

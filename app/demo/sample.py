@@ -17,7 +17,7 @@ from .user_names import without_name_clashes
 
 BATCH = 200
 _PAGES_OF_TIME = 4
-"""A batch may take this many times as long as a page: a small instance is slow at it."""
+"""A batch's time limit, as a multiple of a page's. Small instances store batches slowly."""
 
 _COLOURS = ["amber", "azure", "coral", "indigo", "ivory", "jade", "olive", "ruby", "slate", "teal"]
 _ANIMALS = ["badger", "falcon", "gecko", "heron", "lynx", "marten", "otter", "puffin", "tapir"]
@@ -25,7 +25,7 @@ _HANDLES = [f"{colour}-{animal}" for colour, animal in itertools.product(_COLOUR
 
 
 class SampleProgress(ndb.Model):
-    """How far the furthest load has come. Each batch commits it, so a cut load shows as one."""
+    """How much of the sample is loaded. Each batch commits it, so an interrupted load shows."""
 
     done = ndb.IntegerProperty(default=0)
     total = ndb.IntegerProperty()
@@ -68,7 +68,7 @@ def _load_batch(entities: list[Any], start: int) -> int:
 
 
 def _lacks_only_its_population(stored: Any, city: Any) -> bool:
-    """Whether it is the city as 1.0.0 loaded it. That release set no `changed` either."""
+    """Whether `stored` is this city as 1.0.0 loaded it, with no `population` and no `changed`."""
     names = ["co", "reg", "ci"]
     is_from_1_0 = isinstance(stored, Place) and stored.changed is None
     return is_from_1_0 and stored.to_dict(include=names) == city.to_dict(include=names)

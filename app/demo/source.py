@@ -24,7 +24,7 @@ _NOTATION = {
 
 @functools.cache
 def declaration(model: type) -> str:
-    """The class as a program that runs by itself, without the mixin for the demo's own records."""
+    """The model's source with its imports, so that it runs alone. The demo's mixin is removed."""
     source = inspect.getsource(model).rstrip()
     return _IMPORTS + re.sub(r"\(\w+, ", "(", source, count=1)
 

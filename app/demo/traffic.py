@@ -10,7 +10,7 @@ from . import inventions
 from .models import Place, Song, User
 from .user_names import without_name_clashes
 
-# It writes to a fixed set of keys, so however long it runs it stores no more than this of a kind.
+# Traffic reuses a fixed set of keys, so it never stores more than this many entities of a kind.
 SLOTS = 300
 
 

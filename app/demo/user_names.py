@@ -10,13 +10,13 @@ from .records import digest_name
 
 
 def without_name_clashes(entities: list[Any]) -> list[Any]:
-    """The entities, less each user whose name another stored user has."""
+    """The entities, without any user whose name is taken by another stored user."""
     checks = [ndb.tasklet(_find_namesake)(entity) for entity in entities]
     return [entity for entity, check in zip(entities, checks, strict=True) if not check.result()]
 
 
 def namesake(entity: Any) -> Any:
-    """If the entity is a user, the other stored user that has its name, if there is one."""
+    """The other stored user with the same name. None if there is none, or this is not a user."""
     return ndb.tasklet(_find_namesake)(entity).result()
 
 

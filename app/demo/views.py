@@ -54,7 +54,7 @@ def create(plural: str) -> Response:
             f"{kind.describe(repeat.entity)}. Nothing more was written. Save again to add another."
         )
         return answer(view, 409, outcome=outcome, **as_typed)
-    # The whole list has the new entity at its top. A search might not have it at all.
+    # Show the unfiltered list, with the new entity on top. A search might not match it.
     return answer(ListView(kind), outcome=outcome, **{part: None})
 
 
@@ -119,7 +119,7 @@ def example(slug: str) -> Response:
 
 
 def load_sample(plural: str | None = None) -> ResponseReturnValue:
-    """Load it, then show the model's page if one is named, and else the dashboard."""
+    """Load the sample, then show the page of the model `plural`, or else the dashboard."""
     stored = sample.load()
     if plural is None:
         return redirect(Name("").url(), 303)
@@ -136,7 +136,7 @@ def traffic() -> ResponseReturnValue:
 
 
 def _seen(kind: Kind) -> Seen | None:
-    """What the visitor's page showed of the entity. A script need not say."""
+    """The entity as the visitor's page showed it. None if the request leaves out `seen`."""
     try:
         return kind.form.parse_seen(request.form["seen"]) if "seen" in request.form else None
     except ValueError as error:
