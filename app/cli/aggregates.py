@@ -1,4 +1,4 @@
-"""`gcounter aggregate`: list the aggregates, and each read of one of their groups."""
+"""`gcounter aggregate`: a subcommand to list the aggregates, and one for each read of a group."""
 
 import functools
 import sys
@@ -24,7 +24,7 @@ aggregate = click.Group(
 
 
 def _takes_a_group(run: Callable[..., None], command_name: str | None = None) -> click.Command:
-    """Make a command of a function whose first argument is the group that its arguments name."""
+    """Turn `run` into a subcommand. `run` gets the group that NAME, PATH and --filter select."""
 
     @aggregate.command(command_name, cls=Command)
     @click.argument("name")
@@ -53,7 +53,7 @@ def _takes_a_group(run: Callable[..., None], command_name: str | None = None) ->
 def _reads_a_group(
     show: Callable[[Answer], str], name: str | None = None
 ) -> Callable[[Callable[..., Answer]], click.Command]:
-    """Make a command of a read. `show` gives the text of its answer, unless JSON is wanted."""
+    """Turn a read into a subcommand. `show` formats the answer as text, unless --json is given."""
 
     def make_command(read: Callable[..., Answer]) -> click.Command:
         @functools.wraps(read)
@@ -77,7 +77,7 @@ def _text(value: object) -> str:
 
 
 def _table(rows: Iterable[Sequence[object]]) -> str:
-    """Figures, aligned on the right, and what each is of."""
+    """Format (number, label) pairs as lines, with the numbers aligned on the right."""
     cells = [(_text(figure), label) for figure, label in rows]
     width = max((len(figure) for figure, _ in cells), default=0)
     return "\n".join(f"{figure:>{width}}  {label}" for figure, label in cells)
@@ -202,7 +202,7 @@ def rows(group: Group, by: Sequence[str], as_json: bool, as_csv: bool) -> None:
     if as_json:
         echo_json(answers.rows(group, table))
     elif as_csv:
-        # A file gets the exact text, and a terminal gets nothing that it would obey.
+        # A file gets the exact text. For a terminal, control characters are escaped.
         safe = ([printable(c) if isinstance(c, str) else c for c in row] for row in table.rows)
         write_csv(sys.stdout, table.columns, safe if sys.stdout.isatty() else table.rows)
     else:

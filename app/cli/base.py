@@ -28,7 +28,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 class Failure(click.ClickException):
     """A command could not do its work."""
 
-    exit_code = 2  # 1 means drift.
+    exit_code = 2  # Exit code 1 is for drift and other problems that a check finds.
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,15 @@ class Target:
     """Where a command works."""
 
     settings: Settings
-    config: Mapping[str, Any]  # The Flask app's, under `flask --app main`.
+    config: Mapping[str, Any]  # The Flask app's config under `flask --app main`, or else empty.
     all_namespaces: bool = False
 
     @contextlib.contextmanager
     def open(self, announce: str = "") -> Iterator[Store]:
-        """Enter an NDB context there, after saying what is about to be done to which store."""
+        """Open the store and an NDB context in the target's namespace.
+
+        If `announce` is given, such as "Purging in", it is printed first with the store's name.
+        """
         with brief_logs(), contextlib.closing(choose_store(self.settings)) as store:
             if announce:
                 click.echo(f"{announce} {self.describe(store)}", err=True)
@@ -71,7 +74,7 @@ class Target:
 
 
 class Command(click.Command):
-    """A command whose first argument is a `Target`, and whose failures are one line."""
+    """A command that is passed a `Target`, and that reports any failure in one line."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -116,5 +119,5 @@ def _target(ctx: click.Context) -> Target:
     options = {f"GCOUNTER_{name.upper()}": text for name, text in given.items() if text is not None}
     config = ctx.obj.load_app().config if ctx.obj else {}
     settings = Settings.load(config, options)
-    sys.path.append(str(Path.cwd()))  # For --models, as under `python -m`.
+    sys.path.append(str(Path.cwd()))  # So that --models can import from here, as `python -m` does.
     return Target(settings, config, all_namespaces)

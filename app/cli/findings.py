@@ -11,7 +11,7 @@ from .output import Members, counted
 
 @dataclass(frozen=True)
 class RecountReport:
-    """One namespace's recount, and what was asked of it."""
+    """The result of one namespace's recount, and the options that it ran with."""
 
     result: gcounter.Recount
     unscanned: list[str]
@@ -19,7 +19,7 @@ class RecountReport:
     fix: bool
     refresh: bool
     limit: int | None
-    """Of the lines of each list."""
+    """The maximum number of lines to print of each list. None prints them all."""
 
     @property
     def exit_status(self) -> int:
@@ -116,7 +116,10 @@ class RecountReport:
 def drift_table(
     drift: Mapping[str, gcounter.Drift], count: int, limit: int | None = None
 ) -> Iterator[str]:
-    """The first of `count` counters, each with what it holds and what the entities add up to."""
+    """A table of each counter's stored and actual value, in at most `limit` rows.
+
+    `count` is the total number of such counters, of which `drift` may hold only a sample.
+    """
     figures = (figure for pair in islice(drift.values(), limit) for figure in pair)
     width = max(len("stored"), max((len(f"{figure:,}") for figure in figures), default=0))
     yield f"{'stored':>{width}}  {'actual':>{width}}  counter"

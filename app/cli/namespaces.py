@@ -1,4 +1,4 @@
-"""Running a command in its one namespace, or with --all-namespaces, in each that has data."""
+"""Runs a command in one namespace, or with --all-namespaces, in every namespace that has data."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
@@ -55,7 +55,7 @@ def report_on(
 ) -> None:
     """Do the work, print its report, and exit with the worst status of any namespace.
 
-    To find no data is a failure, unless `if_empty` gives the report for that case.
+    The command fails if it finds no data, unless `if_empty` gives the report for that case.
     """
     with target.open(action) as store:
         try:
@@ -78,7 +78,7 @@ def report_on(
 
 
 def require_data(target: Target) -> None:
-    """Or else a mistyped namespace would pass every check."""
+    """Fail if the namespace has no data. Otherwise a mistyped namespace would pass every check."""
     if not gcounter.has_data():
         namespace = target.settings.namespace or "(default)"
         raise _NoData(f"The namespace {namespace} has no {_data()}. Is it the one that you meant?")
@@ -112,7 +112,10 @@ def _report_on_all(store: Store, work: Callable[[], Report], *, as_json: bool) -
 
 
 def _report_in(store: Store, namespace: str, work: Callable[[], Report]) -> Report | None:
-    """One tenant's failure does not stop the others."""
+    """Do the work in one namespace. Returns None if the namespace has no data.
+
+    An error is returned as a report, so that it does not stop the work in the other namespaces.
+    """
     try:
         with store.context(namespace):
             return work() if gcounter.has_data() else None

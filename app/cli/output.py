@@ -1,4 +1,4 @@
-"""How commands print: JSON and lines of any length, and the library's warnings."""
+"""The commands' output: streamed JSON, lines of text, and the library's warnings."""
 
 import contextlib
 import json
@@ -10,10 +10,10 @@ from typing import Any
 import click
 
 Members = Iterator[tuple[str, Any]]
-"""A JSON object that is written as it is made. A value may be `Members` in its turn."""
+"""A JSON object as (name, value) pairs, which are streamed. A value may itself be `Members`."""
 
 _REPORTED = "gcounter.jobs", "gcounter.count"
-"""The loggers whose records `gcounter recount` gives as its report."""
+"""The loggers whose warnings are not printed, as the report of `gcounter recount` covers them."""
 
 # A decimal is written as a string, so that no reader rounds it.
 _encode = json.JSONEncoder(indent=2, ensure_ascii=False, default="{:f}".format).encode
@@ -42,7 +42,7 @@ def echo_lines(lines: Iterable[str]) -> None:
 
 
 def printable(text: str) -> str:
-    """Text with nothing in it that a terminal would obey."""
+    """The text with unprintable characters escaped, so that it cannot control a terminal."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

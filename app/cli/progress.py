@@ -17,7 +17,8 @@ from .base import Target
 def progress_bars(target: Target) -> Iterator[Callable[[gcounter.Progress], None]]:
     """A callback that draws a bar for each stage, on standard error."""
     bar: Any = None
-    hidden = target.all_namespaces and not sys.stderr.isatty()  # A log would get every label.
+    # With --all-namespaces, a log file would get a line for each stage of each namespace.
+    hidden = target.all_namespaces and not sys.stderr.isatty()
     with contextlib.ExitStack() as drawing:
 
         def show(progress: gcounter.Progress) -> None:

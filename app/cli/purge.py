@@ -96,7 +96,8 @@ def _purge_versions(
     what = f"the declaration {versions[0].name!r} ({listed}), with its counters and their history"
     confirm(what)
     with progress_bars(target) as progress:
-        # The options have allowed these as they were. One that a process has since taken up stays.
+        # Force only the versions that were already held when the user chose them. If a process has
+        # started to hold another version since then, the purge of that version is refused.
         results = [
             each.purge(force=not each.may_purge, irreversible=each.is_permanent, progress=progress)
             for each in versions

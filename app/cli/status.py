@@ -1,4 +1,4 @@
-"""`gcounter status`: each declaration that a namespace knows, and how it stands."""
+"""`gcounter status`: list the declarations of a namespace, with the state of each."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
