@@ -1,4 +1,4 @@
-"""Who may do what. Whoever is not plainly allowed is refused."""
+"""Access control. A request is refused unless a rule explicitly allows it."""
 
 import hmac
 import ipaddress
@@ -23,11 +23,11 @@ _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP
 
 @dataclass(frozen=True)
 class Access:
-    """The rules of one site. Each method judges the current request."""
+    """The access rules of one site. Each method applies them to the current request."""
 
     check: AccessCheck | None = None  # Replaces the built-in test for the owner.
     public: bool = False
-    metrics_token: str | None = field(default=None, repr=False)  # Opens /metrics, and no more.
+    metrics_token: str | None = field(default=None, repr=False)  # Grants access to /metrics only.
 
     def __post_init__(self) -> None:
         if self.metrics_token and len(self.metrics_token.strip()) < SHORTEST_TOKEN:
@@ -40,7 +40,7 @@ class Access:
             verdict = self._verdict()
             if isinstance(verdict, Response) and not self.public:
                 abort(verdict)
-            # Only True will do: a check that returns ("Forbidden", 403) means to refuse.
+            # Only True grants access. ("Forbidden", 403) is truthy, but is meant as a refusal.
             request.environ[_IS_OWNER] = verdict is True
         return bool(request.environ[_IS_OWNER])
 
@@ -55,21 +55,25 @@ class Access:
         return self.is_owner() or self.public
 
     def may_run_tasks(self) -> bool:
-        if on_app_engine():  # Its front end strips these headers from outside requests.
+        if on_app_engine():  # App Engine strips these headers from outside requests.
             is_from_cron = request.headers.get("X-AppEngine-Cron") == "true"
             return is_from_cron or bool(request.headers.get("X-AppEngine-QueueName"))
         return self.is_owner()
 
     def refusal(self) -> flask.Response:
-        """Plain text, because the error page would show a stranger what this app is."""
+        """The 403 response. It is plain text, as the error page would reveal what this app is."""
         text = "This app answers only its own machine, at localhost or 127.0.0.1."
         if self.check or on_app_engine():
             text = "You are not allowed to see this page."
         return flask.Response(f"{text}\n", 403, mimetype="text/plain")
 
     def _verdict(self) -> object:
-        """What the check returns. One that aborts refuses, in its own way if that is not 403."""
-        if self.is_scraper():  # The host's check would send it to sign in.
+        """Run the access check, and return its result.
+
+        If the check aborts with 403, or aborts at all on a public site, the result is False. Any
+        other abort, such as a 401, propagates and becomes the response.
+        """
+        if self.is_scraper():  # The host's check would redirect the scraper to sign in.
             return False
         try:
             return (self.check or _is_admin)()
@@ -80,14 +84,17 @@ class Access:
 
 
 def is_cross_site() -> bool:
-    """Whether a page of another origin made this request. Programs send neither header."""
+    """Whether a page of another origin made this request.
+
+    A client that is not a browser sends neither `Sec-Fetch-Site` nor `Origin`, and so passes.
+    """
     if fetch_site := request.headers.get("Sec-Fetch-Site"):
         return fetch_site not in ("same-origin", "none")
     return request.origin is not None and request.origin.partition("://")[2] != request.host
 
 
 def _is_admin() -> bool:
-    if on_app_engine():  # Its front end strips this header from outside requests.
+    if on_app_engine():  # App Engine strips this header from outside requests.
         return request.headers.get("X-AppEngine-User-Is-Admin") == "1"
     # A local address is not enough. Another site can point its own host name at 127.0.0.1 (DNS
     # rebinding), and a proxy on this machine gives every visitor a local address.

@@ -1,6 +1,7 @@
-"""Reads of aggregates, from text to JSON data. The API and the command line both answer with these.
+"""Reads of aggregates for the API and the command line: text arguments in, JSON-ready data out.
 
-An answer may hold a `Decimal`. Both write it as a string, so that no reader of the JSON rounds it.
+An answer may hold a `Decimal`. The API and the command line write it to JSON as a string, so that
+no JSON parser rounds it.
 """
 
 import math
@@ -58,7 +59,7 @@ def between(group: Group, first: str | None, last: str | None) -> Answer:
 
 
 def series(group: Group, first: str, last: str, period: Any, week_starts: Any) -> Answer:
-    # With no time dimension, `series` itself says what is missing.
+    # If there is no time dimension, `group.series` raises the error that explains it.
     dated = [dimension for dimension in group.dimensions if dimension.periods]
     start, end = (group.parse(text, dated[0]) if dated else None for text in (first, last))
     points = group.series(start, end, period, week_starts=week_starts)  # type: ignore[arg-type]
@@ -66,7 +67,10 @@ def series(group: Group, first: str, last: str, period: Any, week_starts: Any) -
 
 
 def percentile(group: Group, p: Sequence[str], by: str | None) -> Answer:
-    """One `p` gives a `value`. Several, which may have commas between them, give `values`."""
+    """Read percentiles. The answer has `value` if one was asked for, and `values` if several.
+
+    Each item of `p` is a percentage, or a comma-separated list of percentages.
+    """
     wanted = [_percent(each) for text in p for each in text.split(",")]
     found = [plain_value(value, str(value)) for value in group.percentile(wanted, by)]
     return _about(group, values=found) if len(found) > 1 else _about(group, value=found[0])
@@ -85,7 +89,7 @@ def greatest(group: Group, dimension: str) -> Answer:
 
 
 def table(group: Group, by: Sequence[str]) -> Table:
-    """The group's rows, by the named dimensions, or with none named, by all that lie below."""
+    """The group's rows, by the dimensions in `by`. If `by` is empty, by all dimensions below."""
     names = [name.strip() for text in by for name in text.split(",")]
     found = group.rows(names or None)
     columns = [_named(group, name) for name in names] or group.dimensions
@@ -98,7 +102,7 @@ def rows(group: Group, found: Table) -> Answer:
 
 
 def as_table(answer: Answer) -> Table:
-    """The figures of an answer, without the address of its group."""
+    """An answer as a table, without the name, path and filter that identify its group."""
     listed = answer.get("groups", answer.get("series"))
     if "values" in answer:
         listed = [{"value": value} for value in answer["values"]]
@@ -124,7 +128,7 @@ def _value_of(value: object, dimension: gcounter.Dimension) -> object:
 
 
 def _named(group: Group, name: str) -> gcounter.Dimension:
-    """For a name that a read has already accepted."""
+    """The dimension with this name. It must exist: call this after a read has accepted the name."""
     return next(dimension for dimension in group.dimensions if dimension.name == name)
 
 

@@ -1,4 +1,4 @@
-"""Routes of a host app that the dashboard's own would hide, or be hidden by."""
+"""Finds routes of a host app that match the same URLs as the dashboard's routes."""
 
 import logging
 import re
@@ -10,7 +10,7 @@ log = logging.getLogger("gcounter.app")
 
 
 def find_collision(app: Flask, ours: Map) -> str | None:
-    """A sentence about the first of the app's routes that has an address in common with ours."""
+    """An error message about the app's first route that collides with `ours`, or None."""
     addresses = ours.bind("")
     for rule in app.url_map.iter_rules():
         if rule.endpoint.startswith("gcounter.") or rule.subdomain or rule.host:
@@ -26,7 +26,10 @@ def find_collision(app: Flask, ours: Map) -> str | None:
 
 
 def report_later_collision(app: Flask, ours: Map) -> None:
-    """An app may add routes until its first request, when an error could only be in the way."""
+    """Look for a collision again at the first request, as the app may add routes until then.
+
+    A collision is only logged, because an exception at that point would fail a user's request.
+    """
 
     def look(app: Flask) -> None:
         request_started.disconnect(look)

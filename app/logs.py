@@ -25,7 +25,7 @@ class CloudFormatter(logging.Formatter):
 
 
 def log_to_cloud() -> None:
-    """Does nothing in a process that has set up logging already."""
+    """Log JSON lines to standard output, unless the process has already set up logging."""
     handler = logging.StreamHandler(sys.stdout)
     handler.setFormatter(CloudFormatter())
     logging.basicConfig(level=logging.INFO, handlers=[handler])

@@ -1,4 +1,4 @@
-"""Which namespace a request works in: always the same, its tenant's, or an admin's choice."""
+"""Which namespace a request works in: a fixed one, the tenant's, or one that an admin picks."""
 
 from collections.abc import Callable
 
@@ -27,21 +27,24 @@ class Namespaces:
 
     @property
     def query(self) -> dict[str, str]:
-        """What an address must carry in order to lead to the current namespace."""
+        """The query parameters that a URL needs in order to lead to the current namespace."""
         return {}
 
     @property
     def page_query(self) -> dict[str, str]:
-        """What a page's forms and polls carry, so that they act only on the namespace it shows."""
+        """The query parameters that tie a page's forms and polls to the namespace that it shows."""
         return {}
 
     @property
     def is_switched(self) -> bool:
-        """Whether an admin has typed the namespace, which may therefore be a mistake."""
+        """Whether an admin has switched to another namespace, whose name may be mistyped."""
         return self.can_switch and self.current != self.home
 
     def may_check(self, namespace: str) -> bool:
-        """Whether this app's models may judge a namespace. They must not meet the demo's data."""
+        """Whether this app's models may be used to check a namespace.
+
+        The owner's models must never be used on the demo's data, nor the demo's on the owner's.
+        """
         return not is_for_the_demo(namespace)
 
     def choose(self) -> None:
@@ -56,7 +59,7 @@ class Namespaces:
 
 
 class Tenants(Namespaces):
-    """The host app's function picks the namespace."""
+    """A multi-tenant app: a function of the host app picks each request's namespace."""
 
     are_tenants = True
 
@@ -69,7 +72,10 @@ class Tenants(Namespaces):
         return {"shown": self.current or _DEFAULT}
 
     def choose(self) -> None:
-        """The session may have moved to another tenant since a page was shown, in another tab."""
+        """Also refuse a request from a page that shows another tenant's namespace.
+
+        The user may have switched tenants in another tab since that page was loaded.
+        """
         super().choose()
         shown, current = request.args.get("shown"), self.page_query["shown"]
         if shown not in (None, current):
@@ -89,7 +95,7 @@ class Tenants(Namespaces):
 
 
 class Switch(Namespaces):
-    """An admin picks it, with `?namespace=`. As it is in the address, each tab keeps its own."""
+    """An admin picks the namespace with `?namespace=`, so each browser tab can show its own."""
 
     can_switch = True
 

@@ -33,7 +33,7 @@ _READING = "GET", "HEAD", "OPTIONS"
 
 
 def add_request_hooks(scope: Flask | Blueprint) -> None:
-    """Surround every request that `scope` handles."""
+    """Add the access check, namespace choice and headers to every request that `scope` handles."""
     scope.before_request(_admit)
     scope.before_request(_choose_namespace)
     scope.after_request(_finish)
@@ -61,7 +61,8 @@ def give_views_a_context(app: Flask) -> None:
 def _in_context(view: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(view)
     def run(**arguments: str) -> Any:
-        # A read registers the app's declarations, which would create a mistyped namespace.
+        # A read normally stores the app's declarations in the catalog. If an admin has mistyped the
+        # namespace, that write would create the namespace.
         only_looks = site.namespaces.is_switched and request.method in _READING
         with site.context(), gcounter.read_only() if only_looks else contextlib.nullcontext():
             return view(**arguments)
@@ -99,7 +100,7 @@ def _body_is_too_big() -> bool:
 
 
 def _choose_namespace() -> None:
-    is_from_queue = _is_task() and on_app_engine()  # Such a task names its own namespace.
+    is_from_queue = _is_task() and on_app_engine()  # A queued task names its namespace.
     if request.endpoint != _STATIC and not is_from_queue:
         site.namespaces.choose()
 

@@ -35,12 +35,12 @@ def on_app_engine() -> bool:
 
 
 def is_for_the_demo(namespace: str, home: str = DEMO_NAMESPACE) -> bool:
-    """The demo has its home, and each namespace that starts with that and a dash."""
+    """Whether a namespace belongs to the demo: it is `home`, or starts with `home` and a dash."""
     return f"{namespace}-".startswith(f"{home}-")
 
 
 def clean(what: str, value: str) -> str:
-    """The id of a project, database, namespace or queue. The default one is ""."""
+    """Validate and return the id of a project, database, namespace or queue. "" is the default."""
     value = value.strip().removeprefix("(default)")
     pattern, rule = _FORMATS[what]
     if not re.fullmatch(pattern, value, re.ASCII):
@@ -50,7 +50,7 @@ def clean(what: str, value: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Each field is the variable of its name, in capitals, after GCOUNTER_."""
+    """The app's settings. Each has an environment variable: `queue` is GCOUNTER_QUEUE."""
 
     project: str
     database: str
@@ -66,8 +66,9 @@ class Settings:
     def load(cls, config: Mapping[str, Any], options: Mapping[str, str] | None = None) -> Self:
         """Read the environment, then the factory's `config`, then a command's `options`.
 
-        The demo is on until the owner names data of their own, so that its models never meet
-        that data. Only `config`, which is code, can move the demo to another namespace.
+        A later source overrides an earlier one. The demo is turned off once the owner names data or
+        models of their own, so that the demo's models are never used on real data. Only `config`,
+        which is set in code, can move the demo to another namespace.
         """
         values = {
             name.removeprefix("GCOUNTER_").lower(): str(value).strip()

@@ -1,4 +1,4 @@
-"""What a view may know about the app that it runs in."""
+"""The `Site`: the store, namespaces, access rules and upkeep that the app's views use."""
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Demo(Protocol):
         """How much of the sample data is loaded, for `demo/sample.html`."""
 
     def entities_url(self, counter: str) -> str | None:
-        """The address of the entities that a counter counts, if it is one of the demo's."""
+        """The URL of the list of entities that a counter counts. None unless the demo feeds it."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -41,7 +41,7 @@ class Site:
     upkeep: Upkeep
     demo: Demo | None = None
     ask: bool | None = None
-    """Whether admins may ask new questions. By default they may, unless they are tenants'."""
+    """Whether admins may ask new questions. None means yes, unless the app is multi-tenant."""
 
     @property
     def namespace(self) -> str:
@@ -69,7 +69,7 @@ class Site:
         return is_offered and not self.read_only
 
     def context(self) -> AbstractContextManager[None]:
-        """An NDB context in this request's namespace, or outside a request, in the site's own."""
+        """An NDB context in the request's namespace. Outside a request, the home one is used."""
         return self.store.context(self.namespace)
 
     def close(self) -> None:

@@ -8,7 +8,7 @@ from typing import TextIO
 
 
 class _PlainNumber(Decimal):
-    """The `csv` module writes this with no quotes, and it never has an exponent."""
+    """A number that the `csv` module writes without quotes and without an exponent."""
 
     def __str__(self) -> str:
         return f"{self:f}"

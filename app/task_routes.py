@@ -38,14 +38,18 @@ def check() -> ResponseReturnValue:
 
 @blueprint.get("/check-all")
 def check_all_namespaces() -> ResponseReturnValue:
-    """App Engine's cron can only GET."""
+    """Start a check of every namespace. This is a GET because App Engine's cron cannot POST."""
     _refuse_a_tenant()
     site.upkeep.check_all_namespaces()
     return no_content()
 
 
 def _refuse_a_tenant() -> None:
-    """Away from App Engine a task is posted by an owner, who may be only one tenant's."""
+    """Refuse a task that reaches beyond the request's namespace, if a tenant may have sent it.
+
+    Outside App Engine, any admin may call the task routes. In a multi-tenant app, that admin may
+    have rights to only one tenant.
+    """
     if site.namespaces.are_tenants and not on_app_engine():
         abort(403, "That task belongs to another namespace.")
 

@@ -22,12 +22,12 @@ def attach_upkeep(
     *,
     all_saves: bool = False,
 ) -> Upkeep:
-    """Upkeep that lasts as long as `app`, whose task routes are under `prefix`.
+    """Create an `Upkeep` that is closed with `app`. The app's task routes are under `prefix`.
 
-    Outside the home namespace it folds only the saves made in `app`, unless `all_saves` is set.
+    Outside the home namespace, only the saves made in `app` are folded, unless `all_saves` is set.
     """
     weak_app = weakref.ref(app)
-    # Where the app itself is served. Middleware may move it, which only a request can show.
+    # The app's URL prefix. Middleware may change it, so each request updates this value.
     script_root: str = app.config["APPLICATION_ROOT"].rstrip("/")
 
     def path_of(task_name: str) -> str:
@@ -44,7 +44,9 @@ def attach_upkeep(
     def on_request(_: Flask) -> None:
         nonlocal script_root
         script_root = request.script_root
-        upkeep.watch()  # Not sooner: a command, or a server's parent process, should not watch.
+        # The backlog poll starts with the first request, so that it does not run in a CLI command
+        # or in the parent process of a forking server.
+        upkeep.watch()
 
     request_started.connect(on_request, app, weak=False)
     weakref.finalize(app, request_started.disconnect, on_request)
