@@ -53,8 +53,8 @@ def test_the_next_groups_own_totals_are_read_before_a_commit_is_answered(three_g
     assert gcounter.fold() == 3
     calls = [call for call in tap.take() if call.name in ("lookup", "commit")]
     steps = [len(call.request.keys) if call.name == "lookup" else "commit" for call in calls]
-    # After a commit, only the root and "n" have to be read again.
-    assert steps[:8] == [3, 1, "commit", 2, 1, "commit", 2, "commit"]
+    # The root and "n", which each commit writes, are read only once.
+    assert steps[:6] == [3, 1, "commit", 1, "commit", "commit"]
     assert_tree({"n:a": 1, "n:b": 1, "n:c": 1})
 
 
