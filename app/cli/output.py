@@ -12,9 +12,6 @@ import click
 Members = Iterator[tuple[str, Any]]
 """A JSON object as (name, value) pairs, which are streamed. A value may itself be `Members`."""
 
-_REPORTED = "gcounter.jobs", "gcounter.count"
-"""The loggers whose warnings are not printed, as the report of `gcounter recount` covers them."""
-
 # A decimal is written as a string, so that no reader rounds it.
 _encode = json.JSONEncoder(indent=2, ensure_ascii=False, default="{:f}".format).encode
 
@@ -66,7 +63,7 @@ class _Warnings(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
-        if record.name not in _REPORTED and message not in self._seen:
+        if message not in self._seen:
             self._seen.add(message)
             click.echo(f"Warning: {printable(message)}", err=True)
 
@@ -81,3 +78,16 @@ def brief_logs() -> Iterator[None]:
         yield
     finally:
         logger.handlers, logger.propagate = before
+
+
+@contextlib.contextmanager
+def without_warnings_of(*names: str) -> Iterator[None]:
+    """Silence some loggers, for a command whose own report has all that they would say."""
+    loggers = list(map(logging.getLogger, names))
+    for logger in loggers:
+        logger.disabled = True
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.disabled = False

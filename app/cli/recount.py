@@ -7,6 +7,7 @@ import gcounter
 from .base import Command, Failure, Target, json_option
 from .findings import RecountReport
 from .namespaces import all_namespaces_option, report_on
+from .output import without_warnings_of
 from .progress import progress_bars
 
 
@@ -55,7 +56,8 @@ def recount(
         declared = [each for each in gcounter.status() if each.state != "undeclared"]
         if not (declared or retired):
             raise Failure("No declaration is known. Name your models' module with --models.")
-        with progress_bars(target) as progress:
+        quiet = without_warnings_of("gcounter.jobs", "gcounter.count")
+        with quiet, progress_bars(target) as progress:
             result = gcounter.recount(
                 *models,
                 fix=fix,

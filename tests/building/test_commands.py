@@ -435,3 +435,12 @@ def test_define_takes_a_plain_model_and_prints_its_python(release, run, tiny_lim
         assert run("aggregate", "get", "big spend", "pro").stdout == "150\n"
         run("purge", "Big spend", "--declaration", "--yes")
         assert states() == {}
+
+
+def test_a_build_passes_on_the_librarys_warnings(release, run):
+    renamed = version(
+        (), tier=ndb.StringProperty, members=lambda: gcounter.Count("members", by="tier")
+    )
+    with release(renamed):
+        store_old(3)
+        assert "Warning: No Member entity has the property 'tier'" in run("build").stderr
