@@ -41,7 +41,7 @@ def is_for_the_demo(namespace: str, home: str = DEMO_NAMESPACE) -> bool:
 
 def clean(what: str, value: str) -> str:
     """Validate and return the id of a project, database, namespace or queue. "" is the default."""
-    value = value.strip().removeprefix("(default)")
+    value = "" if value.strip() == "(default)" else value.strip()
     pattern, rule = _FORMATS[what]
     if not re.fullmatch(pattern, value, re.ASCII):
         raise SettingError(f"{value!r} is not a {what}: use {rule}.")

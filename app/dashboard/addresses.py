@@ -22,8 +22,9 @@ from .timelines import ALL_DATES, PRESETS, STEPS, DateChoice
 Option = TypeVar("Option", bound=str)
 
 # Browsers and servers rewrite a path if a name in it is "." or "..", or has a "/" or a control
-# character. Such names are sent in the query string instead.
-_UNFIT_FOR_PATH = re.compile(r"[/\x00-\x1f\x7f]|^\.{1,2}$")
+# character. Such names are sent in the query string instead. So is the counter "aggregates",
+# whose file would have the address of the aggregates' files.
+_UNFIT_FOR_PATH = re.compile(r"[/\x00-\x1f\x7f]|^(\.{1,2}|aggregates)$")
 # The year has four digits, so that 9.3.26 is not taken for a day in the year 9.
 _DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
 

@@ -124,3 +124,9 @@ def test_a_csv_past_the_limit_is_refused_rather_than_cut(web, apply, monkeypatch
     monkeypatch.setattr(files, "MOST_ROWS", 2)
     apply(PLACES)
     assert "at most 2" in web.get("/api/counters/loc?format=csv", status=400).json["error"]
+
+
+def test_a_counter_may_be_named_as_the_aggregates_files_are(web, apply):
+    apply({"aggregates:sand": 2})
+    [link] = web.get("/counters/aggregates").html.select(".downloads a[href*=csv]")[-1:]
+    assert web.get(link["href"]).text.splitlines()[1] == '"aggregates:sand",2,False'

@@ -40,6 +40,7 @@ def test_naming_your_own_data_turns_the_demo_off(options, demo, namespace):
         ({"namespace": "my shop"}, "'my shop' is not a namespace"),
         ({"namespace": "__shop__"}, "'__shop__' is not a namespace"),
         ({"database": "Orders"}, "'Orders' is not a database"),
+        ({"database": "(default)prod"}, r"'\(default\)prod' is not a database"),
         ({"queue": "my queue"}, "'my queue' is not a queue"),
     ],
 )
