@@ -1,6 +1,7 @@
-"""The overview's cards. They take a few calls each, so they are kept until something changes."""
+"""The overview's cards. Each takes a few Datastore calls, so they are cached until a change."""
 
 import dataclasses
+import functools
 from typing import NamedTuple
 
 import gcounter
@@ -11,6 +12,7 @@ from .addresses import View
 from .counters import CounterNode
 from .groups import GroupNode
 from .history import current_point
+from .limits import time_to_scan
 from .matching import Search
 from .nodes import Listing, Node, Row, Summary
 from .sharing import SharedReads
@@ -28,7 +30,7 @@ class Overview(NamedTuple):
     states: States
     cards: list[Summary | Unready]
     aggregates: list[Summary | Unready]
-    other_aggregates: list[View]  # Those that are empty, or that there is no room for.
+    other_aggregates: list[View]  # Those with no card: empty, or beyond the first CARDS.
 
     @property
     def is_empty(self) -> bool:
@@ -40,7 +42,7 @@ _overviews: SharedReads[Overview] = SharedReads(size=8)
 
 
 def read_overview(view: View) -> Overview:
-    # The overview does not show the permanent ones, and their times would make each key new.
+    # The overview does not show `permanent`, whose timestamps would keep changing the cache key.
     states = dataclasses.replace(States.read(), permanent=())
 
     def read() -> Overview:
@@ -50,21 +52,22 @@ def read_overview(view: View) -> Overview:
         listed = [] if root.are_deeper else root.rows
         tops = [] if view.cursor or view.offset else matching_aggregates(view.prefix)
         carded = list(in_use(tops))[:CARDS]
-        return Overview(
-            root,
-            states,
-            [read_card(CounterNode(row.view, CARD_ROWS)) for row in listed],
-            [read_card(GroupNode(View.of(top), CARD_ROWS, top)) for top in carded],
-            [View.of(top) for top in tops if top not in carded],
-        )
+        nodes = [
+            *(CounterNode(row.view, CARD_ROWS) for row in listed),
+            *(GroupNode(View.of(top), CARD_ROWS, top) for top in carded),
+        ]
+        cards = site.run_concurrently(functools.partial(read_card, node) for node in nodes)
+        others = [View.of(top) for top in tops if top not in carded]
+        return Overview(root, states, cards[: len(listed)], cards[len(listed) :], others)
 
-    # Only an admin's cards name entities. Links are kept too, and a site may have several paths.
+    # The key has `read_only` because only an admin's cards name entities. It has the URL because
+    # cards hold links, and a site may be served at several paths.
     key = view.url(), site.read_only, states, gcounter.backlog().stamp, current_point(view.period)
     return _overviews.get(key, read)
 
 
 def without_partial_counts(rows: list[Row], states: States) -> list[Row]:
-    """A read from the root never waits for a build, so its counts may leave out older entities."""
+    """Blank the figures of counters that are building, which a read of the root leaves too low."""
     return [
         dataclasses.replace(row, figure=None)
         if states.of_counter(row.view.name).is_building
@@ -75,13 +78,14 @@ def without_partial_counts(rows: list[Row], states: States) -> list[Row]:
 
 def read_card(node: Node) -> Summary | Unready:
     try:
-        return node.read_summary(with_chart=True)
+        with time_to_scan():
+            return node.read_summary(with_chart=True)
     except gcounter.NotReady as error:
         return Unready(node.view.name, node.view.url(), error.progress)
 
 
 def in_use(tops: list[Group]) -> dict[Group, Figure]:
-    """The results of those that are not known to be empty. The reads run side by side."""
+    """The result of each aggregate that is not known to be empty. The reads run concurrently."""
     results = [top.get_async() for top in tops]
     pages = [top.groups_async(order="value", limit=1) if top.levels else None for top in tops]
     found: dict[Group, Figure] = {}
@@ -103,7 +107,7 @@ def find_aggregate(typed: str) -> View | None:
 
 
 def matching_aggregates(typed: str) -> list[Group]:
-    """Those whose name, or else what they count, matches. With no text, that is all of them."""
+    """The aggregates whose name or title matches. Empty text matches all."""
     wanted = Search(typed)
     return [
         top

@@ -1,9 +1,13 @@
+import re
+import threading
+
 import pytest
 import webtest
 
 import gcounter
 from app import create_app
 from app.dashboard.charts import LineChart, Reading
+from app.dashboard.counters import CounterNode
 from gcounter.tasks import QueueStatus
 from tests.platform.processes import eventually
 
@@ -172,3 +176,15 @@ def test_the_value_axis_spans_the_values_in_round_steps(values, labels):
     chart = LineChart([Reading("", value) for value in values], phrase="", zone="")
     assert [tick.label for tick in chart.value_ticks] == labels
     assert all(0 <= dot.y <= 100 for dot in chart.dots)
+
+
+def test_the_overview_reads_its_cards_concurrently(web, apply, monkeypatch):
+    apply({"apples": 1, "pears": 2, "plums": 3})
+    together, read = threading.Barrier(3, timeout=30), CounterNode.read_summary
+
+    def read_when_all_have_begun(node, **options):
+        together.wait()
+        return read(node, **options)
+
+    monkeypatch.setattr(CounterNode, "read_summary", read_when_all_have_begun)
+    assert re.search("apples.*pears.*plums", web.get("/").text, re.DOTALL)
