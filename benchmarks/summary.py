@@ -69,7 +69,12 @@ LINES = [
     Line("Memory of a recount", "builds", "^Memory, (.*)"),
     Line("Entities built in a second", "builds", "^Rate, (.*)"),
     Line("First read of a new declaration", "builds", "^First read, (.*)", r"[\d.]+ s"),
-    Line("CPU to construct or load an entity", "cpu", "^(.*), cities"),
+    Line(
+        "CPU to construct or load an entity",
+        "cpu",
+        "^(.*), cities",
+        r"[\d.]+x; untracked [\d.]+x",
+    ),
     Line("Dashboard with the cities, over HTTP", "dashboard", "saves: (.*)", r"[\d.]+ ms(?=;)"),
     Line("The overview with the sample data, on the emulator", "overview", "", ".+"),
     Line("Counters of all the cities, against an independent count", "cities", "^Their", ".+"),
@@ -99,7 +104,8 @@ def _lines(results: Mapping[str, Any]) -> Iterator[str]:
         rows = [row for each in cases.values() for row in each]
         if rows:
             target = line.target or " / ".join(dict.fromkeys(row["target"] for row in rows))
-            yield f"| {line.label} | {target} | {_measured(line, cases)} | {_verdict(cases)} |"
+            verdict = _verdict(cases if line.figure else {"": rows})
+            yield f"| {line.label} | {target} | {_measured(line, cases)} | {verdict} |"
 
 
 def _measured(line: Line, cases: Mapping[str, list[Any]]) -> str:

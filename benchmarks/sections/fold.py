@@ -16,7 +16,7 @@ from .. import bare, inputs, stores
 from ..report import Row, listing
 from ..timing import Scale, interleave, medians, ratio, timed
 
-LEAST_RATE, LEAST_SHARE = 5000, 0.7
+LEAST_RATE = 6000
 BARE = "bare query and delete"
 
 
@@ -29,9 +29,9 @@ def run(scale: Scale) -> Iterator[Row]:
         middle, share = medians(rates), ratio(rates["fold"], rates[BARE])
         yield Row(
             f"Shards folded a second, {data.name}, {link}",
-            f"at least {LEAST_RATE:,}, or {LEAST_SHARE}x bare",
+            f"at least {LEAST_RATE:,}",
             f"{share:.2f}x ({listing(middle)})",
-            middle["fold"] >= LEAST_RATE or share >= LEAST_SHARE,
+            middle["fold"] >= LEAST_RATE,
             {"median": middle, "rounds": rates},
         )
 

@@ -20,6 +20,8 @@ from ..report import Row, listing
 from ..timing import Scale, interleave, medians, ratio, timed
 
 TARGETS = {"a bare scan": 2, "a query loop": 3, "1 worker": 1}
+CITIES_TARGETS = TARGETS | {"a bare scan": 1}
+"""Their names rarely repeat, so the recount reads twice as many rows as a bare scan."""
 SIZE = 100_000
 
 
@@ -43,7 +45,7 @@ def run(scale: Scale) -> Iterator[Row]:
             }
             turns = {way: functools.partial(_rate, ways[way], client, data, size) for way in ways}
             rates = interleave(turns, min(scale.rounds, 3))
-            for way, least in TARGETS.items():
+            for way, least in (CITIES_TARGETS if data is inputs.cities() else TARGETS).items():
                 share = ratio(rates["recount"], rates[way])
                 yield Row(
                     f"Recount of {size:,} in {counters:,} counters, against {way}, {data.name}",

@@ -17,7 +17,10 @@ from ..timing import Scale, medians, ratio
 from ..writers import WITH_FOLD, Race
 
 MODES = {"one writer": 1, "batches of 500": 500}
-TARGETS = {"direct": 0.8, "+10 ms": 0.9}
+TARGETS = {
+    "one writer": {"direct": 0.8, "+10 ms": 0.95},
+    "batches of 500": {"direct": 0.8, "+10 ms": 0.9},
+}
 
 
 def run(scale: Scale) -> Iterator[Row]:
@@ -29,8 +32,8 @@ def run(scale: Scale) -> Iterator[Row]:
         )
         yield Row(
             f"Saves a second, {mode}, {data.name}, {link}",
-            f"at least {TARGETS[link]}x uncounted",
+            f"at least {TARGETS[mode][link]}x uncounted",
             f"{alone:.2f}x; {with_fold:.2f}x with its fold ({listing(medians(race.rates))})",
-            alone >= TARGETS[link] and not race.errors["gcounter"],
+            alone >= TARGETS[mode][link] and not race.errors["gcounter"],
             race.figures(),
         )

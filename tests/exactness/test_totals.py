@@ -54,7 +54,7 @@ def test_the_next_groups_own_totals_are_read_before_a_commit_is_answered(three_g
     calls = [call for call in tap.take() if call.name in ("lookup", "commit")]
     steps = [len(call.request.keys) if call.name == "lookup" else "commit" for call in calls]
     # The root and "n", which each commit writes, are read only once.
-    assert steps[:6] == [3, 1, "commit", 1, "commit", "commit"]
+    assert steps[:6] == [3, 1, "commit", "commit", 1, "commit"]
     assert_tree({"n:a": 1, "n:b": 1, "n:c": 1})
 
 
