@@ -1,7 +1,7 @@
 """The gcounter web app: dashboard, API, task routes and demo.
 
 `create_app()` makes the stand-alone app. `mount()` adds the dashboard to a Flask app of your own,
-and `wsgi_app()` gives it for any other framework to mount.
+and `wsgi_app()` returns the dashboard as a WSGI app that any other framework can mount.
 """
 
 from typing import TYPE_CHECKING
@@ -14,7 +14,7 @@ __all__ = ["create_app", "mount", "wsgi_app"]
 
 
 def __getattr__(name: str) -> object:
-    """Load Flask on first use of these names: the local store and most commands do without it."""
+    """Import Flask only when one of these names is used. Most commands do not need it."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from .factory import mount, wsgi_app

@@ -1,4 +1,4 @@
-"""Put the parts together: as an app of their own, or inside someone else's."""
+"""Builds the app: stand-alone, mounted in a host's Flask app, or as a WSGI app."""
 
 import functools
 import logging
@@ -60,10 +60,10 @@ def mount(
 
     Args:
         client: Gives the project, the database and, by default, the namespace.
-        access: Called in each request. True lets it in, a response is sent in its place, and
-            anything else gets 403. Without it, only App Engine's admins or this machine get in.
-        namespace: The one to show, or a function that picks it for each request that gets in.
-        public: Let those whom `access` refuses look, but change nothing.
+        access: Called for each request. Return True to allow it, or a response to send instead.
+            Anything else gives 403. By default, only App Engine's admins or this machine get in.
+        namespace: The namespace to show, or a function that returns it for each allowed request.
+        public: Give read-only access to the visitors whom `access` refuses.
         ask: Whether those whom `access` lets in may ask new questions, and so see any value of any
             imported model. By default they may, unless `namespace` is a function.
         metrics_token: A secret that opens /metrics, and nothing else, as a bearer token.
@@ -105,8 +105,8 @@ def wsgi_app(
     The arguments are those of `mount`, but `access` and `namespace` are given the request.
 
     Args:
-        mounted_at: The path at which you mount it. On App Engine, the tasks of saves that come
-            before the dashboard's first request are sent there.
+        mounted_at: The path at which you mount it. On App Engine, tasks use this path until the
+            dashboard's first request shows the real one.
     """
     app = _new_app({"APPLICATION_ROOT": _as_prefix(mounted_at) or "/"})
     store = store_of(client)
@@ -146,14 +146,14 @@ def _namespaces(client: ndb.Client, given: str | Callable[[], str | None] | None
 
 
 def _routes_under(prefix: str) -> Map:
-    """The routes that a mount would add, while the host is still untouched."""
+    """The routes that a mount would add, worked out without changing the host app."""
     trial = _new_app({})
     trial.register_blueprint(_blueprint(demo=False), url_prefix=prefix)
     return trial.url_map
 
 
 def _install(app: Flask, site: Site, *, own_app: bool, prefix: str = "") -> None:
-    """Add our routes. Our hooks and error pages cover an app of our own, or else only those."""
+    """Add our routes. In a host's app, our hooks and error pages cover only those routes."""
     app.extensions["gcounter"] = site
     blueprint = _blueprint(demo=bool(site.demo))
     scope = app if own_app else blueprint

@@ -32,7 +32,7 @@ class Store:
         return self.label
 
     def context(self, namespace: str, database: str | None = None) -> AbstractContextManager[None]:
-        """A new NDB context. One that is already open is set aside, and is left as it was."""
+        """A new NDB context. Any open context is suspended, and restored afterwards."""
         with self._lock:
             self._client = self._client or self._connect()
         return new_context(self._client, self.database if database is None else database, namespace)
@@ -61,7 +61,7 @@ class Emulator(Store):
 
 
 class LocalStore(Store):
-    """The store in a folder, which this process serves to itself from its first use."""
+    """The local store, kept in a folder. This process starts its server on first use."""
 
     label = "Local store"
 

@@ -33,7 +33,8 @@ class _Scrape:
 @metric_routes.get("/metrics")
 @in_time
 def metrics() -> Response:
-    values = _children(request.args.getlist("below"))  # First, as a read builds what is small.
+    # The counters are read before the states, because a read may finish a small build.
+    values = _children(request.args.getlist("below"))
     scrape = _Scrape([*_backlog(), *_declarations(gcounter.status()), values])
     return Response(generate_latest(scrape), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
@@ -73,13 +74,14 @@ def _declarations(statuses: list[gcounter.Status]) -> list[Metric]:
 
 
 def _children(parents: list[str]) -> Metric:
-    """A counter that is building is left out, so that the rest of the scrape stands."""
+    """A gauge for each child. Counters that are building are left out, so the scrape succeeds."""
     if len(parents) > MOST_PARENTS:
         abort(400, f"Give below at most {MOST_PARENTS} times.")
     gauges = GaugeMetricFamily("gcounter_value", "A counter's exact value.", labels=["name"])
     room = MOST_SERIES
     for parent in dict.fromkeys(parents):
-        states = States(()) if parent else States.read()  # Only the root's page is never refused.
+        # A read of the root never raises `NotReady`, so its children's states are checked here.
+        states = States(()) if parent else States.read()
         try:
             children = gcounter.Counter.iter_children(parent, order="name")
         except gcounter.NotReady:

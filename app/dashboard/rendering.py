@@ -1,4 +1,4 @@
-"""Pages and addresses, made without a host app's help.
+"""Renders templates and builds URLs without calling the host app's hooks.
 
 Flask's `render_template` and `url_for` call the host's context processors and URL defaults. Those
 would run inside our NDB context, where they cannot open their own.
@@ -22,7 +22,7 @@ _URL_ADAPTER = "gcounter.url_adapter"
 
 
 def url_for(endpoint: str, **values: Any) -> str:
-    """As Flask's, and leading to the request's namespace. A form's action names that one too."""
+    """Like Flask's, but keeps the request's namespace. A POST URL also names the page's tenant."""
     if endpoint.startswith("."):
         endpoint = f"{request.blueprint}{endpoint}"
     if endpoint != "gcounter.static":
