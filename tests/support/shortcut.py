@@ -32,22 +32,26 @@ class _Channel(grpc.Channel):
 
     def unary_unary(self, method, request_serializer, response_deserializer, *_, **__):
         served = self._handler.service(SimpleNamespace(method=method))
-
-        def future(request, **_):
-            call, received = _Call(), served.request_deserializer(request_serializer(request))
-            with contextlib.suppress(_Call):
-                reply = served.response_serializer(served.unary_unary(received, call))
-                call.set_result(response_deserializer(reply))
-            return call
-
-        def with_call(request, **_):
-            call = future(request)
-            return call.result(), call
-
-        return SimpleNamespace(future=future, with_call=with_call)
+        return _Method(served, request_serializer, response_deserializer)
 
     def close(self):
         pass
+
+
+class _Method:
+    def __init__(self, served, serialize, deserialize):
+        self._served, self._serialize, self._deserialize = served, serialize, deserialize
+
+    def future(self, request, **_):
+        call, received = _Call(), self._served.request_deserializer(self._serialize(request))
+        with contextlib.suppress(_Call):
+            reply = self._served.response_serializer(self._served.unary_unary(received, call))
+            call.set_result(self._deserialize(reply))
+        return call
+
+    def with_call(self, request, **_):
+        call = self.future(request)
+        return call.result(), call
 
 
 class _Call(Future, grpc.RpcError, grpc.Call):
