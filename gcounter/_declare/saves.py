@@ -53,8 +53,8 @@ class PutCheck:
         return view.problems
 
 
-def _identity(problem: Problem) -> tuple[str, str]:
-    return problem.label, repr(problem.value)
+def _identity(problem: Problem) -> tuple[str, str, int]:
+    return problem.label, repr(problem.value), problem.occurrence
 
 
 def when_stored(

@@ -4,6 +4,7 @@ A declaration compiles to one rule for each tree of counters that it has.
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -162,9 +163,10 @@ class Rule:
         for field in self._nested_in_items:
             if any(_is_misaligned(entity, outer) for outer in field.steps[:-1] if outer.lists):
                 # One problem for each value: NDB may drop some of them when it loads the entity.
-                values = (value for view in self._views(entity) for value in view.values(field))
-                error = ValueError(_MISALIGNED)
-                entity.problems += [Problem(field.label, value, error) for value in values]
+                error, seen = ValueError(_MISALIGNED), Counter[str]()
+                for value in (each for view in self._views(entity) for each in view.values(field)):
+                    seen[repr(value)] += 1
+                    entity.problems.append(Problem(field.label, value, error, seen[repr(value)]))
         if self._can_overflow:
             self.shares(entity)
         for view in self._views(entity) if self._lists else (entity,):

@@ -29,6 +29,8 @@ class Problem(NamedTuple):
     label: str
     value: object
     error: Exception
+    occurrence: int = 1
+    """Which one it is, where each repeat of the value is a problem of its own."""
 
     def __str__(self) -> str:
         value = "" if self.value is None else f" {quote(self.value)}"

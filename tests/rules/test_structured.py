@@ -106,10 +106,11 @@ def test_a_stored_misaligned_value_counts_in_the_item_that_ndb_moves_it_to():
     Order = order_model({"lines.coupon.code": "X"})
     assert Order.it.get() == 1
 
-    order = key.get()
-    order.lines = lines(code="Y")
-    with pytest.raises(InvalidArgument, match="Give every item one"):
-        order.put()
+    for with_a_new_coupon in lines(code="Y"), [*lines(), *lines()]:
+        order = key.get()
+        order.lines = with_a_new_coupon
+        with pytest.raises(InvalidArgument, match="Give every item one"):
+            order.put()
 
     order = key.get()  # Depending on the process, NDB moves the coupon or drops it.
     order.note = "It can still be edited."
