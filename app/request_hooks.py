@@ -1,14 +1,17 @@
 """What surrounds every request: access, limits, an NDB context and the security headers."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
 
 from flask import Blueprint, Flask, Response, abort, request
 
+import gcounter
+
 from .access import is_cross_site
 from .settings import on_app_engine
-from .site import READING_METHODS, site
+from .site import site
 
 MAX_BODY_BYTES = 1_000_000
 
@@ -26,6 +29,7 @@ HEADERS = {
 
 _STATIC = "gcounter.static"
 _METRICS = "gcounter.metrics.metrics"
+_READING = "GET", "HEAD", "OPTIONS"
 
 
 def add_request_hooks(scope: Flask | Blueprint) -> None:
@@ -57,7 +61,11 @@ def give_views_a_context(app: Flask) -> None:
 def _in_context(view: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(view)
     def run(**arguments: str) -> Any:
-        return site.run_view(functools.partial(view, **arguments))
+        # A read normally stores the app's declarations in the catalog. If an admin has mistyped the
+        # namespace, that write would create the namespace.
+        only_looks = site.namespaces.is_switched and request.method in _READING
+        with site.context(), gcounter.read_only() if only_looks else contextlib.nullcontext():
+            return view(**arguments)
 
     return run
 
@@ -65,7 +73,7 @@ def _in_context(view: Callable[..., Any]) -> Callable[..., Any]:
 def _admit() -> Response | None:
     if not _may_enter():
         return site.access.refusal()
-    if request.method not in READING_METHODS or _is_task():
+    if request.method not in _READING or _is_task():
         if not _is_task() and site.read_only:
             abort(403, "This dashboard is read-only.")
         if is_cross_site():

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Protocol, TypeVar, cast
 
-from flask import current_app, request
+from flask import current_app
 from werkzeug.local import LocalProxy
 
 import gcounter
@@ -19,10 +19,6 @@ from .stores import Store
 
 T = TypeVar("T")
 
-READING_METHODS = "GET", "HEAD", "OPTIONS"
-
-_OUTSIDE_NDB = "gcounter.outside_ndb"
-"""The request's context variables, from before its view opened an NDB context."""
 _THREADS = 6
 
 
@@ -83,20 +79,16 @@ class Site:
         """An NDB context in the request's namespace. Outside a request, the home one is used."""
         return self.store.context(self.namespace)
 
-    def run_view(self, view: Callable[[], T]) -> T:
-        """Call a view, or a part of one, in an NDB context of its own."""
-        request.environ.setdefault(_OUTSIDE_NDB, contextvars.copy_context())
-        # A read normally stores the app's declarations in the catalog. If an admin has mistyped the
-        # namespace, that write would create the namespace.
-        only_looks = self.namespaces.is_switched and request.method in READING_METHODS
-        with self.context(), gcounter.read_only() if only_looks else contextlib.nullcontext():
-            return view()
-
     def run_concurrently(self, parts: Iterable[Callable[[], T]]) -> list[T]:
-        """Run parts of a view on threads. They see its request, but not its `time_limit`."""
-        outside: contextvars.Context = request.environ[_OUTSIDE_NDB]
+        """Run parts of a view on threads, within its request and its `time_limit`."""
+        variables = contextvars.copy_context()
+
+        def run(part: Callable[[], T]) -> T:
+            with self.context():
+                return part()
+
         with ThreadPoolExecutor(_THREADS) as pool:
-            return list(pool.map(lambda part: outside.copy().run(self.run_view, part), parts))
+            return list(pool.map(lambda part: variables.copy().run(run, part), parts))
 
     def close(self) -> None:
         """Stop the upkeep, then the local store."""

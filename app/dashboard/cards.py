@@ -12,7 +12,6 @@ from .addresses import View
 from .counters import CounterNode
 from .groups import GroupNode
 from .history import current_point
-from .limits import time_to_scan
 from .matching import Search
 from .nodes import Listing, Node, Row, Summary
 from .sharing import SharedReads
@@ -78,8 +77,7 @@ def without_partial_counts(rows: list[Row], states: States) -> list[Row]:
 
 def read_card(node: Node) -> Summary | Unready:
     try:
-        with time_to_scan():
-            return node.read_summary(with_chart=True)
+        return node.read_summary(with_chart=True)
     except gcounter.NotReady as error:
         return Unready(node.view.name, node.view.url(), error.progress)
 

@@ -1,8 +1,8 @@
 """NDB's contexts: their partition and transaction, and the library's state attached to them."""
 
 import math
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
 from google.cloud import ndb
@@ -25,6 +25,18 @@ def separate_context(namespace: str) -> AbstractContextManager[Any]:
     context: AbstractContextManager[Any]
     context = ndb.get_context().new(namespace=namespace or None, **unshared).use()
     return context
+
+
+@contextmanager
+def set_aside() -> Iterator[None]:
+    """Hide any open context, so that the next one is outermost and shares no state with it."""
+    state = context_module._state
+    hidden = state.context, state.toplevel_context
+    state.context = state.toplevel_context = None
+    try:
+        yield
+    finally:
+        state.context, state.toplevel_context = hidden
 
 
 def per_request(state_class: type[T]) -> T:

@@ -12,6 +12,7 @@ from google.cloud import ndb
 
 import gcounter
 
+from .._ndb import contexts
 from .._process import Hooks, process
 from .._write import aftercare
 from . import _delivery, _folds
@@ -190,12 +191,9 @@ def new_context(client: ndb.Client, database: str, namespace: str) -> Iterator[N
     """A new context anywhere in the client's project. An open one is set aside, untouched."""
     if database != (client.database or ""):
         client = _client_for_database(client, database)
-    with ndb.Context(client, namespace=namespace or None).use() as context:
-        try:
-            yield
-            context.eventloop.run()
-        finally:
-            context.clear_cache()  # Or NDB would copy its entities into the outer cache.
+    with contexts.set_aside(), ndb.Context(client, namespace=namespace or None).use() as context:
+        yield
+        context.eventloop.run()
 
 
 @functools.lru_cache(maxsize=100)

@@ -1,3 +1,4 @@
+import math
 import re
 import threading
 
@@ -8,6 +9,7 @@ import gcounter
 from app import create_app
 from app.dashboard.charts import LineChart, Reading
 from app.dashboard.counters import CounterNode
+from gcounter._ndb import blocks
 from gcounter.tasks import QueueStatus
 from tests.platform.processes import eventually
 
@@ -188,3 +190,17 @@ def test_the_overview_reads_its_cards_concurrently(web, apply, monkeypatch):
 
     monkeypatch.setattr(CounterNode, "read_summary", read_when_all_have_begun)
     assert re.search("apples.*pears.*plums", web.get("/").text, re.DOTALL)
+
+
+def test_the_cards_share_the_time_limit_of_the_overview(web, apply, monkeypatch):
+    apply({f"fruit-{number}": 1 for number in range(10)})
+    deadlines, read = [], CounterNode.read_summary
+
+    def note_the_deadline(node, **options):
+        deadlines.append(blocks.deadline())
+        return read(node, **options)
+
+    monkeypatch.setattr(CounterNode, "read_summary", note_the_deadline)
+    web.get("/")
+    assert deadlines == [deadlines[0]] * 10
+    assert deadlines[0] < math.inf

@@ -20,6 +20,7 @@ from werkzeug.exceptions import Unauthorized
 
 import gcounter
 from app import mount
+from app.dashboard.counters import CounterNode
 from tests.platform.fake_cloud import deliver
 from tests.platform.processes import ROOT, eventually, run
 
@@ -136,6 +137,20 @@ def test_the_host_keeps_its_ndb_context(shop, client, namespace, fails, monkeypa
     assert seen == [(seen[0][0], namespace, {})] * (3 + fails)
     with client.context(namespace=f"{namespace}-2"):
         assert gcounter.Counter.get_count("ordered:tea") == 1
+
+
+def test_the_threads_of_the_cards_share_no_context_with_the_host(shop, client, monkeypatch):
+    with client.context():
+        gcounter.Counter.apply({"apples": 1, "pears": 2, "plums": 3})
+    outermost, read = [], CounterNode.read_summary
+
+    def note_the_context(node, **options):
+        outermost.append(ndb.get_toplevel_context())
+        return read(node, **options)
+
+    monkeypatch.setattr(CounterNode, "read_summary", note_the_context)
+    mounted(shop, client, access=lambda: True).get(f"{PREFIX}/")
+    assert len(set(map(id, outermost))) == 3
 
 
 def test_any_code_of_the_host_may_open_a_context(host, client, monkeypatch):
