@@ -6,13 +6,14 @@ threads, which start on demand and end when their lane has nothing left for them
 """
 
 import atexit
+import contextlib
 import contextvars
 import enum
 import heapq
 import logging
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -197,8 +198,8 @@ class _Scheduler:
             heaps = (pool.heap for pool in self._pools.values())
             return not (self._running or any(heap and heap[0].due <= now for heap in heaps))
 
+        self.resume()  # A test may have moved the clock on.
         with self.changed:
-            self.resume()  # A test may have moved the clock on.
             return self.changed.wait_for(is_idle, seconds)
 
     def resume(self) -> None:
@@ -238,17 +239,28 @@ class _Scheduler:
         if not pool.heap or pool.has_free_thread or pool.threads == lane.value:
             return
         name = f"gcounter-{lane.name.lower()}"
+        pool.threads += 1
+        pool.has_free_thread = True
         try:
-            threading.Thread(target=self._serve, args=[lane], name=name, daemon=True).start()
+            # `start` waits for the thread, where the garbage collector may run a `cancel` first.
+            with self._unlocked():
+                threading.Thread(target=self._serve, args=[lane], name=name, daemon=True).start()
         except RuntimeError as error:
+            pool.threads -= 1
+            pool.has_free_thread = False
             if not pool.threads:  # Otherwise a working thread will take the requests in time.
                 log.error("Could not start a thread for background work: %s", error)
                 for request in self._remove(lambda request: request.lane is lane):
                     if request.future.set_running_or_notify_cancel():
                         request.future.set_exception(error)
-        else:
-            pool.threads += 1
-            pool.has_free_thread = True
+
+    @contextlib.contextmanager
+    def _unlocked(self) -> Iterator[None]:
+        self.changed.release()
+        try:
+            yield
+        finally:
+            self.changed.acquire()
 
     def _serve(self, lane: Lane) -> None:
         """The life of a thread. It starts as its pool's free thread."""
@@ -277,11 +289,8 @@ class _Scheduler:
         if (request := self._take_next(self._pools[lane])) is None:
             return False
         self._ensure_thread(lane)
-        self.changed.release()
-        try:
+        with self._unlocked():
             request.run()
-        finally:
-            self.changed.acquire()
         self._running.remove(request.key)
         self.changed.notify_all()
         if following := self._waiting.get(request.key):

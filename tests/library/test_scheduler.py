@@ -103,6 +103,21 @@ def test_a_thread_that_cannot_start_fails_the_future(monkeypatch):
     assert scheduler.submit("key", lambda: 1).result(PATIENCE) == 1
 
 
+def test_a_finalizer_may_cancel_on_a_thread_that_is_starting(monkeypatch):
+    start, cancelled = threading.Thread.start, []
+
+    def start_after_a_finalizer(thread):
+        finalizer = threading.Thread(target=scheduler.cancel, args=[lambda key: False])
+        start(finalizer)
+        finalizer.join(PATIENCE)
+        cancelled.append(not finalizer.is_alive())
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", start_after_a_finalizer)
+    assert scheduler.submit("key", lambda: 1).result(PATIENCE) == 1
+    assert cancelled == [True]
+
+
 def test_work_has_its_own_context_and_none_of_the_callers_limits(context):
     def look_around():
         return contexts.current_partition(), ndb.in_transaction(), blocks.seconds_left()
