@@ -19,6 +19,12 @@ OFFLINE_FLAGS = [
     "--disable-sync",
     "--no-first-run",
 ]
+# Without these, Chromium starts spare processes, and a new one for many a page.
+LIGHT_FLAGS = [
+    "--disable-features=RenderDocument,SpareRendererForSitePerProcess,PaintHolding",
+    "--disable-site-isolation-trials",
+    "--num-raster-threads=1",
+]
 
 expect.set_options(timeout=15_000)
 
@@ -36,7 +42,7 @@ def browser():
     chromium = next(filter(None, map(shutil.which, CHROMIUMS)), None)
     require(chromium, "Chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE_FLAGS)
+        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE_FLAGS + LIGHT_FLAGS)
 
 
 @pytest.fixture
