@@ -13,7 +13,7 @@ WORKERS ?= auto
 # The tests start hundreds of processes, and each would compile the library again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-oldest lint soak bench pin
+.PHONY: run test test-quick test-oldest lint soak bench pin
 
 run: $(READY)  ## Serve the app on 127.0.0.1:$PORT, with its data in $GCOUNTER_DATA
 	$(BIN)/python -m app serve
@@ -21,6 +21,9 @@ run: $(READY)  ## Serve the app on 127.0.0.1:$PORT, with its data in $GCOUNTER_D
 test: $(DEV_READY)  ## Run the suite on the local store, then on Google's emulator
 	$(BIN)/pytest -n $(WORKERS) --store=local
 	$(BIN)/pytest -n $(WORKERS) --store=emulator
+
+test-quick: $(DEV_READY)  ## Before each commit: the local store only, with no browser and no downloads
+	$(BIN)/pytest -n $(WORKERS) --store=local --ignore=tests/browser --ignore=tests/package
 
 test-oldest: $(DEV_READY)  ## Test the library and the app with the oldest of each dependency that they accept
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)

@@ -73,7 +73,8 @@ def new_page(browser, base_url, errors):
             errors.append(message.text)
 
     def new_page(**options):
-        context = browser.new_context(base_url=base_url, **options)
+        # Otherwise Chromium draws the pulse of the live indicator, frame by frame, in every test.
+        context = browser.new_context(base_url=base_url, reduced_motion="reduce", **options)
         contexts.append(context)
         context.on("console", note)
         context.on("weberror", lambda error: errors.append(str(error.error)))
