@@ -63,7 +63,12 @@ LINES = [
     Line("Rows read for the top 50 of 100,000 children", "reads", "^Top 50"),
     Line("Reads of aggregates", "questions", "^Billed", None, "their costs in the manual"),
     Line("Shards folded a second", "fold", _CASE, r"(?<=fold )[\d,]*\d"),
-    Line("Recount over a 10 ms link", "recount", "against a bare scan, (.*)"),
+    Line(
+        "Recount over a 10 ms link",
+        "recount",
+        "against a bare scan, (.*)",
+        target="at least 2x a bare scan, and 1x for the cities",
+    ),
     Line("The same, against `Model.query()`", "recount", "against a query loop, (.*)"),
     Line("The same, with 8 workers against 1", "recount", "against 1 worker, (.*)"),
     Line("Memory of a recount", "builds", "^Memory, (.*)"),
