@@ -35,6 +35,7 @@ _TEST = r"\s*(!=|<=|>=|<|>|=|(?<=\s)(?:not\s+)?in\b)"
 _CONDITION_KEY = re.compile(rf"\s*([^<>!=]+?)(?:{_TEST})?\s*", re.IGNORECASE)
 _CONDITION_TEXT = re.compile(rf"\s*([^<>!=]+?){_TEST}(.*)", re.IGNORECASE | re.DOTALL)
 _LIST_ITEM = re.compile(r'(?:"(?:[^"\\]|\\.)*+"|[^,])++')
+_LEADING_DATE = re.compile(r"^(\d{4})[-/](\d\d?)[-/](\d\d?)(?!\d)")
 _EPOCH = date(1970, 1, 1)  # NDB stores a time of day on this date.
 
 
@@ -191,13 +192,19 @@ def number(word: str) -> float:
         return float(word)
 
 
+def _as_iso(word: str) -> str:
+    """Rewrite a date such as `2026/3/9`, with or without a time after it, as ISO 8601 has it."""
+    tidy = word.strip().upper()
+    return _LEADING_DATE.sub(lambda day: f"{day[1]}-{day[2]:0>2}-{day[3]:0>2}", tidy)
+
+
 def _datetime(word: str) -> datetime:
-    moment = datetime.fromisoformat(word.strip().upper())
+    moment = datetime.fromisoformat(_as_iso(word))
     return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
 
 
 def _date(word: str) -> datetime:
-    return datetime.combine(date.fromisoformat(word.strip()), time(), UTC)
+    return datetime.combine(date.fromisoformat(_as_iso(word)), time(), UTC)
 
 
 def _time(word: str) -> datetime:

@@ -136,6 +136,8 @@ def test_every_group_has_a_path_that_leads_back(by, find):
         ("v", ndb.FloatProperty, "19.90", "19.9"),
         ("v", ndb.IntegerProperty, "NULL", "null"),
         ("v", ndb.DateTimeProperty, "2026-03-09 02:00+01:00", "2026-03-09T01:00:00Z"),
+        ("v", ndb.DateTimeProperty, "2026/3/9 02:00", "2026-03-09T02:00:00Z"),
+        ("v", ndb.DateProperty, " 2026-3-9", "2026-03-09"),
         ("v", ndb.GeoPtProperty, "52.2, 21", "52.2,21.0"),
         (Slug("v"), ndb.StringProperty, "Bób Dylan", "bob-dylan"),
         (Bands("v", [0, 10]), ndb.FloatProperty, "19.99", "10"),

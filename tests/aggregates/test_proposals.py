@@ -92,7 +92,7 @@ def test_conditions_select_what_they_say(Parcel):
     passing = {"shop": hats, "at": late, "status": "5", "qty": 2}
     others = {"shop": ndb.Key("Shop", 7)}, {"at": late.replace(day=8)}, {"status": None}
     ndb.put_multi([Parcel(**passing | other) for other in ({}, *others)])
-    where = ["shop = Shop:hats", "at >= 2026-03-09", "status in 4, 5"]
+    where = ["shop = Shop:hats", "at >= 2026-3-9", "status in 4, 5"]
     proposal = Proposal("parcel", "Sum", "sold", of="qty", where=where)
     assert gcounter.define(proposal.model, proposal.aggregate).get() == 2
     assert [each.source for each in gcounter.status()] == [proposal.source]
