@@ -42,6 +42,9 @@ class _Method:
     def __init__(self, served, serialize, deserialize):
         self._served, self._serialize, self._deserialize = served, serialize, deserialize
 
+    def __call__(self, request, **_):
+        return self.future(request).result()
+
     def future(self, request, **_):
         call, received = _Call(), self._served.request_deserializer(self._serialize(request))
         with contextlib.suppress(_Call):
