@@ -14,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 from gcounter.testing import localstore
 from tests.exactness import workload
-from tests.support import emulator
+from tests.support import emulator, shortcut
 
 
 def main():
@@ -51,7 +51,11 @@ def running(store):
         with emulator.running() as host:
             yield host
     else:
-        with tempfile.TemporaryDirectory() as folder, localstore.serve(folder) as local:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            localstore.serve(folder) as local,
+            shortcut.to(local),
+        ):
             yield local.host
 
 

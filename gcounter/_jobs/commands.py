@@ -256,7 +256,9 @@ def purge_name(name: str) -> None:
             forgetting.forget_reports(partition)
         else:
             view = tasklets.run(leases.look_up(partition)).view  # It also has what 2.0.0 counts.
-            planning.check_purge(e for e in view.feeding([branch.text]).values() if not e.is_final)
+            planning.check_purge(
+                [e for e in view.feeding([branch.text]).values() if not e.is_final]
+            )
             run_job(partition, spec)
         _clean_up_stopped_jobs(partition)
 

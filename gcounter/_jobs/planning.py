@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import pairwise
 
 from google.api_core import exceptions as api
@@ -59,8 +59,12 @@ class Scope:
         """Whether a counter is one of the job's. One pattern is much faster than each family's."""
 
 
-def why_cannot_count(entries: Iterable[Entry]) -> str | None:
+def why_cannot_count(entries: Collection[Entry]) -> str | None:
     """Why this process cannot count by these entries, if it cannot."""
+    return why_lacks_code(entries) or _why_code_is_replaced(entries)
+
+
+def why_lacks_code(entries: Iterable[Entry]) -> str | None:
     for entry in entries:
         if entry.declaration is None and entry.registered_at:
             return f"{entry.name!r} was declared by a later release of gcounter."
@@ -72,7 +76,12 @@ def why_cannot_count(entries: Iterable[Entry]) -> str | None:
             )
         if models.has_other_slug(entry.declaration, entry.code_versions):
             return f"This process has another version of {' and '.join(entry.declaration.needs)}."
-        if entry.replaced_code and models.code_version(entry.declaration) in entry.replaced_code:
+    return None
+
+
+def _why_code_is_replaced(entries: Iterable[Entry]) -> str | None:
+    for entry in (each for each in entries if each.replaced_code):
+        if entry.declaration and models.code_version(entry.declaration) in entry.replaced_code:
             return (
                 f"{entry.name!r} was recounted with another version of "
                 f"{' and '.join(entry.declaration.needs)}. "
@@ -81,7 +90,7 @@ def why_cannot_count(entries: Iterable[Entry]) -> str | None:
     return None
 
 
-def check_purge(feeders: Iterable[Entry]) -> None:
+def check_purge(feeders: Collection[Entry]) -> None:
     """A purge must not clear counters that entities are in, so it has to be able to count them."""
     if reason := why_cannot_count(feeders):
         raise ModelTrackingError(f"Cannot tell what may be purged. {reason}")

@@ -131,13 +131,21 @@ def _prepare(edit: Edit, spec: JobSpec, kinds: set[str] | None) -> None:
     catalog, held = edit.catalog, models.held()
     if not spec.fix:
         return
+    chosen = []
     for name, entry in catalog.entries.items():
         if name not in held and entry.is_counted and entry.family in spec.cleared:
             catalog.drop(entry)
         elif kinds is None or entry.kind in kinds:
-            entry.replace_code(models.code_version(entry.declaration))
+            chosen.append(entry)
             if name in held and entry.state is State.CONFLICT:
                 catalog.take_over(entry, held)
+
+    # The recount leaves out a family whose code this process lacks, so that code stays in force.
+    for entry in chosen:
+        if entry.code_versions:
+            feeders = catalog.feeding([entry.family]).values()
+            if not planning.why_lacks_code([entry, *feeders]):
+                entry.replace_code(models.code_version(entry.declaration))
 
 
 def _covering(spec: JobSpec, catalog: Catalog, kinds: set[str] | None) -> JobSpec:

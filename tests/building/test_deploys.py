@@ -330,6 +330,22 @@ def test_a_job_that_needs_code_is_left_to_a_process_that_has_it(settled, release
         assert Counter.get_count("plan:PRO") == 30
 
 
+RENAMED = version((), plan=lambda: gcounter.StringProperty("title:%s", slug=str.title))
+
+
+@pytest.mark.parametrize("other", [UNCOUNTED, RENAMED], ids=["no function", "another function"])
+def test_a_recount_that_leaves_a_declaration_out_does_not_replace_its_code(
+    settled, with_upkeep, clock, other
+):
+    settled(BY_SLUG)
+    with with_upkeep(other) as Member:
+        Member(plan="pro").put()
+        assert "plan:%s" in gcounter.recount(fix=True).findings.left_out
+    with with_upkeep(BY_SLUG):
+        minutes_with_a_job(clock, 10, step=1)
+        assert Counter.get_count("plan:PRO") == 31
+
+
 def test_no_check_undoes_a_recount_with_a_changed_function(with_upkeep, clock):
     changed = version((), plan=lambda: gcounter.StringProperty("plan:%s", slug=str.title))
     with with_upkeep(BY_SLUG) as Member:

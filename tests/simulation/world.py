@@ -459,16 +459,16 @@ class World:
                 chosen, force = self.random.choice(listed), self.random.random() < 0.5
                 self.tell(f"It purges {chosen.kind} {chosen.name} {chosen.fingerprint}, {force=}")
                 if irreversible := self.random.random() < 0.5:
-                    self.purged.add(chosen.fingerprint)
+                    self.purged.add((chosen.name, chosen.fingerprint))
                 chosen.purge(force=force, irreversible=irreversible)
 
         self.command(instance, "looks at the status", purge_one)
 
     def purge_predecessors(self):
         """A changed aggregate that cannot be rebuilt is not read until the old one is purged."""
-        held = {d.fingerprint for d in held_declarations().values()}
+        held = {(d.name, d.fingerprint) for d in held_declarations().values()}
         for each in gcounter.status():
-            if each.is_permanent and each.fingerprint not in held:
+            if each.is_permanent and (each.name, each.fingerprint) not in held:
                 each.purge(force=True, irreversible=True)
 
     def command(self, instance, text, function):
@@ -601,7 +601,8 @@ class World:
             for name, entry in before.catalog.items():
                 is_kept = after.catalog.get(name, {}).get("state") == "ready"
                 is_final = entry.get("is_permanent") and entry["state"] == "ready"
-                if is_final and not (is_kept or entry["fingerprint"] in self.purged):
+                is_purged = (entry["name"], entry["fingerprint"]) in self.purged
+                if is_final and not (is_kept or is_purged):
                     self.fail(f"{entry['name']} has been dropped, or is being built again.")
 
     def listed(self, moment):
