@@ -1,11 +1,14 @@
 """The events that instances have tried to record, which the store itself does not keep."""
 
-from dataclasses import dataclass
+import contextlib
+import math
+from dataclasses import dataclass, field
 
 from gcounter._timings import DAY
 
 _MOST_EVENTS = 45
 """They fit on one page."""
+_IDS_ARE_REMEMBERED = 7 * DAY
 
 
 @dataclass
@@ -15,6 +18,14 @@ class Record:
     has_id: bool
     first_tried: float
     acknowledged: float | None = None
+    deliveries: list[float] = field(default_factory=list)
+    """When each ended. One that is under way has infinity."""
+
+    def most_count(self, now):
+        """A repeat may count again if it has stalled until its id may be forgotten."""
+        forgotten = self.first_tried + _IDS_ARE_REMEMBERED
+        late = sum(min(end, now) > forgotten for end in self.deliveries)
+        return min(1 + late, len(self.deliveries))
 
 
 class Ledger:
@@ -33,7 +44,15 @@ class Ledger:
         self._records.append(new)
         return new
 
-    def problem_with(self, answer, rule, since, asked):
+    @contextlib.contextmanager
+    def delivering(self, records, clock):
+        for each in records:
+            each.deliveries.append(math.inf)
+        yield
+        for each in records:
+            each.deliveries[each.deliveries.index(math.inf)] = clock.now
+
+    def problem_with(self, answer, rule, since, asked, now):
         """What is wrong with the counts of an aggregate that is complete from `since`, if any."""
         passing = [each for each in self._records if each.paid > rule.over]
         owed = {
@@ -43,6 +62,7 @@ class Ledger:
         }
         if lost := owed - answer.keys():
             return f"The acknowledged events {lost} are missing."
-        if extra := answer.items() - {(each.serial, 1) for each in passing}:
+        allowed = {(each.serial, n + 1) for each in passing for n in range(each.most_count(now))}
+        if extra := answer.items() - allowed:
             return f"These events have a count that they should not: {extra}"
         return None

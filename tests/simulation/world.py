@@ -396,7 +396,9 @@ class World:
 
         text = f"records {[r.serial for r in records]}{' in a transaction' * in_transaction}"
         send = (lambda: self.transaction(write)) if in_transaction else write
-        if self.request(instance, text, send, [gcounter.OutcomeUnknown]):
+        with self.ledger.delivering(records, self.network):
+            is_acknowledged = self.request(instance, text, send, [gcounter.OutcomeUnknown])
+        if is_acknowledged:
             self.seen["events"] += len(records)
             for each in records:
                 each.acknowledged = each.acknowledged or self.network.now
@@ -551,7 +553,7 @@ class World:
             self.story[line] += f" -> {answer} ({outcome})"
             if rule.model == "Call":
                 since = max(self.since(rule, listing) for listing in history[first:])
-                problem = self.ledger.problem_with(answer, rule, since, asked)
+                problem = self.ledger.problem_with(answer, rule, since, asked, self.network.now)
             else:
                 right = [
                     self.count(instance, rule, self.counted(rule, moment, listing), listing)
