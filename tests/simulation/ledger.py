@@ -45,7 +45,9 @@ class Ledger:
         return new
 
     @contextlib.contextmanager
-    def delivering(self, records, clock):
+    def delivering(self, batch, clock):
+        """Repeats within one batch are one delivery, however late it is."""
+        records = {each.serial: each for each in batch}.values()
         for each in records:
             each.deliveries.append(math.inf)
         yield
