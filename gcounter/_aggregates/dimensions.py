@@ -16,13 +16,11 @@ from typing import Any, NamedTuple
 from .._errors import InvalidArgument, quote
 from .._ndb.wire import Partition
 from .._rules import segments, words, zones
-from .._rules.conditions import NOWHERE
+from .._rules.conditions import NOWHERE, ORDERINGS
 from .._rules.dates import DateRange, Period, WeekStart
 from .._rules.levels import CALENDAR_NUMBERS, Incomplete, Level, is_number, plain_number
 from .._rules.segments import UNSET
 from .selections import END, Range, Selection
-
-ORDERINGS = "<", "<=", ">", ">="
 
 _DEPTHS: dict[Period, int] = {"hour": 4, "day": 3, "week": 3, "month": 2, "year": 1}
 """How many levels of a calendar lead to the groups that make up each period."""

@@ -348,6 +348,11 @@ def look_up(partition: Partition, *, thorough: bool = False) -> Task[Lease]:
     return state.install(stored, age)
 
 
+def latest(partition: Partition) -> Stored:
+    """The catalog as it is stored now. This blocks, so it is for jobs and commands."""
+    return tasklets.run(look_up(partition)).stored
+
+
 def prefetch(partition: Partition) -> None:
     """If the lease has run out, start its lookup now, so that a save that follows need not wait."""
     state = _state_of(partition)

@@ -142,7 +142,7 @@ def save(edit: Edit, beside: Sequence[Record[Any]] = ()) -> Task[Stored]:
         yield from edit.writes
         yield from permanent.writes(stored.partition, stored.catalog, catalog)
         yield from _zone_writes(stored.partition, stored.catalog, catalog)
-        yield from (draft.mutation(stored.partition) for draft in drafts.split(misses))
+        yield from drafts.inserts(stored.partition, misses)
 
     yield from records.save([record, *beside], other_writes, edit.transaction)
     saved = _stamp_changes(record)

@@ -7,6 +7,5 @@ Writes after the snapshot carry their own actions, so nothing has to pause while
 - `job` is its stored state, and `lifecycle` starts and ends it in the catalog.
 - `planning`, `scanning`, `tallies` and `correcting` do the work of the steps, and fill `findings`.
   `forgetting` does a purge's last steps.
-- `automatic` starts the jobs that are due. `commands`, `recount`, `checks` and `status` are what
-  users call.
+- `automatic` starts the jobs that are due. `commands`, `recount` and `status` are what users call.
 """

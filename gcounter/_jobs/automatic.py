@@ -102,7 +102,7 @@ def review_misses(partition: Partition) -> Task[Lease]:
             count = misses[entry.miss_counter]
             if entry.is_final:  # Its misses, as from an earlier purge, only slow its reads.
                 stale = {entry.miss_counter: -count} if count else {}
-                edit.writes += [draft.mutation(partition) for draft in drafts.split(stale)]
+                edit.writes += drafts.inserts(partition, stale)
             elif (count or entry.writer_misses) and not catalog.plain_feeders(entry):
                 entry.note_misses(count, edit.now)
 
@@ -168,7 +168,7 @@ def run_small_jobs(partition: Partition, families: Collection[str] | None = None
     if commands := [i for i, s in stored.catalog.jobs.items() if s.purpose in ("recount", "purge")]:
         for job_id in commands:
             lifecycle.stop_if_stalled(partition, job_id)
-        stored = tasklets.run(leases.look_up(partition)).stored
+        stored = leases.latest(partition)
     catalog = stored.catalog
     for spec in [*(catalog.jobs[job_id] for job_id in _runnable_jobs(catalog)), *due_specs(stored)]:
         if spec.purpose not in ("automatic", "cleanup"):
@@ -186,7 +186,7 @@ def run_small_jobs(partition: Partition, families: Collection[str] | None = None
 def _run_briefly(partition: Partition, spec: JobSpec) -> None:
     """If another process has the job, this waits for it, which is cheaper than to count as well."""
     _start_if_due(partition, spec)
-    for job_id, listed in tasklets.run(leases.look_up(partition)).stored.catalog.jobs.items():
+    for job_id, listed in leases.latest(partition).catalog.jobs.items():
         if listed == spec:
             Runner(partition, job_id).run(process.timings.small_job, waits=True)
 
@@ -213,7 +213,7 @@ def start_due_jobs(partition: Partition) -> Schedule:
     if specs := due_specs(stored):
         for spec in specs:
             _start_if_due(partition, spec)
-        stored = tasklets.run(leases.look_up(partition)).stored
+        stored = leases.latest(partition)
     workers = {}
     for job_id in stored.catalog.jobs:
         state = JobState.read(partition, job_id)

@@ -73,14 +73,14 @@ def run_job(
                 raise
         if runner.result and runner.result.stage == "done":
             return runner.result.findings
-        if job_id in tasklets.run(leases.look_up(partition)).stored.catalog.cancelled:
+        if job_id in leases.latest(partition).catalog.cancelled:
             raise ModelTrackingError("The job was cancelled.")
     raise Contention(f"Other jobs took this one's place, {_ATTEMPTS} times in a row.")
 
 
 def _unfinished(partition: Partition, spec: JobSpec) -> str | None:
     """Anyone may help with a build. A recount's result belongs to its caller, while that lives."""
-    for job_id, listed in tasklets.run(leases.look_up(partition)).stored.catalog.jobs.items():
+    for job_id, listed in leases.latest(partition).catalog.jobs.items():
         state = JobState.read(partition, job_id) if listed == spec else None
         is_shared = spec.purpose == "automatic"
         if state and (is_shared or state.is_abandoned or not state.job.value.worker):
@@ -147,7 +147,7 @@ def _check_writers_have_code(edit: Edit, entry: Entry) -> None:
 
 def _unready(partition: Partition) -> list[Entry]:
     """What `build` has to do. It skips other programs' declarations whose code it lacks."""
-    stored, held = tasklets.run(leases.look_up(partition)).stored, models.held()
+    stored, held = leases.latest(partition), models.held()
     catalog, snapshot = stored.catalog, Snapshot(partition, time=stored.time)
     misses = tasklets.run(planning.read_misses(snapshot, catalog.counted().values()))
     unready = []
@@ -342,6 +342,6 @@ def start_purge(name: str, *, irreversible: bool) -> None:
 
 def _clean_up_stopped_jobs(partition: Partition) -> None:
     """Their scratch rows may hold purged names, and there may be no upkeep to delete those."""
-    for job_id, spec in tasklets.run(leases.look_up(partition)).stored.catalog.jobs.items():
+    for job_id, spec in leases.latest(partition).catalog.jobs.items():
         if spec == lifecycle.CLEANUP:
             Runner(partition, job_id).run()

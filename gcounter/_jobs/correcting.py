@@ -177,7 +177,7 @@ def remove_damaged(partition: Partition, keys: list[Key], fixing: Collection[str
             elif feeding and entry.miss_counter not in fixing:
                 entry.distrust()
         edit.writes += [rpc.guard(Mutation(delete=row.entity.key), row.version) for row in damaged]
-        edit.writes += [draft.mutation(partition) for draft in drafts.split(actions)]
+        edit.writes += drafts.inserts(partition, actions)
 
     yield from leases.update(partition, remove)
     return bool(damaged)

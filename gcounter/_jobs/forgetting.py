@@ -53,7 +53,7 @@ def _delete(keys: Iterable[Key]) -> None:
 
 def forget_reports(partition: Partition) -> None:
     """Purged names may remain in the latest report, in a dead job, or in an older release's."""
-    for job_id in tasklets.run(leases.look_up(partition)).stored.catalog.jobs:
+    for job_id in leases.latest(partition).catalog.jobs:
         lifecycle.stop_if_stalled(partition, job_id)
     stored = tasklets.run(leases.update(partition, lifecycle.discard_report)).stored
     snapshot = Snapshot(partition, time=stored.time)

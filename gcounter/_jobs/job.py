@@ -160,6 +160,10 @@ class JobState:
         return self.idle_seconds > process.timings.job_lease
 
     @property
+    def is_running(self) -> bool:
+        return not (self.job.value.has_ended or self.is_abandoned)
+
+    @property
     def is_stalled(self) -> bool:
         """Whether a job that waits for it may end it."""
         has_died_early = self.job.value.stage == "waiting" and self.job.value.worker

@@ -179,7 +179,7 @@ def _note_result(edit: Edit, row: Record[Job], plan: Plan) -> None:
                 entry.note_corrected(snapshot, check_again=check_again)
 
     misses = {name: delta for name, delta in misses.items() if delta}
-    edit.writes += [draft.mutation(row.partition) for draft in drafts.split(misses)]
+    edit.writes += drafts.inserts(row.partition, misses)
     if job.spec.fix and has_repaired:  # The kept report lists what this job has just corrected.
         discard_report(edit)
 

@@ -196,19 +196,18 @@ def latest_check() -> Check | None:
         return None
     job = state.job.value
     later = (entry for entry in catalog.counted().values() if entry.family not in job.spec.families)
-    is_running = not (job.has_ended or state.is_abandoned)
     return Check(
         job_id=catalog.latest_check,
         fix=job.spec.fix,
         refresh=job.spec.refresh,
         state="failed" if job.stage == "failed" else "done" if job.has_ended else "running",
         started=datetime.fromtimestamp(job.started, UTC),
-        progress=state.progress if is_running else None,
+        progress=state.progress if state.is_running else None,
         findings=job.findings,
         left_out={e.name: "It was declared after the check." for e in later}
         | job.findings.left_out,
         problem=job.problem or None,
-        is_abandoned=not (job.has_ended or is_running),
+        is_abandoned=not (job.has_ended or state.is_running),
     )
 
 

@@ -119,7 +119,7 @@ class Runner:
 
     def _clean_up(self, job: Record[Job]) -> Outcome:
         """Delete some of the scratch rows of a job that was stopped."""
-        catalog = tasklets.run(leases.look_up(self.partition)).stored.catalog
+        catalog = leases.latest(self.partition).catalog
         if self.job_id not in catalog.jobs:
             return Outcome.ENDED
         scratch = Scratch(self.partition, self.job_id)
@@ -375,7 +375,7 @@ class _Step:
         repairs = parents and correcting.may_repair_parents(partition, self._runner.job_id, mender)
 
         def writes() -> Iterable[Mutation]:
-            yield from (draft.mutation(partition) for draft in drafts.split(corrections))
+            yield from drafts.inserts(partition, corrections)
             yield from correcting.repair_parents(partition, tally, parents) if repairs else ()
 
         return writes
@@ -389,7 +389,7 @@ class _Step:
             return Outcome.WORKED
         if job.spec.purpose == "purge" and job.stage != "forgetting":
             fold(progress=lambda _: self._claim())
-            catalog = tasklets.run(leases.look_up(self._partition)).stored.catalog
+            catalog = leases.latest(self._partition).catalog
             job.stage, job.history = "forgetting", forgetting.history_of(job.spec, catalog)
             self._save()
             return Outcome.WORKED
@@ -411,9 +411,7 @@ class _Step:
 
     def _is_outdated(self, plan: Plan) -> bool:
         """Whether a fix has corrected counters since this check's snapshot."""
-        entries = tasklets.run(leases.look_up(self._partition)).stored.catalog.feeding(
-            plan.families
-        )
+        entries = leases.latest(self._partition).catalog.feeding(plan.families)
         return any(e.corrected_at > plan.time / 1e6 for e in entries.values())
 
     def _fold(self, progress: Report) -> None:

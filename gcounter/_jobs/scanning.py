@@ -168,7 +168,7 @@ class Scanner:
                 add(actions, lease.counts(row.entity, missed), -1)
                 weight += weights.of_entity(row.entity) + weights.of_entity(fresh)
             actions |= lease.misses(missed, lambda _: len(changed))
-            shards = [draft.mutation(partition) for draft in drafts.split(actions)]
+            shards = drafts.inserts(partition, actions)
             weights.check(weight + sum(map(layout.weight_of_write, shards)), results)
             if (commit := leases.Commit.begin([lease])) is None:
                 raise api.Aborted("The lease on the catalog has run out.")

@@ -124,7 +124,7 @@ def progress_by_family(partition: Partition, catalog: Catalog) -> Task[dict[str,
     return {
         family: state.progress
         for state in states
-        if state and not (state.job.value.has_ended or state.is_abandoned)
+        if state and state.is_running
         for family in state.job.value.spec.families
         if state.job.value.spec.fix or family not in building
     }

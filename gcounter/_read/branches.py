@@ -133,7 +133,7 @@ class Branches:
         hidden = [AGGREGATES] if parent == ROOT else []
         names = [name for name in self.changed_children(parent) if name not in hidden]
         yield from self._load([parent, *hidden])
-        changed = [node for node in (yield from self.nodes(names)) if _is_listed(node)]
+        changed = [node for node in (yield from self.nodes(names)) if is_listed(node)]
         stored = [self.totals[name] for name in [*names, *hidden]]
         stale = {total.name: total.count for total in stored if total.is_listed}
         total = self.totals[parent]
@@ -158,7 +158,7 @@ class Branches:
         nodes = {name: Child(name, self._count(name), True) for name in proven}
         for name in (each for top in unproven for each in [*below[top], top]):
             children = self.totals[name].children + sum(
-                _is_listed(nodes[child]) - self.totals[child].is_listed
+                is_listed(nodes[child]) - self.totals[child].is_listed
                 for child in self.changed_children(name)
             )
             nodes[name] = Child(name, self._count(name), bool(children))
@@ -186,5 +186,5 @@ class Branches:
         return self.totals[name].count + self.deltas.get(name, 0)
 
 
-def _is_listed(node: Child) -> bool:
+def is_listed(node: Child) -> bool:
     return bool(node.count or node.has_children)

@@ -11,7 +11,7 @@ from .._ndb.tasklets import Task
 from .._ndb.wire import EntityResult
 from .._storage.totals import PAST_ALL, first_position
 from . import descendants, scans
-from .branches import Branches, Child
+from .branches import Branches, Child, is_listed
 from .pages import Listing
 
 Item = TypeVar("Item")
@@ -65,7 +65,7 @@ def search(
             scanned += len(batch)
 
     nodes = yield from branches.nodes([*stored[: limit + 1], *filter(passes, pending)])
-    listed = [node for node in nodes if node.count or node.has_children]
+    listed = list(filter(is_listed, nodes))
     items = Listing(parent, "name" if deep else "count").first(listed, limit, after=None)
     return Matches(items, len(listed) > limit, min(scanned, scan_limit), scanned <= scan_limit)
 

@@ -103,6 +103,11 @@ def split(
         yield draft
 
 
+def inserts(partition: Partition, actions: Actions) -> list[Mutation]:
+    """The mutations that store actions in new shards, which are never written into again."""
+    return [draft.mutation(partition) for draft in split(actions)]
+
+
 # Open shards
 
 
