@@ -52,3 +52,11 @@ on("htmx:finally:request", ({ detail: { ctx } }) => {
   if (ctx.sourceElement.id !== "search" && ctx.status === "swapped") applySearch();
 });
 addEventListener("pageshow", () => setTimeout(applySearch));
+
+// htmx answers Back by reloading the page. A second Back can come before the new page's scripts
+// have run, and then only the address changes.
+
+for (const { name } of performance.getEntriesByType("navigation")) {
+  const served = new URL(name);
+  if (served.pathname + served.search !== location.pathname + location.search) location.reload();
+}

@@ -43,6 +43,7 @@ def test_every_state_has_a_url_and_back_works(new_page, apply, javascript):
     expect(names(page)).to_have_text(["ak", "az", "ca"])
     page.get_by_role("link", name="90 days").click()
     expect(page).to_have_url("/counters/loc:us?order=name&period=day")
+    expect(page.locator("#history")).not_to_contain_text("In the last hour")
     page.go_back()
     expect(page.locator("#history")).to_contain_text("In the last hour")
     page.go_back()
@@ -51,6 +52,21 @@ def test_every_state_has_a_url_and_back_works(new_page, apply, javascript):
     page.keyboard.press("Enter")
     expect(page).to_have_url("/counters/loc:us?prefix=A")
     expect(names(page)).to_have_text(["az", "ak"])
+
+
+def test_back_is_followed_while_the_scripts_are_still_loading(page, apply):
+    apply(PLACES | {"loc:us:ak": 1})
+    page.goto("/counters/loc:us")
+    page.get_by_role("link", name="By name").click()
+    expect(names(page)).to_have_text(["ak", "az", "ca"])
+    held = []
+    page.route("**/htmx-*.js", lambda route: held.append(route), times=1)
+    page.reload(wait_until="commit")
+    expect(names(page)).to_have_text(["ak", "az", "ca"])
+    page.evaluate("history.back()")
+    page.wait_for_url("/counters/loc:us", wait_until="commit")
+    held[0].continue_()
+    expect(names(page)).to_have_text(["ca", "az", "ak"])
 
 
 def test_every_listed_name_opens_and_can_be_searched(new_page, apply):
