@@ -25,6 +25,10 @@ LIGHT_FLAGS = [
     "--disable-site-isolation-trials",
     "--num-raster-threads=1",
 ]
+HARMLESS = [
+    "responded with a status of 4",  # A form was refused, or a page was not found.
+    "Failed to fetch",  # The page was left during a request. A real failure also logs "net::ERR".
+]
 
 expect.set_options(timeout=15_000)
 
@@ -68,8 +72,7 @@ def new_page(browser, base_url, errors):
     contexts = []
 
     def note(message):
-        # Chromium logs the status of a form that is refused, or of a page that is not found.
-        if message.type == "error" and "responded with a status of 4" not in message.text:
+        if message.type == "error" and not any(each in message.text for each in HARMLESS):
             errors.append(message.text)
 
     def new_page(**options):

@@ -20,9 +20,9 @@ def names(page):
 
 @pytest.fixture
 def lost_requests(errors):
-    """Chromium and htmx log each request that a test makes fail."""
+    """Chromium logs each request that a test makes fail."""
     yield
-    errors[:] = [each for each in errors if "net::ERR" not in each and "to fetch" not in each]
+    errors[:] = [each for each in errors if "net::ERR" not in each]
 
 
 def test_a_quiet_page_moves_on_with_the_clock(page, apply, client, monkeypatch):
